@@ -1,0 +1,34 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include
+AM_CFLAGS = -std=gnu11 -fvisibility=hidden -Wall -Wextra -Wconversion -Wshadow \
+	-Wmissing-prototypes $(WERROR)
+
+# Each folder's build.am adds to these.
+bin_PROGRAMS =
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+pkginclude_HEADERS =
+pkgconfig_DATA =
+unit_tests =
+e2e_tests =
+benchmark_programs =
+CLEANFILES = $(EXTRA_PROGRAMS) $(pkgconfig_DATA)
+EXTRA_DIST = LICENSE docs examples scripts
+
+%.pc: %.pc.in Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@prefix[@]|$(prefix)|' \
+		-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
+		-e 's|@VERSION[@]|$(VERSION)|' $< >$@
+
+include util/build.am
+include libcounter/build.am
+include abi/build.am
+include runtime/build.am
+include probe/build.am
+include agent/build.am
+include cli/build.am
+include tests/build.am
+include benchmarks/build.am

@@ -1,0 +1,41 @@
+AC_PREREQ([2.69])
+AC_INIT([Tally], [0.1.0], [], [tally])
+AC_CONFIG_SRCDIR([include/tally])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-pax -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AS
+AM_PROG_AR
+LT_INIT([pic-only])
+PKG_INSTALLDIR
+
+AC_CANONICAL_HOST
+AS_CASE([$host_cpu], [x86_64], [], [AC_MSG_ERROR([Tally does not run on $host_cpu yet])])
+
+AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [fail on compiler warnings]))
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CHECK_HEADER([sys/rseq.h], [], [AC_MSG_ERROR([glibc 2.35 or later is required])])
+AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxHash is required])])
+AC_CHECK_LIB([Zydis], [ZydisDecoderInit], [AC_SUBST([ZYDIS_LIBS], [-lZydis])],
+	[AC_MSG_ERROR([Zydis 4 is required])])
+AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
+	[AC_MSG_ERROR([libiberty is required])])
+PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])
+PKG_CHECK_MODULES([EVENT], [libevent_core])
+PKG_CHECK_MODULES([JSON], [json-c])
+PKG_CHECK_MODULES([NUMA], [numa])
+PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
+
+# Only `make check` needs these.
+PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([the unit tests need Check])])
+AC_PATH_PROG([PYTHON], [python3], [python3])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

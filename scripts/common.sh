@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# Set-up that the scripts beside this file share.
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$top/build
+
+# Installs what is missing of the Debian packages in the named lists of scripts/packages.
+install_packages() {
+	local list package missing=() as_root=()
+
+	if ! command -v dpkg-query >/dev/null; then
+		echo "This is not Debian: install the packages in scripts/packages yourself." >&2
+		return
+	fi
+	for list; do
+		while read -r package; do
+			dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
+				grep -qx installed || missing+=("$package")
+		done <"$top/scripts/packages/$list"
+	done
+	((${#missing[@]})) || return 0
+
+	echo "Installing missing Debian packages: ${missing[*]}" >&2
+	if ((EUID != 0)); then
+		if ! command -v sudo >/dev/null; then
+			echo "That needs root, and there is no sudo. As root, run:" >&2
+			echo "  apt-get install --no-install-recommends ${missing[*]}" >&2
+			exit 1
+		fi
+		as_root=(sudo)
+	fi
+	"${as_root[@]}" apt-get -qq update
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Configures build/ if need be, and runs make there with the given arguments.
+make_in_build() {
+	mkdir -p "$build" "$top/m4"
+	[[ -x $top/configure && -f $top/Makefile.in ]] ||
+		autoreconf --install "$top" 2>&1 | sed '/^libtoolize:\|: installing /d'
+	[[ -f $build/Makefile ]] || (cd "$build" && ../configure --quiet --enable-werror)
+	make -C "$build" --no-print-directory -j"$(nproc)" "$@"
+}
