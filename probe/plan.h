@@ -1,0 +1,83 @@
+/*
+ * What the rules mean for one module: its patch table, and what to tell the user.
+ *
+ *	plan_start(&plan, module, &rules, is_main, &error);
+ *	vector_each(ifunc, &plan.ifuncs)
+ *		... ask the running program ...
+ *	plan_finish(&plan, &error);
+ *	... send plan.table, if there is one ...
+ *	plan_free(&plan);
+ *
+ * A plan depends only on those inputs and answers, so it can serve any number of processes.
+ */
+#pragma once
+
+#include "probe/rule.h"
+
+struct module;
+struct search;
+
+enum ifunc_answer {
+	IFUNC_UNKNOWN, /* the resolver cannot be asked */
+	IFUNC_INSIDE,  /* it chose `implementation` */
+	IFUNC_OUTSIDE, /* it chose code outside this module, such as the vDSO's */
+};
+
+/* Both addresses are link-time ones. */
+struct plan_ifunc {
+	uint64_t resolver;
+	enum ifunc_answer answer;
+	uint64_t implementation;
+};
+
+/* Something to say about one event. The strings are raw: escape them for output. */
+struct plan_remark {
+	size_t rule; /* an index, or PLAN_NO_RULE for a system-call hook */
+	char *event;
+	char *text;
+};
+
+#define PLAN_NO_RULE SIZE_MAX
+
+struct plan {
+	/* From plan_start(): each resolver once, for the caller to answer. */
+	VECTOR(struct plan_ifunc) ifuncs;
+
+	/*
+	 * From plan_finish(). The table is encoded, and NULL if there is nothing to patch. A
+	 * binding's token is its rule's index. Its provider and name are a marker's own; elsewhere
+	 * they are the module's file name, and the function or `file:line`. The table for libc also
+	 * hooks the system calls that start threads, processes and programs, whatever the rules.
+	 */
+	void *table;
+	size_t table_size;
+	size_t *matches; /* for each rule, how many sites it matched, skipped ones included */
+	VECTOR(struct plan_remark) skipped; /* what is not counted, and why */
+	VECTOR(struct plan_remark) notes;   /* what a count means, where that is not plain */
+
+	struct search *search; /* private */
+};
+
+/*
+ * `module` and `rules` must last until plan_finish() returns. These fail for a damaged file, or a
+ * rule that proves to be a mistake. Call plan_free() whether they fail or not.
+ */
+int plan_start(struct plan *plan, struct module *module, const struct rule_set *rules, bool is_main,
+	       struct error *error);
+int plan_finish(struct plan *plan, struct error *error);
+void plan_free(struct plan *plan);
+
+struct loaded_module {
+	struct module *module;
+	bool is_main;
+};
+
+/*
+ * Says that a rule matched in none of the modules that were loaded, with near names and the likely
+ * cause. The text has several lines and is fit for a terminal. Gives -ENOENT.
+ */
+int plan_explain_no_match(const struct rule *rule, const struct loaded_module *modules,
+			  size_t count, struct error *error);
+
+/* Adds one rule, with the map `calls`, for the library functions that `program` imports. */
+int plan_add_import_rule(struct rule_set *rules, struct module *program, struct error *error);

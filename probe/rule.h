@@ -1,0 +1,90 @@
+/*
+ * Rules, parsed:
+ *
+ *   [NAME=]PLACE [except GLOB]... [if EXPR] [key "TEMPLATE"] [by [LABEL=]EXPR, ...]
+ *           [sum EXPR | hist EXPR | time [to PLACE]]
+ *
+ * Every part keeps its span in the rule's text, so that a mistake found later can be shown too.
+ */
+#pragma once
+
+#include "probe/expression.h"
+#include "probe/place.h"
+#include "util/dictionary.h"
+
+#define RULE_MAX_LENGTH 16384
+#define RULE_MAX_NAME_LENGTH 100 /* of a map or a label */
+#define RULE_MAX_LABELS 8	 /* `event` included */
+#define RULE_MAX_KEY_TOKENS 8
+#define RULE_MAX_TEMPLATE_LENGTH 255
+#define RULE_SET_MAX_RULES 10000
+
+enum rule_action {
+	RULE_COUNT,
+	RULE_SUM,     /* of `amount` */
+	RULE_HIST,    /* of `amount` */
+	RULE_TIME,    /* from the function's entry to its return */
+	RULE_TIME_TO, /* from `place` to `end` */
+};
+
+/* Numbered as in the ABI. */
+enum key_token_kind {
+	KEY_TOKEN_STRING,
+	KEY_TOKEN_EVENT_NAME,
+	KEY_TOKEN_PROVIDER_NAME,
+};
+
+struct key_token {
+	enum key_token_kind kind;
+	char *string;
+};
+
+struct rule_label {
+	char *name;
+	struct expression *value; /* NULL for the first, `event`, which the key tokens make */
+};
+
+struct rule {
+	char *text;    /* as typed; the rules of one comma-separated list all have the whole list */
+	char *map;     /* the map's name: NAME, or one made from PLACE that no earlier rule has */
+	size_t leader; /* the index of the first rule that fills this map; often its own */
+
+	struct place place;
+	VECTOR(struct pattern) exclusions;
+	/* If not empty, the rule is for the libraries' exports of these names: see plan.h. */
+	struct dictionary imports;
+
+	struct expression *filter;
+	VECTOR(struct key_token) key; /* the template's, or those of the default key */
+	VECTOR(struct rule_label) labels;
+
+	enum rule_action action;
+	struct span action_span;
+	struct expression *amount;
+	struct place end;
+};
+
+/* All zeroes is an empty one. A rule's index is its token in patch tables. */
+struct rule_set {
+	VECTOR(struct rule) rules;
+	struct dictionary maps; /* from a map's name to its leader */
+};
+
+/* Adds the rule, or the several of `malloc,free`. After a mistake the set is as it was. */
+int rule_set_add(struct rule_set *set, const char *text, struct error *error);
+
+void rule_set_free(struct rule_set *set);
+
+/* Shows a mistake in a rule with a caret under `span`, and gives -EINVAL. */
+#define rule_error(error, rule, ...) span_error(error, (rule)->text, __VA_ARGS__)
+
+static inline bool rule_is_histogram(const struct rule *rule)
+{
+	return rule->action != RULE_COUNT && rule->action != RULE_SUM;
+}
+
+/* Whether each hit just adds 1, under a key that the site alone decides. */
+static inline bool rule_is_plain(const struct rule *rule)
+{
+	return rule->action == RULE_COUNT && !rule->filter && rule->labels.count == 1;
+}
