@@ -1,0 +1,31 @@
+/* The ways out of a function, for return points. */
+#pragma once
+
+#include "probe/module.h"
+
+enum exit_kind {
+	EXIT_RETURN,
+	EXIT_TAIL_CALL,		 /* a jump, perhaps conditional, to a function of this module */
+	EXIT_IMPORTED_TAIL_CALL, /* the same through the PLT or the GOT */
+	EXIT_INDIRECT_TAIL_CALL, /* through a pointer */
+};
+
+struct function_exit {
+	uint64_t address; /* for a POINT_EXIT request */
+	enum exit_kind kind;
+	/*
+	 * EXIT_TAIL_CALL: the function jumped to. EXIT_IMPORTED_TAIL_CALL: this module's own
+	 * definition of the symbol, which another module may override, or zero.
+	 */
+	uint64_t target;
+	const char *symbol; /* EXIT_IMPORTED_TAIL_CALL: its name, or NULL for a local ifunc */
+};
+
+typedef VECTOR(struct function_exit) function_exits_t;
+
+/*
+ * Appends every exit of the function that starts at `entry`, those of its cold parts included. One
+ * that never returns has none. Gives NULL, or a constant phrase that says why the exits cannot all
+ * be known; then nothing is appended.
+ */
+const char *find_function_exits(struct module *module, uint64_t entry, function_exits_t *exits);

@@ -1,0 +1,23 @@
+/* A patch table that is still growing. All zeroes is an empty one. */
+#pragma once
+
+#include "abi/patches.h"
+#include "util/vector.h"
+
+struct table_builder {
+	VECTOR(struct abi_patch) patches;
+	VECTOR(struct abi_piece) pieces;
+	VECTOR(struct abi_edit) edits;
+	VECTOR(struct abi_point) points;
+	VECTOR(struct abi_binding) bindings;
+	VECTOR(char) data;
+};
+
+/* These append to the data and give the offset. */
+uint32_t table_builder_add_bytes(struct table_builder *builder, const void *bytes, size_t size);
+uint32_t table_builder_add_string(struct table_builder *builder, const char *string);
+
+/* Ends the data with a zero and views the builder as a table, valid until it next changes. */
+struct abi_table table_builder_view(struct table_builder *builder);
+
+void table_builder_free(struct table_builder *builder);
