@@ -80,10 +80,74 @@ struct abi_point {
 	uint32_t reserved;
 };
 
+/* How the result of a program reads. */
+enum abi_value_type {
+	ABI_VALUE_UNSIGNED,
+	ABI_VALUE_SIGNED,
+	ABI_VALUE_POINTER, /* in hexadecimal */
+	ABI_VALUE_STRING,
+	ABI_VALUE_SYMBOL, /* an address, which prints as the function that holds it */
+};
+
+/* Bytecode in the data. A size of zero means that there is none. */
+struct abi_program {
+	uint32_t code;
+	uint16_t size;
+	uint16_t type; /* enum abi_value_type */
+};
+
+/*
+ * A *span* pairs a beginning with its end: a call with its return, at the same stack pointer, or
+ * one place with another on the same thread. Until it ends, it counts as unfinished.
+ */
+enum abi_action {
+	ABI_ACTION_COUNT, /* adds the amount, or 1, times the weight; a histogram observes it */
+	ABI_ACTION_TIME,  /* begins a span, whose end observes its length under the key made here */
+	ABI_ACTION_BEGIN, /* begins a span, whose end does the counting; has no programs */
+	ABI_ACTION_HAND_OVER, /* at a tail call that the span follows */
+	ABI_ACTION_TAKE_OVER, /* at the entry of that call's target */
+	ABI_ACTION_END, /* ends the span, if there is one; after BEGIN, it then acts like COUNT */
+	ABI_ACTION_WATCH_SYSCALL, /* at the entry of libc's syscall(); has no enabler */
+};
+
+/* In place of a span's number: the one span that the enabler has on each thread. */
+#define ABI_THREAD_SPAN UINT32_MAX
+
+#define ABI_MAX_LABEL_PROGRAMS 7
+
 struct abi_binding {
-	uint64_t token;	   /* the user token of the enabler that it counts for */
-	uint32_t provider; /* offsets in the data of the strings that key tokens stand for */
+	uint64_t token;	    /* the user token of the enabler that it counts for */
+	uint64_t semaphore; /* the address of the marker's, or zero */
+	uint32_t provider;  /* offsets in the data of the strings that key tokens stand for */
 	uint32_t name;
+	uint32_t span;	 /* the same in all the bindings of one span, and unique in the table */
+	uint16_t action; /* enum abi_action */
+	int16_t weight;	 /* 1, or -1 to take back what another point has counted */
+	struct abi_program filter;
+	struct abi_program amount;
+	struct abi_range labels; /* a program for each label after the first */
+};
+
+/* Sorted by address, and not overlapping. */
+struct abi_symbol {
+	uint64_t address;
+	uint32_t size;
+	uint32_t name; /* offset in the data */
+};
+
+enum abi_frame_base {
+	ABI_FRAME_UNKNOWN,
+	ABI_FRAME_STACK_POINTER,
+	ABI_FRAME_FRAME_POINTER,
+};
+
+/* How to step out of the code from `address` up to the next row's. Sorted by address. */
+struct abi_frame_row {
+	uint32_t address;
+	int32_t size;		/* the caller's stack pointer is the base plus this */
+	int16_t return_address; /* where it is kept, from the caller's stack pointer */
+	int16_t frame_pointer;	/* likewise, or zero if the register still holds the caller's */
+	uint32_t base;		/* enum abi_frame_base */
 };
 
 enum abi_table_array {
@@ -92,13 +156,21 @@ enum abi_table_array {
 	ABI_TABLE_EDITS,
 	ABI_TABLE_POINTS,
 	ABI_TABLE_BINDINGS,
-	ABI_TABLE_DATA, /* bytes; the last is zero, so that every string ends */
+	ABI_TABLE_LABELS,
+	ABI_TABLE_SYMBOLS, /* only if a rule prints addresses */
+	ABI_TABLE_FRAMES,  /* only in the modules that user_caller looks past */
+	ABI_TABLE_DATA,	   /* bytes; the last is zero, so that every string ends */
 	ABI_TABLE_ARRAYS,
 };
 
+/* The table hooks each of libc's system calls that can make memory unreadable. */
+#define ABI_TABLE_WATCHES_UNMAPPING 0x1u
+/* The module makes such a call where no hook could go. */
+#define ABI_TABLE_UNMAPS_UNSEEN 0x2u
+
 struct abi_table_header {
 	uint32_t len;
-	uint32_t reserved;
+	uint32_t flags;
 	struct {
 		uint64_t offset; /* from the start of the file; a multiple of 8 */
 		uint32_t count;
@@ -113,7 +185,11 @@ struct abi_table {
 	const struct abi_edit *edits;
 	const struct abi_point *points;
 	const struct abi_binding *bindings;
+	const struct abi_program *labels;
+	const struct abi_symbol *symbols;
+	const struct abi_frame_row *frames;
 	const char *data;
+	uint32_t flags;
 	uint32_t counts[ABI_TABLE_ARRAYS];
 };
 
