@@ -2,9 +2,9 @@
  * The bytecode of filters, keys and amounts: a superset of the LTTng-UST filter bytecode.
  *
  * It runs on a stack of 64-bit words. An opcode is one byte and its operand follows, unaligned.
- * Jumps go forward only, so every program ends. A string is the address of its text. Arithmetic
- * wraps; a shift takes its count modulo 64. A program *fails* if it divides by zero or reads what
- * cannot be read.
+ * Jumps go forward only, so every program ends; a target counts from the program's start. A string
+ * is the address of its text. Arithmetic wraps; a shift takes its count modulo 64. A program
+ * *fails* if it divides by zero or reads what cannot be read.
  */
 #pragma once
 
@@ -76,3 +76,6 @@ enum abi_opcode {
  * path returns one value, and the stack stays within bounds.
  */
 int abi_bytecode_check(const uint8_t *code, size_t size);
+
+/* The bytes that the first instruction takes. If it is cut short, that is more than `size`. */
+size_t abi_bytecode_length(const uint8_t *code, size_t size);

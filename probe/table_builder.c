@@ -26,13 +26,20 @@ struct abi_table table_builder_view(struct table_builder *builder)
 		.edits = builder->edits.items,
 		.points = builder->points.items,
 		.bindings = builder->bindings.items,
+		.labels = builder->labels.items,
+		.symbols = builder->symbols.items,
+		.frames = builder->frames.items,
 		.data = builder->data.items,
+		.flags = builder->flags,
 		.counts = {
 			[ABI_TABLE_PATCHES] = (uint32_t)builder->patches.count,
 			[ABI_TABLE_PIECES] = (uint32_t)builder->pieces.count,
 			[ABI_TABLE_EDITS] = (uint32_t)builder->edits.count,
 			[ABI_TABLE_POINTS] = (uint32_t)builder->points.count,
 			[ABI_TABLE_BINDINGS] = (uint32_t)builder->bindings.count,
+			[ABI_TABLE_LABELS] = (uint32_t)builder->labels.count,
+			[ABI_TABLE_SYMBOLS] = (uint32_t)builder->symbols.count,
+			[ABI_TABLE_FRAMES] = (uint32_t)builder->frames.count,
 			[ABI_TABLE_DATA] = (uint32_t)builder->data.count,
 		},
 	};
@@ -45,5 +52,8 @@ void table_builder_free(struct table_builder *builder)
 	vector_free(&builder->edits);
 	vector_free(&builder->points);
 	vector_free(&builder->bindings);
+	vector_free(&builder->labels);
+	vector_free(&builder->symbols);
+	vector_free(&builder->frames);
 	vector_free(&builder->data);
 }

@@ -10,7 +10,11 @@ struct table_builder {
 	VECTOR(struct abi_edit) edits;
 	VECTOR(struct abi_point) points;
 	VECTOR(struct abi_binding) bindings;
+	VECTOR(struct abi_program) labels;
+	VECTOR(struct abi_symbol) symbols;
+	VECTOR(struct abi_frame_row) frames;
 	VECTOR(char) data;
+	uint32_t flags;
 };
 
 /* These append to the data and give the offset. */
