@@ -7,16 +7,21 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdint.h>
 
 #include "probe/dwarf/info.h"
 #include "util/vector.h"
 
+struct instance;
+struct pattern;
+
 /* A spot in the program, for looking up names. Plain data: copy it freely. */
 struct debug_scope {
 	uint64_t address;
-	/* The DIE of the function or inlined copy. NULL means the innermost at the address. */
-	void *function;
+	/* The function or inlined copy. NULL means the out-of-line function at the address. */
+	struct instance *instance;
+	unsigned view; /* how many rows of the line table at this address are already passed */
 	/* Nothing of an out-of-line function has run, so the calling convention holds. */
 	bool at_entry;
 };
@@ -51,9 +56,7 @@ typedef VECTOR(struct debug_site) debug_site_list;
 
 /* A place of perf's, in parts. Give a function, a file, or both. */
 struct debug_place {
-	/* An fnmatch() glob for the mangled name, or the qualified name without parameters. */
-	const char *function;
-	bool literal; /* the function's name is no glob */
+	const struct pattern *function; /* matched as symbols are, and gives the same events */
 	/* The end of a path, in whole components. With a function: the file that defines it. */
 	const char *file;
 	/* At most one of these two; a file alone needs one. */
@@ -78,7 +81,9 @@ int debug_find_sites(struct debug_info *info, const struct debug_place *place,
 /* The scope at an address that came from elsewhere: a symbol, a marker, a return. */
 static inline struct debug_scope debug_scope_at(uint64_t address, bool at_entry)
 {
-	return (struct debug_scope){ .address = address, .at_entry = at_entry };
+	return (struct debug_scope){ .address = address,
+				     .view = at_entry ? 0 : UINT_MAX,
+				     .at_entry = at_entry };
 }
 
 struct debug_line {
