@@ -1,0 +1,17 @@
+/* Many small allocations that never move and are freed together. All zeroes is an empty one. */
+#pragma once
+
+#include "util/vector.h"
+
+struct arena {
+	char *next;
+	size_t left;
+	VECTOR(void *) blocks;
+};
+
+/* Uninitialised memory, aligned for pointers and 64-bit integers. */
+void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnull));
+void *arena_copy(struct arena *arena, const void *data, size_t size)
+	__attribute__((returns_nonnull));
+char *arena_string(struct arena *arena, const char *text) __attribute__((returns_nonnull));
+void arena_free(struct arena *arena);
