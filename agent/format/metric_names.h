@@ -1,0 +1,16 @@
+/* From the names of maps and labels to ones that Prometheus accepts, all different. */
+#pragma once
+
+#include "agent/names.h"
+#include "agent/snapshot.h"
+
+/* Gives each map its name, without the _total of a counter. Takes the names of its samples. */
+char **metric_names(struct names *names, const struct snapshot *snapshot);
+
+/* Gives each label its name. */
+char **metric_labels(const struct snapshot_map *map);
+
+void metric_names_free(char **list, size_t count);
+
+/* What the samples of each kind of map add to its name. */
+extern const char *const *const metric_endings[3];

@@ -1,0 +1,11 @@
+/* What format.c needs of each format. */
+#pragma once
+
+#include "agent/format.h"
+#include "agent/format/sink.h"
+
+void write_table(struct sink *, struct format_writer *, const struct snapshot *);
+void write_json(struct sink *, struct format_writer *, const struct snapshot *);
+void write_csv(struct sink *, struct format_writer *, const struct snapshot *);
+void write_metrics(struct sink *, struct format_writer *, const struct snapshot *);
+void write_sql(struct sink *, struct format_writer *, const struct snapshot *);
