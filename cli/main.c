@@ -1,0 +1,60 @@
+#include "cli/cli.h"
+#include "config.h"
+#include "util/text.h"
+
+/* In the order of --help. */
+static const struct command *const commands[] = {
+	NULL,
+};
+
+static void print_help(FILE *file)
+{
+	fputs("Usage: tally COMMAND [ARGUMENT]...\n"
+	      "Count things in Linux programs: exactly, cheaply and without root.\n\n",
+	      file);
+	for (const struct command *const *command = commands; *command; command++)
+		fprintf(file, "  %-7s %s\n", (*command)->name, (*command)->summary);
+	fputs("\n'tally COMMAND --help' describes a command; 'tally --version' gives the version.\n",
+	      file);
+}
+
+static const struct command *find_command(const char *name)
+{
+	struct near_names near = { .wanted = name };
+
+	for (const struct command *const *command = commands; *command; command++)
+		if (strcmp((*command)->name, name) == 0)
+			return *command;
+	for (const struct command *const *command = commands; *command; command++)
+		near_names_offer(&near, (*command)->name);
+	cli_usage_error("unknown %s '%s'%s", *name == '-' ? "option" : "command", name,
+			near_names_hint(&near));
+}
+
+static bool is_either(const char *word, const char *one, const char *other)
+{
+	return strcmp(word, one) == 0 || strcmp(word, other) == 0;
+}
+
+int main(int argc, char **argv)
+{
+	int status;
+
+	if (argc < 2) {
+		print_help(stderr);
+		return EXIT_USAGE;
+	}
+	if (is_either(argv[1], "--version", "-V")) {
+		puts("tally " PACKAGE_VERSION);
+	} else if (argc > 2 && strcmp(argv[1], "help") == 0) {
+		fputs(find_command(argv[2])->help, stdout);
+	} else if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0) {
+		print_help(stdout);
+	} else {
+		cli_command = find_command(argv[1]);
+		status = cli_command->run(argc - 1, argv + 1);
+		if (status)
+			return status;
+	}
+	return cli_flush_stdout();
+}

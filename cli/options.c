@@ -1,0 +1,140 @@
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <tally/tally.h>
+
+#include "cli/cli.h"
+#include "util/text.h"
+
+#define NS_PER_SECOND UINT64_C(1000000000)
+
+static _Noreturn void reject_long_option(const char *word, const struct option *longs)
+{
+	char *name = xstrndup(word, strcspn(word, "="));
+	struct near_names near = { .wanted = name };
+
+	for (; longs->name; longs++) {
+		char *known = xasprintf("--%s", longs->name);
+
+		if (strcmp(known, name) == 0)
+			cli_usage_error("%s takes no value", name);
+		near_names_offer(&near, known);
+		free(known);
+	}
+	cli_usage_error("unknown option '%s'%s", name, near_names_hint(&near));
+}
+
+int cli_next_option(int argc, char **argv, const char *shorts, const struct option *longs)
+{
+	bool in_order = *shorts == '+';
+	char *all = xasprintf("%s:h%s", in_order ? "+" : "", shorts + in_order);
+	int before = optind;
+	int option = getopt_long(argc, argv, all, longs, NULL);
+
+	free(all);
+	switch (option) {
+	case 'h':
+		fputs(cli_command->help, stdout);
+		exit(cli_flush_stdout());
+	case ':':
+		cli_usage_error("%s needs a value", argv[optind - 1]);
+	case '?':
+		if (optind > before && strncmp(argv[optind - 1], "--", 2) == 0)
+			reject_long_option(argv[optind - 1], longs);
+		cli_usage_error("unknown option '-%c'", optopt);
+	default:
+		return option;
+	}
+}
+
+uint64_t cli_parse_number(const char *what, const char *text, uint64_t least, uint64_t most)
+{
+	uint64_t number;
+	char *end;
+
+	errno = 0;
+	number = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)*text) || *end)
+		cli_usage_error("%s: '%s' is not a whole number of %" PRIu64 " or more", what, text,
+				least);
+	if (errno || number < least || number > most)
+		cli_usage_error("%s: %s is not between %" PRIu64 " and %" PRIu64, what, text, least,
+				most);
+	return number;
+}
+
+const char *cli_scan_decimal(const char *text, long double *number)
+{
+	size_t length = strspn(text, "0123456789.");
+	char *end;
+
+	*number = strtold(text, &end);
+	return length && end == text + length ? end : NULL;
+}
+
+uint64_t cli_parse_duration(const char *what, const char *text)
+{
+	static const struct {
+		const char *name;
+		uint64_t ns;
+	} units[] = {
+		{ "ns", 1 },
+		{ "us", 1000 },
+		{ "ms", 1000000 },
+		{ "s", NS_PER_SECOND },
+		{ "", NS_PER_SECOND },
+		{ "m", 60 * NS_PER_SECOND },
+		{ "min", 60 * NS_PER_SECOND },
+		{ "h", 3600 * NS_PER_SECOND },
+		{ "d", 86400 * NS_PER_SECOND },
+	};
+	long double number;
+	const char *unit = cli_scan_decimal(text, &number);
+
+	for (size_t i = 0; unit && i < ARRAY_SIZE(units); i++) {
+		if (strcmp(unit, units[i].name) != 0)
+			continue;
+		number = number * units[i].ns + 0.5L;
+		if (number < 1 || number > INT64_MAX)
+			cli_usage_error("%s: %s is too %s", what, text,
+					number < 1 ? "short" : "long");
+		return (uint64_t)number;
+	}
+	cli_usage_error("%s: '%s' is not a time such as 250ms, 10s, 5m or 1h", what, text);
+}
+
+size_t cli_parse_choice(const char *what, const char *text, const char *const *names, size_t count)
+{
+	char *list;
+
+	for (size_t i = 0; i < count; i++)
+		if (strcasecmp(text, names[i]) == 0)
+			return i;
+	list = xstrdup(names[0]);
+	for (size_t i = 1; i < count; i++) {
+		char *longer = xasprintf("%s%s%s", list, i + 1 < count ? ", " : " or ", names[i]);
+
+		free(list);
+		list = longer;
+	}
+	cli_usage_error("%s: '%s' is not %s", what, text, list);
+}
+
+bool cli_map_option(struct cli_map_settings *settings, int option)
+{
+	static const char *const widths[] = { "32", "64" };
+
+	switch (option) {
+	case OPTION_CAPACITY:
+		settings->capacity = cli_parse_number("--capacity", optarg, 1, TALLY_CAPACITY_MAX);
+		return true;
+	case OPTION_WIDTH:
+		settings->width = 32U << cli_parse_choice("--width", optarg, widths, 2);
+		return true;
+	case OPTION_SATURATE:
+		settings->saturate = true;
+		return true;
+	default:
+		return false;
+	}
+}
