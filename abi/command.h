@@ -10,8 +10,7 @@
 #include <sys/types.h>
 #include <tally/abi.h>
 
-#define ABI_OLDEST_VERSION 10u
-#define ABI_NEWEST_VERSION 11u
+#include "abi/layout.h"
 
 #define ABI_MAX_HEADER 612
 #define ABI_MAX_PAYLOAD 131072
@@ -26,7 +25,7 @@ struct abi_frame {
 
 size_t abi_header_size(uint32_t version);
 
-/* Zeroes the command but for its handle and type, and says what follows the header. */
+/* Empties the command but for its handle and type, and says what follows the header. */
 void abi_header_decode(uint32_t version, const void *header, struct tally_abi_command *command,
 		       struct abi_frame *frame);
 
@@ -50,7 +49,7 @@ int abi_counter_check(const struct tally_abi_counter *counter);
 void abi_reply_set_result(struct tally_abi_reply *reply, int result);
 int abi_reply_result(const struct tally_abi_reply *reply);
 
-/* The size of the reply that starts with these bytes, as far as they tell. */
+/* The size of the reply that starts with these `size` bytes, as far as they tell. */
 size_t abi_reply_size(uint32_t version, const void *bytes, size_t size);
 
 size_t abi_reply_encode(uint32_t version, const struct tally_abi_reply *reply,

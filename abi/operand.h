@@ -46,5 +46,5 @@ struct abi_operand_symbol {
 bool abi_operand_next(const char **cursor, struct abi_operand *operand,
 		      struct abi_operand_symbol *symbol);
 
-/* Cuts the bits of a register, constant or memory word to the operand's size, and extends them. */
+/* Shifts the bits of a register, constant or memory word, cuts them to size and extends them. */
 int64_t abi_operand_extend(const struct abi_operand *operand, uint64_t bits);

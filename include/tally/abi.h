@@ -312,7 +312,7 @@ struct tally_abi_peer {
 };
 
 /*
- * All are optional, and are called only from tally_abi_server_dispatch(). They may queue commands
+ * All are optional, and are called only while dispatching. They may queue commands
  * and free applications, but not free the server or use the blocking layer. What they are given
  * lasts until they return.
  */
