@@ -6,6 +6,12 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
+/* libiberty has functions of these names too, and the linker must not take its for ours. */
+#define xcalloc tally_xcalloc
+#define xstrdup tally_xstrdup
+#define xstrndup tally_xstrndup
+#define xasprintf tally_xasprintf
+
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
