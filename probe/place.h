@@ -44,6 +44,13 @@ int place_parse_end(struct scanner *scanner, const struct place *start, struct p
 
 void place_free(struct place *place);
 
+/* Whether the place can be found from symbols alone. */
+static inline bool place_is_function(const struct place *place)
+{
+	return place->kind == PLACE_ENTRY || place->kind == PLACE_RETURN ||
+	       place->kind == PLACE_OFFSET;
+}
+
 /* Reads a name or glob, up to a blank or a comma. */
 int pattern_parse(struct scanner *scanner, struct pattern *pattern);
 bool pattern_matches(const struct pattern *pattern, const char *name);

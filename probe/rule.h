@@ -8,14 +8,16 @@
  */
 #pragma once
 
+#include <tally/abi.h>
+
 #include "probe/expression.h"
 #include "probe/place.h"
 #include "util/dictionary.h"
 
 #define RULE_MAX_LENGTH 16384
-#define RULE_MAX_NAME_LENGTH 100 /* of a map or a label */
-#define RULE_MAX_LABELS 8	 /* `event` included */
-#define RULE_MAX_KEY_TOKENS 8
+#define RULE_MAX_CLAUSE_BYTES (1 << 20) /* the length of the clauses times the places of a list */
+#define RULE_MAX_NAME_LENGTH 100	/* of a map or a label */
+#define RULE_MAX_LABELS 8		/* `event` included */
 #define RULE_MAX_TEMPLATE_LENGTH 255
 #define RULE_SET_MAX_RULES 10000
 
@@ -25,18 +27,6 @@ enum rule_action {
 	RULE_HIST,    /* of `amount` */
 	RULE_TIME,    /* from the function's entry to its return */
 	RULE_TIME_TO, /* from `place` to `end` */
-};
-
-/* Numbered as in the ABI. */
-enum key_token_kind {
-	KEY_TOKEN_STRING,
-	KEY_TOKEN_EVENT_NAME,
-	KEY_TOKEN_PROVIDER_NAME,
-};
-
-struct key_token {
-	enum key_token_kind kind;
-	char *string;
 };
 
 struct rule_label {
@@ -55,7 +45,7 @@ struct rule {
 	struct dictionary imports;
 
 	struct expression *filter;
-	VECTOR(struct key_token) key; /* the template's, or those of the default key */
+	struct tally_abi_key_dimension key; /* the template's, or those of the default key */
 	VECTOR(struct rule_label) labels;
 
 	enum rule_action action;

@@ -51,6 +51,9 @@ bool scanner_take_word(struct scanner *scanner, const char *word);
 /* Skips blanks, then steps over an identifier. The span is empty if there is none. */
 struct span scanner_take_identifier(struct scanner *scanner);
 
+/* The same for a name that may have several parts, as in ns::name. */
+struct span scanner_take_scoped_name(struct scanner *scanner);
+
 /* Skips blanks, then gives the next identifier, number or other character without taking it. */
 struct span scanner_peek(struct scanner *scanner);
 

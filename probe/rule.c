@@ -1,0 +1,233 @@
+#include "probe/rule.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "probe/clauses.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* A rule that is not in the set yet. */
+struct draft {
+	struct rule rule;
+	struct span name; /* empty if it was given none */
+};
+
+typedef VECTOR(struct draft) drafts_t;
+
+static void free_rule(struct rule *rule)
+{
+	free(rule->text);
+	free(rule->map);
+	place_free(&rule->place);
+	vector_each(exclusion, &rule->exclusions)
+		pattern_free(exclusion);
+	vector_free(&rule->exclusions);
+	dictionary_free(&rule->imports);
+	expression_free(rule->filter);
+	for (uint32_t i = 0; i < rule->key.token_count; i++)
+		free((char *)rule->key.tokens[i].text);
+	vector_each(label, &rule->labels) {
+		free(label->name);
+		expression_free(label->value);
+	}
+	vector_free(&rule->labels);
+	expression_free(rule->amount);
+	place_free(&rule->end);
+}
+
+/* Takes `NAME=` if it comes next; otherwise leaves `name` as it is. */
+static int parse_name(struct scanner *scanner, struct span *name)
+{
+	struct scanner ahead = *scanner;
+	uint32_t start = scanner_skip_blanks(&ahead);
+
+	while (is_identifier_char(*scanner_rest(&ahead)) || *scanner_rest(&ahead) == '-' ||
+	       *scanner_rest(&ahead) == '.')
+		ahead.at++;
+
+	struct span span = scanner_since(&ahead, start);
+
+	scanner_skip_blanks(&ahead);
+	if (!scanner_take(&ahead, "=") || strncmp(scanner->text + start, "operator=", 9) == 0 ||
+	    strncmp(scanner->text + start, "operator-=", 10) == 0)
+		return 0;
+	if (!is_identifier_char(scanner->text[start]))
+		return scanner_fail(scanner, span, "a map's name starts with a letter, digit or _");
+	if (span.end - span.start > RULE_MAX_NAME_LENGTH)
+		return scanner_fail(scanner, span, "a map's name has at most %d characters",
+				    RULE_MAX_NAME_LENGTH);
+	*name = span;
+	*scanner = ahead;
+	return 0;
+}
+
+/* In a list of places, a name holds until the next one and the clauses hold for all. */
+static int parse_drafts(struct scanner *scanner, drafts_t *drafts)
+{
+	struct span name = { 0 };
+	int err;
+
+	do {
+		struct draft *draft = vector_push(drafts, (struct draft){ 0 });
+
+		err = parse_name(scanner, &name);
+		err = err ?: place_parse(scanner, &draft->rule.place);
+		draft->name = name;
+		scanner_skip_blanks(scanner);
+	} while (!err && scanner_take(scanner, ","));
+
+	uint32_t clauses = scanner->at;
+
+	if (!err && drafts->count * strlen(scanner_rest(scanner)) > RULE_MAX_CLAUSE_BYTES)
+		return scanner_fail(scanner, scanner_peek(scanner),
+				    "these clauses are too long for so many places");
+	vector_each(draft, drafts) {
+		scanner->at = clauses;
+		err = err ?: clauses_parse(scanner, &draft->rule);
+	}
+	return err;
+}
+
+static bool has_map(const struct rule_set *set, const char *name)
+{
+	return dictionary_find(&set->maps, name, strlen(name));
+}
+
+static char *make_map_name(const struct rule_set *set, const struct scanner *scanner,
+			   const struct place *place)
+{
+	struct span span = place->span;
+
+	if (place->kind == PLACE_MARKER)
+		span.start = place->provider.span.start;
+	else if (place->module.text && (!place->name.is_glob || *place->name.prefix))
+		span.start = place->module.span.end;
+	else if (place->module.text)
+		span.start = place->module.span.start;
+
+	char *stem =
+		name_from_text(scanner, span, place->kind == PLACE_MARKER ? "markers" : "calls");
+	char *name = has_map(set, stem) ? xasprintf("%s_%zu", stem, set->rules.count + 1)
+					: xstrdup(stem);
+
+	for (size_t number = set->rules.count + 2; has_map(set, name); number++) {
+		free(name);
+		name = xasprintf("%s_%zu", stem, number);
+	}
+	free(stem);
+	return name;
+}
+
+static bool same_labels(const struct rule *a, const struct rule *b)
+{
+	if (a->labels.count != b->labels.count)
+		return false;
+	for (size_t i = 0; i < a->labels.count; i++)
+		if (strcmp(a->labels.items[i].name, b->labels.items[i].name) != 0)
+			return false;
+	return true;
+}
+
+static const char *map_kind(const struct rule *rule)
+{
+	if (!rule_is_histogram(rule))
+		return "a counter";
+	return rule->action == RULE_HIST ? "a histogram of values" : "a histogram of times";
+}
+
+static int check_shared_map(const struct scanner *scanner, const struct draft *draft,
+			    const struct rule *leader)
+{
+	if (strcmp(map_kind(&draft->rule), map_kind(leader)) != 0)
+		return scanner_fail(scanner, draft->name,
+				    "an earlier rule made this map %s, and this one needs %s",
+				    map_kind(leader), map_kind(&draft->rule));
+	if (!same_labels(&draft->rule, leader))
+		return scanner_fail(
+			scanner, draft->name,
+			"an earlier rule gave this map other labels; rules with one name need the same 'by LABEL=...'");
+	return 0;
+}
+
+static int check_drafts(const struct rule_set *set, const struct scanner *scanner,
+			const drafts_t *drafts)
+{
+	int err = 0;
+
+	if (set->rules.count + drafts->count > RULE_SET_MAX_RULES)
+		return error_set(scanner->error, -E2BIG, "there can be at most %d rules",
+				 RULE_SET_MAX_RULES);
+	vector_each(draft, drafts) {
+		const struct dictionary_entry *map =
+			dictionary_find(&set->maps, scanner->text + draft->name.start,
+					draft->name.end - draft->name.start);
+
+		if (map && !err)
+			err = check_shared_map(scanner, draft, &set->rules.items[map->number]);
+	}
+	return err;
+}
+
+static void add_draft(struct rule_set *set, const struct scanner *scanner, struct draft *draft)
+{
+	struct rule *rule = &draft->rule;
+	bool added;
+
+	rule->text = xstrdup(scanner->text);
+	rule->map = draft->name.end ? scanner_copy(scanner, draft->name)
+				    : make_map_name(set, scanner, &rule->place);
+
+	struct dictionary_entry *map =
+		dictionary_add(&set->maps, rule->map, strlen(rule->map), &added);
+
+	if (added)
+		map->number = set->rules.count;
+	rule->leader = map->number;
+	vector_push(&set->rules, *rule);
+}
+
+/* A copy without what files and editors put around a line. */
+static char *trim(const char *text)
+{
+	struct scanner scanner = { .text = text };
+
+	scanner_take(&scanner, BYTE_ORDER_MARK);
+	text += scanner_skip_blanks(&scanner);
+
+	size_t length = strlen(text);
+
+	while (length && is_blank(text[length - 1]))
+		length--;
+	return xstrndup(text, length);
+}
+
+int rule_set_add(struct rule_set *set, const char *text, struct error *error)
+{
+	if (strnlen(text, RULE_MAX_LENGTH + 1) > RULE_MAX_LENGTH)
+		return error_set(error, -E2BIG, "a rule has at most %d bytes", RULE_MAX_LENGTH);
+
+	char *trimmed = trim(text);
+	struct scanner scanner = { .text = trimmed, .error = error };
+	drafts_t drafts = { 0 };
+	int err = *trimmed ? parse_drafts(&scanner, &drafts)
+			   : error_set(error, -EINVAL, "a rule is empty");
+
+	err = err ?: check_drafts(set, &scanner, &drafts);
+	vector_each(draft, &drafts)
+		if (err)
+			free_rule(&draft->rule);
+		else
+			add_draft(set, &scanner, draft);
+	vector_free(&drafts);
+	free(trimmed);
+	return err;
+}
+
+void rule_set_free(struct rule_set *set)
+{
+	vector_each(rule, &set->rules)
+		free_rule(rule);
+	vector_free(&set->rules);
+	dictionary_free(&set->maps);
+}

@@ -1,0 +1,87 @@
+#include "probe/scope.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *module_file_name(const struct module *module)
+{
+	return basename(module->path);
+}
+
+char *find_on_path(const char *name)
+{
+	const char *directory = getenv("PATH") ?: "/bin:/usr/bin";
+
+	for (;; directory++) {
+		int length = (int)strcspn(directory, ":");
+		char *path = xasprintf("%.*s/%s", length ?: 1, length ? directory : ".", name);
+		struct stat status;
+
+		if (!stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK))
+			return path;
+		free(path);
+		directory += length;
+		if (!*directory)
+			return NULL;
+	}
+}
+
+static bool is_same_file(const char *one, const char *other)
+{
+	struct stat a, b;
+
+	return one && !stat(one, &a) && !stat(other, &b) && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+/* `libc` and `libc.so` both mean libc.so.6. */
+static bool fits_file_name(const struct pattern *pattern, const char *name)
+{
+	size_t length = strlen(pattern->text);
+
+	if (pattern_matches(pattern, name))
+		return true;
+	if (pattern->is_glob || strncmp(name, pattern->text, length) != 0)
+		return false;
+	return strncmp(name + length, ".so", 3) == 0 ||
+	       (name[length] == '.' && strstr(pattern->text, ".so"));
+}
+
+static bool fits_path(const struct pattern *pattern, const char *path)
+{
+	if (!path)
+		return false;
+	return strchr(pattern->text, '/') ? pattern_matches(pattern, path)
+					  : fits_file_name(pattern, basename(path));
+}
+
+/* A module has many names: the links that lead to it, and the one that it gives itself. */
+static bool is_named(const struct pattern *pattern, const struct module *module, bool is_main)
+{
+	if (fits_path(pattern, module->path) || fits_path(pattern, module->soname))
+		return true;
+	if (!pattern->is_glob && strchr(pattern->text, '/'))
+		return is_same_file(pattern->text, module->path);
+
+	char *target = realpath(module->path, NULL);
+	char *command = is_main && !pattern->is_glob ? find_on_path(pattern->text) : NULL;
+	bool named = fits_path(pattern, target) || is_same_file(command, module->path);
+
+	free(command);
+	free(target);
+	return named;
+}
+
+bool place_is_for_main_only(const struct place *place)
+{
+	return !place->module.text && place->kind != PLACE_MARKER && place->name.is_glob &&
+	       !*place->name.prefix;
+}
+
+bool place_covers(const struct place *place, const struct module *module, bool is_main)
+{
+	if (place->module.text)
+		return is_named(&place->module, module, is_main);
+	return is_main || !place_is_for_main_only(place);
+}

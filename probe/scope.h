@@ -1,0 +1,17 @@
+/* Which modules a place is meant for. */
+#pragma once
+
+#include "probe/module.h"
+#include "probe/place.h"
+
+#define LIBC_NAME "libc.so.6"
+
+const char *module_file_name(const struct module *module);
+
+/* Whether the place is a glob with no literal prefix, which means the main program only. */
+bool place_is_for_main_only(const struct place *place);
+
+bool place_covers(const struct place *place, const struct module *module, bool is_main);
+
+/* Where a shell would find a program, or NULL. The caller frees it. */
+char *find_on_path(const char *name);
