@@ -260,7 +260,7 @@ void abi_code_map(struct abi_coder *coder, struct tally_abi_command *command)
 	};
 
 	abi_code_sized(coder, &layout, &command->map);
-	abi_code_require(coder, command->map.role <= TALLY_ABI_MAP_TROUBLES);
+	abi_code_require(coder, command->map.role <= TALLY_ABI_MAP_UNREADABLE);
 }
 
 void abi_code_patch(struct abi_coder *coder, struct tally_abi_command *command)

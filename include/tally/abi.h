@@ -185,6 +185,9 @@ struct tally_abi_filter {
 enum tally_abi_map_role {
 	TALLY_ABI_MAP_ORDINARY,
 	TALLY_ABI_MAP_TROUBLES, /* the runtime notes in it what it could not do */
+	/* Sent to a map's counter, whose keys these have too: */
+	TALLY_ABI_MAP_UNFINISHED, /* spans that began and did not end */
+	TALLY_ABI_MAP_UNREADABLE, /* hits whose filter or amount could not be read */
 };
 
 struct tally_abi_map {
