@@ -308,6 +308,8 @@ void module_close(struct module *module)
 		return;
 	if (module->code_map)
 		module->free_code_map(module->code_map);
+	if (module->debug_info)
+		module->close_debug_info(module->debug_info);
 	vector_each(string, &module->strings)
 		free(*string);
 	vector_free(&module->strings);

@@ -16,6 +16,7 @@
 struct module_function {
 	const char *name;    /* without its version */
 	const char *version; /* or NULL */
+	const char *file;    /* the source file of a static function, or NULL */
 	uint64_t address;
 	uint64_t size;	     /* zero if unknown */
 	uint8_t binding;     /* STB_GLOBAL, STB_WEAK, STB_LOCAL ... */
@@ -79,6 +80,10 @@ struct module {
 	/* What the analysis of code has learnt, and how to free it. */
 	struct code_map *code_map;
 	void (*free_code_map)(struct code_map *map);
+
+	/* Likewise its debug information, once a search has opened that. */
+	struct debug_info *debug_info;
+	void (*close_debug_info)(struct debug_info *info);
 };
 
 /*

@@ -210,18 +210,23 @@ static bool read_symtab(struct module *module, Elf *elf, Elf_Scn *section)
 {
 	const Elf_Data *table = elf_getdata(section, NULL);
 	const Elf_Data *names = elf_getdata(elf_getscn(elf, elf64_getshdr(section)->sh_link), NULL);
-	const char *text = names ? names->d_buf : NULL;
+	const char *text = names ? names->d_buf : NULL, *file = NULL;
 
 	if (!table || !text || !names->d_size || text[names->d_size - 1])
 		return false;
 	for (size_t i = 1; i < table->d_size / sizeof(Elf64_Sym); i++) {
 		const Elf64_Sym *symbol = (const Elf64_Sym *)table->d_buf + i;
+		struct module_function *function;
 
-		if (!defines_function(symbol))
-			continue;
 		if (symbol->st_name >= names->d_size)
 			return false;
-		split_version(module, add_function(module, symbol, text + symbol->st_name));
+		if (ELF64_ST_TYPE(symbol->st_info) == STT_FILE)
+			file = text + symbol->st_name;
+		if (!defines_function(symbol))
+			continue;
+		function = add_function(module, symbol, text + symbol->st_name);
+		function->file = function->binding == STB_LOCAL ? file : NULL;
+		split_version(module, function);
 	}
 	return true;
 }

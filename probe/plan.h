@@ -39,6 +39,8 @@ struct plan_remark {
 
 #define PLAN_NO_RULE SIZE_MAX
 
+typedef VECTOR(struct plan_remark) plan_remarks_t;
+
 struct plan {
 	/* From plan_start(): each resolver once, for the caller to answer. */
 	VECTOR(struct plan_ifunc) ifuncs;
@@ -52,10 +54,12 @@ struct plan {
 	void *table;
 	size_t table_size;
 	size_t *matches; /* for each rule, how many sites it matched, skipped ones included */
-	VECTOR(struct plan_remark) skipped; /* what is not counted, and why */
-	VECTOR(struct plan_remark) notes;   /* what a count means, where that is not plain */
+	plan_remarks_t skipped; /* what is not counted, and why */
+	plan_remarks_t notes;	/* what a count means, where that is not plain */
 
-	struct search *search; /* private */
+	/* Private. */
+	const struct rule_set *rules;
+	struct search *search;
 };
 
 /*

@@ -1,0 +1,293 @@
+#include "probe/plan.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "probe/scope.h"
+#include "probe/search.h"
+#include "probe/system_calls.h"
+
+/* The system calls around which the runtime must act. */
+static const struct hook {
+	const char *name;
+	uint32_t number;
+} hooks[] = {
+#ifdef SYS_vfork
+	{ "vfork", SYS_vfork },
+#endif
+	{ "clone", SYS_clone },	  { "clone3", SYS_clone3 },
+	{ "execve", SYS_execve }, { "execveat", SYS_execveat },
+};
+
+typedef VECTOR(struct point_request) point_requests_t;
+
+static int compare_ifuncs(const void *left, const void *right)
+{
+	return COMPARE(((const struct plan_ifunc *)left)->resolver,
+		       ((const struct plan_ifunc *)right)->resolver);
+}
+
+/* All of them, and not just those that matched: others may share their implementations. */
+static void list_ifuncs(struct plan *plan, const struct module *module)
+{
+	size_t kept = 0;
+
+	vector_each(function, &module->functions)
+		if (function->ifunc)
+			vector_push(&plan->ifuncs,
+				    (struct plan_ifunc){ .resolver = function->address });
+	vector_sort(&plan->ifuncs, compare_ifuncs);
+	vector_each(ifunc, &plan->ifuncs)
+		if (!kept || ifunc->resolver != plan->ifuncs.items[kept - 1].resolver)
+			plan->ifuncs.items[kept++] = *ifunc;
+	plan->ifuncs.count = kept;
+}
+
+int plan_start(struct plan *plan, struct module *module, const struct rule_set *rules, bool is_main,
+	       struct error *error)
+{
+	bool needs_ifuncs = false;
+	int err = 0;
+
+	*plan = (struct plan){
+		.matches = xcalloc(rules->rules.count, sizeof(*plan->matches)),
+		.rules = rules,
+		.search = xcalloc(1, sizeof(*plan->search)),
+	};
+	*plan->search = (struct search){ .module = module, .is_main = is_main };
+	vector_each(rule, &rules->rules)
+		if (!err && !needs_ifuncs)
+			err = search_needs_ifuncs(plan->search, rule, &rule->place, &needs_ifuncs,
+						  error);
+	if (needs_ifuncs)
+		list_ifuncs(plan, module);
+	return err;
+}
+
+static struct plan_remark remark(size_t rule, const char *event, const char *text)
+{
+	return (struct plan_remark){ rule, xstrdup(event), xstrdup(text) };
+}
+
+static int request_hooks(struct module *module, point_requests_t *requests, struct error *error)
+{
+	uint32_t numbers[ARRAY_SIZE(hooks)];
+	system_call_sites_t sites = { 0 };
+
+	if (!module->soname || strcmp(module->soname, LIBC_NAME) != 0)
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
+		numbers[i] = hooks[i].number;
+
+	int err = find_system_calls(module, numbers, ARRAY_SIZE(hooks), &sites, error);
+
+	for (uint32_t i = 0; i < ARRAY_SIZE(hooks); i++)
+		vector_each(site, &sites)
+			if (site->number == hooks[i].number)
+				vector_push(requests, (struct point_request){
+							      .address = site->address,
+							      .kind = POINT_SYSCALL,
+							      .tag = i,
+						      });
+	vector_free(&sites);
+	return err;
+}
+
+static void report_hooks(struct plan *plan, const point_requests_t *requests)
+{
+	struct search *search = plan->search;
+
+	if (!search->module->soname || strcmp(search->module->soname, LIBC_NAME) != 0)
+		return;
+	for (uint32_t i = 0; i < ARRAY_SIZE(hooks); i++) {
+		const char *refusal = NULL;
+		bool found = false;
+
+		vector_each(request, requests) {
+			found |= request->tag == i;
+			refusal = refusal ?: request->tag == i ? request->refusal : NULL;
+		}
+		if (found && !refusal)
+			continue;
+		vector_push(
+			&plan->skipped,
+			remark(PLAN_NO_RULE, hooks[i].name,
+			       search_format(
+				       search,
+				       "this system call cannot be followed, so child processes may be miscounted: %s",
+				       refusal ?: "it was not found in the C library")));
+	}
+}
+
+static void report_skipped(struct plan *plan)
+{
+	struct search *search = plan->search;
+	site_groups_t events = { 0 };
+	bool any = false;
+
+	vector_each(site, &search->sites)
+		any |= site->refusal != NULL;
+	if (any)
+		search_group_sites(search, &events);
+	vector_each(event, &events) {
+		const struct site *site = event->first;
+
+		if (!event->refused)
+			continue;
+		if (!search->module->is_go) {
+			vector_push(&plan->skipped, remark(site->rule, search_event(search, site),
+							   site_group_refusal(search, event)));
+		} else if (event == events.items || event[-1].first->rule != site->rule) {
+			/* Once for each rule is enough, as the reason is the module's. */
+			const struct rule *rule = &plan->rules->rules.items[site->rule];
+			struct span span = rule->place.span;
+
+			vector_push(
+				&plan->skipped,
+				remark(site->rule,
+				       search_format(search, "%.*s", (int)(span.end - span.start),
+						     rule->text + span.start),
+				       site->refusal));
+		}
+	}
+	vector_free(&events);
+}
+
+static uint32_t intern(struct table_builder *table, struct dictionary *strings, const char *text)
+{
+	bool added;
+	struct dictionary_entry *entry = dictionary_add(strings, text, strlen(text), &added);
+
+	if (added)
+		entry->number = table_builder_add_string(table, text);
+	return (uint32_t)entry->number;
+}
+
+/* What one rule does at one site. */
+static struct abi_binding bind_site(const struct site *site, struct table_builder *table,
+				    struct dictionary *strings)
+{
+	return (struct abi_binding){
+		.token = site->rule,
+		.provider = intern(table, strings, site->provider),
+		.name = intern(table, strings, site->name),
+		.weight = 1,
+		.semaphore = site->marker ? site->marker->semaphore : 0,
+	};
+}
+
+static void bind_sites(const struct search *search, struct table_builder *table)
+{
+	struct dictionary strings = { 0 };
+
+	vector_each(site, &search->sites)
+		if (site_is_counted(site))
+			table->points.items[site->point].bindings.count++;
+	vector_each(point, &table->points) {
+		point->bindings.first = (uint32_t)table->bindings.count;
+		for (; point->bindings.count; point->bindings.count--)
+			vector_push(&table->bindings, (struct abi_binding){ 0 });
+	}
+	vector_each(site, &search->sites) {
+		if (!site_is_counted(site))
+			continue;
+
+		struct abi_range *range = &table->points.items[site->point].bindings;
+
+		table->bindings.items[range->first + range->count++] =
+			bind_site(site, table, &strings);
+	}
+	dictionary_free(&strings);
+}
+
+static void encode_table(struct plan *plan, struct table_builder *builder)
+{
+	struct abi_table table = table_builder_view(builder);
+
+	plan->table_size = abi_table_encoded_size(&table);
+	plan->table = xcalloc(plan->table_size, 1);
+	abi_table_encode(&table, plan->table);
+}
+
+static int make_table(struct plan *plan, struct error *error)
+{
+	struct search *search = plan->search;
+	struct table_builder table = { 0 };
+	point_requests_t requests = { 0 };
+	int err = request_hooks(search->module, &requests, error);
+
+	err = err ?: search_plan_sites(search, requests.items, requests.count, &table, error);
+	if (!err)
+		report_hooks(plan, &requests);
+	if (!err && table.patches.count) {
+		bind_sites(search, &table);
+		encode_table(plan, &table);
+	}
+	vector_free(&requests);
+	table_builder_free(&table);
+	return err;
+}
+
+int plan_finish(struct plan *plan, struct error *error)
+{
+	struct search *search = plan->search;
+	int err = 0;
+
+	search->ifuncs = plan->ifuncs.items;
+	search->ifunc_count = plan->ifuncs.count;
+	for (size_t i = 0; !err && i < plan->rules->rules.count; i++) {
+		const struct rule *rule = &plan->rules->rules.items[i];
+
+		err = search_place(search, rule, i, &rule->place, error);
+	}
+	err = err ?: make_table(plan, error);
+	if (err)
+		return err;
+	vector_each(site, &search->sites)
+		plan->matches[site->rule]++;
+	vector_each(note, &search->notes)
+		vector_push(&plan->notes, remark(note->rule, note->event, note->text));
+	report_skipped(plan);
+	return 0;
+}
+
+static void free_remarks(plan_remarks_t *remarks)
+{
+	vector_each(item, remarks) {
+		free(item->event);
+		free(item->text);
+	}
+	vector_free(remarks);
+}
+
+void plan_free(struct plan *plan)
+{
+	if (plan->search)
+		search_free(plan->search);
+	free(plan->search);
+	free_remarks(&plan->skipped);
+	free_remarks(&plan->notes);
+	vector_free(&plan->ifuncs);
+	free(plan->matches);
+	free(plan->table);
+	*plan = (struct plan){ 0 };
+}
+
+int plan_add_import_rule(struct rule_set *rules, struct module *program, struct error *error)
+{
+	bool added;
+	int err = module_read_symbols(program, error);
+
+	if (!err && !program->imports.count)
+		return error_set(error, -ENOENT,
+				 "%s imports no functions; name what to count with -e",
+				 program->path);
+	err = err ?: rule_set_add(rules, "calls=*", error);
+	if (err)
+		return err;
+	vector_each(import, &program->imports)
+		dictionary_add(&rules->rules.items[rules->rules.count - 1].imports, import->name,
+			       strlen(import->name), &added);
+	return 0;
+}

@@ -1,0 +1,102 @@
+/* Finding the sites of rules in one module. Plans and listings are both made from them. */
+#pragma once
+
+#include "probe/dwarf/sites.h"
+#include "probe/exits.h"
+#include "probe/markers.h"
+#include "probe/names.h"
+#include "probe/plan.h"
+#include "probe/planner.h"
+
+/* One address at which one rule counts. Its strings last as long as the search. */
+struct site {
+	uint64_t address; /* zero for a match that has no code to count, or a refusal */
+	enum point_kind kind;
+	size_t rule;
+	const char *provider;
+	const char *name;
+	const char *symbol; /* of the function whose entry, exit or copy this is, or NULL */
+	bool inlined;
+	bool ifunc;
+
+	/* What expressions need for finding arguments and variables. */
+	const struct marker *marker;
+	struct debug_scope scope;
+	struct function_exit exit;
+
+	uint64_t group;	     /* if not zero: neighbours with the same stand or fall together */
+	const char *refusal; /* NULL, or why it is not counted */
+	uint32_t point;	     /* in the table, once the site is placed */
+};
+
+struct remark {
+	size_t rule;
+	const char *event;
+	const char *text;
+};
+
+/* Start with all zeroes but the first two, and perhaps `ifuncs`. */
+struct search {
+	struct module *module;
+	bool is_main;
+	const struct plan_ifunc *ifuncs; /* in order of resolver */
+	size_t ifunc_count;
+
+	VECTOR(struct site) sites;
+	VECTOR(struct remark) notes;
+	VECTOR(const char *) misses; /* why something that nearly matched gave no site */
+
+	struct arena strings;
+	struct dictionary noted;
+	markers_t markers;
+	bool markers_read;
+	bool debug_info_sought;
+	const char *debug_info_fault; /* why the module's debug information cannot be used */
+};
+
+/* Appends the sites of one of a rule's places, if the place is meant for this module. */
+int search_place(struct search *search, const struct rule *rule, size_t index,
+		 const struct place *place, struct error *error);
+
+/* Whether searching for the place will need the answer of some ifunc resolver. */
+int search_needs_ifuncs(struct search *search, const struct rule *rule, const struct place *place,
+			bool *needs, struct error *error);
+
+/* Asks the planner for every site's point, and for the hooks, which it answers in place. */
+int search_plan_sites(struct search *search, struct point_request *hooks, size_t hook_count,
+		      struct table_builder *table, struct error *error);
+
+void search_free(struct search *search);
+
+static inline bool site_is_counted(const struct site *site)
+{
+	return site->address && !site->refusal;
+}
+
+/* The sites that one rule counts under one event. */
+struct site_group {
+	const struct site *first;
+	size_t count;
+	size_t inlined;
+	size_t refused;
+	const char *refusal; /* that of the first site refused */
+};
+
+typedef VECTOR(struct site_group) site_groups_t;
+
+/* Appends the groups in the order of their first sites. */
+void search_group_sites(const struct search *search, site_groups_t *groups);
+
+/* Why the group, or what part of it, is not counted; NULL if all of it is. */
+const char *site_group_refusal(struct search *search, const struct site_group *group);
+
+struct debug_place place_for_debug_info(const struct place *place);
+
+/* The module's debug information, or NULL. It lasts as long as the module. */
+struct debug_info *search_debug_info(struct search *search);
+
+/* The default key of a site. */
+const char *search_event(struct search *search, const struct site *site);
+
+const char *search_format(struct search *search, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));

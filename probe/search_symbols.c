@@ -1,0 +1,221 @@
+/* From a place's name to functions: versions, ifuncs and aliases. */
+#include <string.h>
+
+#include "probe/query.h"
+
+#define MAX_ALIASES_NAMED 4
+
+int query_read_symbols(struct query *query)
+{
+	struct module *module = query->search->module;
+	int err = module_read_symbols(module, query->error);
+
+	if (err || query->rule->imports.entries.count)
+		return err;
+	query_open_debug_info(query, false);
+	if (query->debug_info && debug_info_is_separate(query->debug_info))
+		return module_add_debug_symbols(module, debug_info_elf(query->debug_info),
+						query->error);
+	return 0;
+}
+
+static bool match_import(struct query *query, const struct module_function *function,
+			 struct name_match *match)
+{
+	return function->exported &&
+	       dictionary_find(&query->rule->imports, function->name, strlen(function->name)) &&
+	       name_matcher_try(&query->name, function->name, &query->search->strings, match);
+}
+
+bool query_match_symbol(struct query *query, const struct module_function *function,
+			struct name_match *match)
+{
+	if (query->rule->imports.entries.count)
+		return match_import(query, function, match);
+	/* Another query may have added the symbols of a debug file that this one may not read. */
+	return name_matcher_try(&query->name, function->name, &query->search->strings, match) &&
+	       (function->exported || query->debug_info ||
+		module_section(query->search->module, ".symtab"));
+}
+
+static bool has_version(const struct place *place, const struct module_function *function)
+{
+	return function->version && strcmp(function->version, place->source) == 0 &&
+	       !(place->default_version && function->hidden_version);
+}
+
+void query_match_symbols(struct query *query, function_matches_t *matches)
+{
+	const struct place *place = query->place;
+	struct name_match name;
+	size_t kept = 0;
+
+	query->by_version = place->default_version;
+	vector_each(function, &query->search->module->functions) {
+		if (!query_match_symbol(query, function, &name))
+			continue;
+		vector_push(matches, (struct function_match){
+					     .function = *function,
+					     .name = name,
+					     .excluded = query_excludes(query, function->name),
+				     });
+		query->by_version |= place->source && has_version(place, function);
+	}
+	vector_each(match, matches)
+		if (!query->by_version || has_version(place, &match->function))
+			matches->items[kept++] = *match;
+	matches->count = kept;
+}
+
+static int compare_resolvers(const void *key, const void *item)
+{
+	return COMPARE(*(const uint64_t *)key, ((const struct plan_ifunc *)item)->resolver);
+}
+
+/* Moves an ifunc to its implementation. Gives NULL, or why that cannot be done. */
+static const char *resolve(const struct search *search, struct module_function *function)
+{
+	if (!function->ifunc)
+		return NULL;
+
+	const struct plan_ifunc *ifunc =
+		search->ifunc_count
+			? bsearch(&function->address, search->ifuncs, search->ifunc_count,
+				  sizeof(*ifunc), compare_resolvers)
+			: NULL;
+
+	if (!ifunc || ifunc->answer == IFUNC_UNKNOWN)
+		return "it is an ifunc, and its resolver could not be asked for the implementation";
+	if (ifunc->answer == IFUNC_OUTSIDE)
+		return "it is an ifunc whose implementation is outside its module, as in the kernel's vDSO";
+	function->address = ifunc->implementation;
+	function->size = 0;
+	return NULL;
+}
+
+/* Lower is more public. */
+static size_t privacy(const struct module_function *function)
+{
+	size_t underscores = symbol_is_mangled(function->name) ? 0 : strspn(function->name, "_");
+	size_t rank = function->binding == STB_LOCAL;
+
+	rank = 2 * rank + !function->exported;
+	rank = 2 * rank + function->hidden_version;
+	return 4 * rank + (underscores < 3 ? underscores : 3);
+}
+
+static int compare_matches(const void *left, const void *right)
+{
+	const struct function_match *a = left, *b = right;
+
+	return COMPARE(a->function.address, b->function.address)
+		       ?: COMPARE(!!a->refusal, !!b->refusal)
+		       ?: COMPARE(privacy(&a->function), privacy(&b->function))
+		       ?: COMPARE(a->excluded, b->excluded)
+		       ?: COMPARE(strlen(a->name.event), strlen(b->name.event))
+		       ?: strcmp(a->name.event, b->name.event);
+}
+
+static int compare_match_address(const void *key, const void *item)
+{
+	return COMPARE(*(const uint64_t *)key,
+		       ((const struct function_match *)item)->function.address);
+}
+
+/* Nobody needs telling that `malloc` is also `__libc_malloc`. */
+static bool is_worth_naming(const struct module_function *alias,
+			    const struct module_function *chosen)
+{
+	size_t length;
+
+	if (strcmp(alias->name, chosen->name) == 0)
+		return false;
+	symbol_role(alias->name, &length);
+	return !alias->name[length] &&
+	       (privacy(alias) <= privacy(chosen) ||
+		(!chosen->exported && (alias->name[0] != '_' || symbol_is_mangled(alias->name))));
+}
+
+struct alias_list {
+	const char *names[MAX_ALIASES_NAMED];
+	size_t count;
+	bool more;
+};
+
+static void add_alias(struct search *search, struct alias_list *list,
+		      const struct function_match *chosen, const char *symbol)
+{
+	if (list->more)
+		return;
+
+	char *name = symbol_source_name(symbol, false);
+	char *own = symbol_source_name(chosen->function.name, false);
+	bool known = strcmp(name, own) == 0;
+
+	for (size_t i = 0; i < list->count; i++)
+		known |= strcmp(list->names[i], name) == 0;
+	if (!known && list->count == MAX_ALIASES_NAMED)
+		list->more = true;
+	else if (!known)
+		list->names[list->count++] = arena_string(&search->strings, name);
+	free(own);
+	free(name);
+}
+
+static void note_alias_list(struct query *query, const char *event, const struct alias_list *list)
+{
+	const char *names = list->names[0];
+
+	for (size_t i = 1; i < list->count; i++)
+		names = search_format(query->search, "%s%s%s", names,
+				      i + 1 < list->count || list->more ? ", " : " and ",
+				      list->names[i]);
+	query_note(query, event,
+		   search_format(query->search,
+				 "shares its code with %s%s, so the count includes those calls",
+				 names, list->more ? " and others" : ""));
+}
+
+static void note_aliases(struct query *query, const function_matches_t *matches)
+{
+	struct alias_list *lists = xcalloc(matches->count, sizeof(*lists));
+
+	vector_each(function, &query->search->module->functions) {
+		struct module_function alias = *function;
+		const struct function_match *chosen =
+			resolve(query->search, &alias)
+				? NULL
+				: bsearch(&alias.address, matches->items, matches->count,
+					  sizeof(*chosen), compare_match_address);
+
+		if (chosen && !chosen->refusal && is_worth_naming(&alias, &chosen->function))
+			add_alias(query->search, &lists[chosen - matches->items], chosen,
+				  alias.name);
+	}
+	for (size_t i = 0; i < matches->count; i++)
+		if (lists[i].count)
+			note_alias_list(query, matches->items[i].name.event, &lists[i]);
+	free(lists);
+}
+
+void query_merge_aliases(struct query *query, function_matches_t *matches)
+{
+	struct function_match best = { 0 };
+	size_t kept = 0;
+
+	vector_each(match, matches)
+		match->refusal = resolve(query->search, &match->function);
+	vector_sort(matches, compare_matches);
+	/* To exclude a function's most public name is to exclude the function. */
+	vector_each(match, matches) {
+		if (match != matches->items && match->function.address == best.function.address &&
+		    !match->refusal == !best.refusal)
+			continue;
+		best = *match;
+		if (!best.excluded)
+			matches->items[kept++] = best;
+	}
+	matches->count = kept;
+	if (kept)
+		note_aliases(query, matches);
+}
