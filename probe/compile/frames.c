@@ -1,0 +1,58 @@
+#include "probe/compile/frames.h"
+
+#include <dwarf.h>
+
+#include "abi/arch/registers.h"
+
+/* Where a register is saved, from the caller's stack pointer; zero if it has not been. */
+static bool saved_at(Dwarf_Frame *frame, int number, int16_t *offset)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	*offset = 0;
+	if (dwarf_frame_register(frame, number, room, &ops, &count) != 0)
+		return false;
+	if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
+		return count == 0;
+	*offset = (int16_t)ops[1].number;
+	return *offset == (int64_t)ops[1].number;
+}
+
+static bool describe(Dwarf_Frame *frame, int return_column, struct abi_frame_row *row)
+{
+	Dwarf_Op *cfa;
+	size_t count;
+
+	if (dwarf_frame_cfa(frame, &cfa, &count) != 0 || count != 1 || cfa->atom != DW_OP_bregx)
+		return false;
+	row->size = (int32_t)cfa->number2;
+	row->base = cfa->number == ABI_REGISTER_STACK_POINTER	? ABI_FRAME_STACK_POINTER
+		    : cfa->number == ABI_REGISTER_FRAME_POINTER ? ABI_FRAME_FRAME_POINTER
+								: ABI_FRAME_UNKNOWN;
+	return row->base != ABI_FRAME_UNKNOWN && row->size == (int64_t)cfa->number2 &&
+	       saved_at(frame, return_column, &row->return_address) && row->return_address &&
+	       saved_at(frame, ABI_REGISTER_FRAME_POINTER, &row->frame_pointer);
+}
+
+/* Leaves the row's address zero. Sets `end` to where it stops holding, if that is known. */
+static struct abi_frame_row read_row(struct site_module *module, uint64_t address, uint64_t *end)
+{
+	Dwarf_CFI *cfi = site_module_cfi(module);
+	struct abi_frame_row row = { 0 };
+	Dwarf_Frame *frame;
+
+	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) != 0)
+		return row;
+	if (!describe(frame, dwarf_frame_info(frame, NULL, end, NULL), &row))
+		row = (struct abi_frame_row){ 0 };
+	free(frame);
+	return row;
+}
+
+struct abi_frame_row frame_row_at(struct site_module *module, uint64_t address)
+{
+	uint64_t end;
+
+	return read_row(module, address, &end);
+}

@@ -1,0 +1,8 @@
+/* How to step from a function's frame to its caller's, from the call frame information. */
+#pragma once
+
+#include "probe/compile/site.h"
+#include "probe/table_builder.h"
+
+/* The row that holds at an address. Its base is ABI_FRAME_UNKNOWN if no row can say it. */
+struct abi_frame_row frame_row_at(struct site_module *module, uint64_t address);
