@@ -5,3 +5,18 @@
 
 #define MACHINE_ELF EM_X86_64
 #define MACHINE_NAME "x86-64"
+
+#define MACHINE_JUMP_SIZE 5
+#define MACHINE_SHORT_JUMP_SIZE 2
+/* A short branch goes from this far before its own end to one byte less after it. */
+#define MACHINE_SHORT_REACH 128
+#define MACHINE_LONGEST_INSTRUCTION 15
+
+/* Where unwind information puts the caller's frame while a function has none of its own. */
+#define MACHINE_DWARF_STACK_POINTER 7
+#define MACHINE_EMPTY_FRAME_SIZE 8
+
+/* Whether a relocation fills a slot of the GOT, through which a function may be called. */
+#define MACHINE_BINDS_FUNCTION(type)                                    \
+	((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT || \
+	 (type) == R_X86_64_IRELATIVE)

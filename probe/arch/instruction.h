@@ -1,0 +1,107 @@
+/* What the analysis of code needs to know about single instructions. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "probe/arch/machine.h"
+
+enum flow {
+	FLOW_NEXT,
+	FLOW_SYSTEM_CALL,
+	FLOW_CALL,
+	FLOW_INDIRECT_CALL,
+	FLOW_BRANCH, /* conditional */
+	/* The rest never go on to the next instruction. */
+	FLOW_JUMP,
+	FLOW_INDIRECT_JUMP,
+	FLOW_RETURN,
+	FLOW_STOP,
+};
+
+enum instruction_trait {
+	TRAIT_FILLER = 0x01,	    /* what gaps are filled with: a nop or a breakpoint */
+	TRAIT_LANDING_MARK = 0x02,  /* what indirect branches must land on */
+	TRAIT_FIXED = 0x04,	    /* works only where it is */
+	TRAIT_SHORT = 0x08,	    /* a branch of MACHINE_SHORT_REACH */
+	TRAIT_TAKES_ADDRESS = 0x10, /* computes its target and does not access it */
+};
+
+struct instruction {
+	uint64_t address;
+	int32_t distance; /* from the end to the target, if there is a field */
+	uint8_t length;
+	uint8_t field;	    /* offset of the PC-relative field, or zero */
+	uint8_t flow;	    /* enum flow */
+	uint8_t traits : 5; /* enum instruction_trait */
+	uint8_t pin : 3;    /* enum pin, for the code map to fill in */
+};
+
+bool instruction_decode(const uint8_t *bytes, size_t size, uint64_t address,
+			struct instruction *instruction);
+
+static inline uint64_t instruction_end(const struct instruction *instruction)
+{
+	return instruction->address + instruction->length;
+}
+
+static inline uint64_t instruction_target(const struct instruction *instruction)
+{
+	return instruction_end(instruction) + (uint64_t)(int64_t)instruction->distance;
+}
+
+static inline bool instruction_goes_on(const struct instruction *instruction)
+{
+	return instruction->flow < FLOW_JUMP;
+}
+
+static inline bool instruction_calls(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_CALL || instruction->flow == FLOW_INDIRECT_CALL;
+}
+
+/* A direct jump, conditional or not. */
+static inline bool instruction_jumps(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_BRANCH || instruction->flow == FLOW_JUMP;
+}
+
+/* In the following, `bytes` are the instruction's own. */
+
+/* Whether what starts `offset` bytes in is the same instruction without an optional prefix. */
+bool instruction_has_inner_start(const struct instruction *instruction, const uint8_t *bytes,
+				 uint64_t offset);
+
+/* Whether an absolute address could be an operand that starts `offset` bytes in. */
+bool instruction_has_constant_at(const struct instruction *instruction, uint64_t offset);
+
+#define ALL_FLAGS 0x8d5u
+
+struct effects {
+	unsigned flags_read; /* among ALL_FLAGS */
+	unsigned flags_written;
+	bool only_sets_flags;
+	bool reads_red_zone;
+	bool writes_red_zone;
+	bool writes_stack_top;
+	bool moves_stack;
+	bool releases_stack;
+	bool writes_system_call_number;
+};
+
+struct effects instruction_effects(const struct instruction *instruction, const uint8_t *bytes);
+
+/* Where an indirect jump gets its destination from. */
+enum jump_origin {
+	JUMP_UNKNOWN,
+	JUMP_POINTER,	     /* loaded from memory as it is */
+	JUMP_POINTER_ARRAY,  /* the same, from an array at a constant address */
+	JUMP_RELATIVE_TABLE, /* a table's address plus one of its 32-bit entries */
+	JUMP_COMPUTED,	     /* any other sum */
+};
+
+/* Looks back from the jump as far as `first`. Sets `array` for JUMP_POINTER_ARRAY. */
+enum jump_origin instruction_jump_origin(const struct instruction *first,
+					 const struct instruction *jump, const uint8_t *bytes,
+					 uint64_t *array);

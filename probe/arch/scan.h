@@ -1,0 +1,39 @@
+/*
+ * Fast searches of code that has not been decoded. They miss nothing, but what they find may be
+ * the middle of some other instruction, or data.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+	uint64_t start;
+	uint64_t end;
+	const uint8_t *bytes;
+};
+
+enum sighting {
+	SIGHTING_JUMP, /* conditional or not */
+	SIGHTING_CALL,
+	SIGHTING_ADDRESS,  /* PC-relative */
+	SIGHTING_CONSTANT, /* absolute */
+};
+
+struct scan {
+	/* Targets outside these are of no interest, but for SIGHTING_ADDRESS. */
+	uint64_t from;
+	uint64_t to;
+	void (*report)(void *context, enum sighting sighting, uint64_t field, uint64_t target);
+	void *context;
+};
+
+void scan_far_references(const struct span *code, const struct scan *scan);
+void scan_short_branches(const struct span *code, const struct scan *scan);
+void scan_constants(const struct span *code, const struct scan *scan);
+
+/* The next system call instruction at or after an address, or zero. */
+uint64_t scan_for_system_call(const struct span *code, uint64_t address);
+
+/* The nearest instruction shortly before an address that loads this call number, or zero. */
+uint64_t scan_for_system_call_number(const struct span *code, uint64_t address, uint32_t number);

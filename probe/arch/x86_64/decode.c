@@ -1,0 +1,319 @@
+/* Instructions through Zydis, which no other file uses. */
+#include <Zydis/Zydis.h>
+
+#include "probe/arch/instruction.h"
+
+#define PREFIX_LOCK 0xf0
+#define MODRM_RM_SIB 4
+#define MODRM_RM_RIP 5
+#define REGISTER_NUMBER_RSP 4
+
+/* How far a value is followed back from the jump that uses it. */
+#define SLICE_LENGTH 24
+
+struct operands {
+	ZydisDecodedInstruction instruction;
+	ZydisDecodedOperand items[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+static ZydisDecoder quick_decoder, full_decoder;
+
+__attribute__((constructor)) static void make_decoders(void)
+{
+	ZydisDecoderInit(&full_decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	quick_decoder = full_decoder;
+	ZydisDecoderEnableMode(&quick_decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+}
+
+static enum flow flow_of(const ZydisDecodedInstruction *decoded)
+{
+	bool direct = decoded->raw.imm[0].is_relative;
+
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_CALL:
+		return direct ? FLOW_CALL : FLOW_INDIRECT_CALL;
+	case ZYDIS_MNEMONIC_JMP:
+		return direct ? FLOW_JUMP : FLOW_INDIRECT_JUMP;
+	case ZYDIS_MNEMONIC_RET:
+		return FLOW_RETURN;
+	case ZYDIS_MNEMONIC_SYSCALL:
+		return FLOW_SYSTEM_CALL;
+	case ZYDIS_MNEMONIC_HLT:
+	case ZYDIS_MNEMONIC_UD2:
+		return FLOW_STOP;
+	default:
+		return direct ? FLOW_BRANCH : FLOW_NEXT;
+	}
+}
+
+/* A call is moved as a push and a jump, so its operand must not depend on the stack pointer. */
+static bool is_plain_indirect_call(const ZydisDecodedInstruction *decoded)
+{
+	unsigned base = decoded->raw.modrm.rm;
+
+	if (decoded->raw.modrm.mod != 3 && base == MODRM_RM_SIB)
+		base = decoded->raw.sib.base;
+	return decoded->raw.modrm.reg == 2 && (decoded->raw.rex.B || base != REGISTER_NUMBER_RSP);
+}
+
+static unsigned traits_of(const ZydisDecodedInstruction *decoded)
+{
+	switch (decoded->mnemonic) {
+	case ZYDIS_MNEMONIC_NOP:
+		return TRAIT_FILLER;
+	case ZYDIS_MNEMONIC_INT3:
+		return TRAIT_FILLER | TRAIT_FIXED;
+	case ZYDIS_MNEMONIC_ENDBR64:
+		return TRAIT_LANDING_MARK | TRAIT_FIXED;
+	case ZYDIS_MNEMONIC_LEA:
+		return TRAIT_TAKES_ADDRESS;
+	case ZYDIS_MNEMONIC_CALL:
+		return decoded->raw.imm[0].is_relative || is_plain_indirect_call(decoded)
+			       ? 0
+			       : TRAIT_FIXED;
+	/* A thread that is cancelled while it waits in the kernel is unwound from here. */
+	case ZYDIS_MNEMONIC_SYSCALL:
+	case ZYDIS_MNEMONIC_SYSENTER:
+	case ZYDIS_MNEMONIC_INT:
+	case ZYDIS_MNEMONIC_INT1:
+	/* These carry data, such as the signature before an rseq abort handler. */
+	case ZYDIS_MNEMONIC_UD0:
+	case ZYDIS_MNEMONIC_UD1:
+	case ZYDIS_MNEMONIC_XBEGIN:
+		return TRAIT_FIXED;
+	default:
+		return 0;
+	}
+}
+
+static void find_field(const ZydisDecodedInstruction *decoded, struct instruction *instruction)
+{
+	if (decoded->raw.imm[0].is_relative) {
+		instruction->field = decoded->raw.imm[0].offset;
+		instruction->distance = (int32_t)decoded->raw.imm[0].value.s;
+		if (decoded->raw.imm[0].size == 8)
+			instruction->traits |= TRAIT_SHORT;
+	} else if ((decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM) && decoded->raw.disp.size &&
+		   decoded->raw.modrm.mod == 0 && decoded->raw.modrm.rm == MODRM_RM_RIP) {
+		instruction->field = decoded->raw.disp.offset;
+		instruction->distance = (int32_t)decoded->raw.disp.value;
+		if (decoded->address_width != 64)
+			instruction->traits |= TRAIT_FIXED;
+	}
+}
+
+bool instruction_decode(const uint8_t *bytes, size_t size, uint64_t address,
+			struct instruction *instruction)
+{
+	ZydisDecodedInstruction decoded;
+
+	if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&quick_decoder, NULL, bytes, size, &decoded)))
+		return false;
+	/* Intel and AMD disagree about the length of a branch with a 16-bit operand. */
+	if (decoded.raw.imm[0].is_relative && decoded.raw.imm[0].size != 8 && !decoded.raw.rex.W &&
+	    (decoded.attributes & ZYDIS_ATTRIB_HAS_OPERANDSIZE))
+		return false;
+	*instruction = (struct instruction){
+		.address = address,
+		.length = decoded.length,
+		.flow = (uint8_t)flow_of(&decoded),
+		.traits = traits_of(&decoded) & 0x1f,
+	};
+	find_field(&decoded, instruction);
+	return true;
+}
+
+bool instruction_has_inner_start(const struct instruction *instruction, const uint8_t *bytes,
+				 uint64_t offset)
+{
+	return offset == 1 && instruction->length > 1 && bytes[0] == PREFIX_LOCK;
+}
+
+bool instruction_has_constant_at(const struct instruction *instruction, uint64_t offset)
+{
+	return offset && offset != instruction->field &&
+	       (offset + sizeof(uint32_t) == instruction->length ||
+		offset + sizeof(uint64_t) == instruction->length);
+}
+
+static void decode_operands(const struct instruction *instruction, const uint8_t *bytes,
+			    struct operands *operands)
+{
+	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&full_decoder, bytes, instruction->length,
+					       &operands->instruction, operands->items)))
+		*operands = (struct operands){ 0 };
+}
+
+static ZydisRegister whole(ZydisRegister part)
+{
+	return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
+}
+
+static bool writes_register(const struct operands *operands, ZydisRegister wanted)
+{
+	for (unsigned i = 0; i < operands->instruction.operand_count; i++) {
+		const ZydisDecodedOperand *operand = &operands->items[i];
+
+		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		    (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
+		    whole(operand->reg.value) == wanted)
+			return true;
+	}
+	return false;
+}
+
+/* A count of zero leaves the flags alone, and the kernel puts them back. */
+static bool may_keep_flags(const ZydisDecodedInstruction *decoded)
+{
+	return decoded->meta.category == ZYDIS_CATEGORY_SHIFT ||
+	       decoded->meta.category == ZYDIS_CATEGORY_ROTATE ||
+	       decoded->meta.category == ZYDIS_CATEGORY_STRINGOP ||
+	       decoded->meta.category == ZYDIS_CATEGORY_SYSCALL ||
+	       decoded->meta.category == ZYDIS_CATEGORY_INTERRUPT;
+}
+
+static bool only_sets_flags(ZydisMnemonic mnemonic)
+{
+	return mnemonic == ZYDIS_MNEMONIC_CMP || mnemonic == ZYDIS_MNEMONIC_TEST ||
+	       mnemonic == ZYDIS_MNEMONIC_BT || mnemonic == ZYDIS_MNEMONIC_STC ||
+	       mnemonic == ZYDIS_MNEMONIC_CLC || mnemonic == ZYDIS_MNEMONIC_CMC ||
+	       mnemonic == ZYDIS_MNEMONIC_POPFQ || mnemonic == ZYDIS_MNEMONIC_SAHF;
+}
+
+static void add_stack_accesses(const struct operands *operands, struct effects *effects)
+{
+	for (unsigned i = 0; i < operands->instruction.operand_count_visible; i++) {
+		const ZydisDecodedOperand *operand = &operands->items[i];
+		bool writes = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+
+		if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
+		    operand->mem.base != ZYDIS_REGISTER_RSP)
+			continue;
+		if (operand->mem.disp.value < 0) {
+			effects->reads_red_zone |=
+				operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ;
+			effects->writes_red_zone |= writes;
+		}
+		effects->writes_stack_top |= writes && !operand->mem.disp.value;
+	}
+}
+
+struct effects instruction_effects(const struct instruction *instruction, const uint8_t *bytes)
+{
+	struct operands operands;
+	const ZydisDecodedInstruction *decoded = &operands.instruction;
+	const ZydisAccessedFlags *flags;
+	struct effects effects = { 0 };
+
+	decode_operands(instruction, bytes, &operands);
+	flags = decoded->cpu_flags;
+	if (flags)
+		effects.flags_read = flags->tested & ALL_FLAGS;
+	if (flags && !may_keep_flags(decoded))
+		effects.flags_written =
+			(flags->modified | flags->set_0 | flags->set_1 | flags->undefined) &
+			ALL_FLAGS;
+	effects.only_sets_flags = only_sets_flags(decoded->mnemonic);
+	effects.writes_stack_top = decoded->mnemonic == ZYDIS_MNEMONIC_PUSH;
+	add_stack_accesses(&operands, &effects);
+	effects.moves_stack = writes_register(&operands, ZYDIS_REGISTER_RSP);
+	effects.releases_stack =
+		effects.moves_stack && (decoded->mnemonic == ZYDIS_MNEMONIC_POP ||
+					decoded->mnemonic == ZYDIS_MNEMONIC_LEAVE ||
+					decoded->mnemonic == ZYDIS_MNEMONIC_ADD);
+	effects.writes_system_call_number = writes_register(&operands, ZYDIS_REGISTER_RAX);
+	return effects;
+}
+
+/* A walk back through straight-line code. */
+struct slice {
+	const struct instruction *first;
+	const struct instruction *at;
+	const uint8_t *bytes; /* of `at` */
+	struct operands operands;
+};
+
+/* Steps back to the instruction that last wrote either register. */
+static bool find_writer(struct slice *slice, ZydisRegister one, ZydisRegister other)
+{
+	for (unsigned steps = 0; steps < SLICE_LENGTH && slice->at > slice->first; steps++) {
+		slice->at--;
+		slice->bytes -= slice->at->length;
+		if (!instruction_goes_on(slice->at) || instruction_calls(slice->at))
+			return false;
+		decode_operands(slice->at, slice->bytes, &slice->operands);
+		if (writes_register(&slice->operands, one) ||
+		    writes_register(&slice->operands, other))
+			return true;
+	}
+	return false;
+}
+
+static enum jump_origin origin_of_load(const ZydisDecodedOperandMem *memory, uint64_t *array)
+{
+	/* Anything may have been put on the stack. */
+	if (memory->base == ZYDIS_REGISTER_RSP)
+		return JUMP_UNKNOWN;
+	if (memory->base != ZYDIS_REGISTER_NONE || memory->scale != sizeof(uint64_t))
+		return JUMP_POINTER;
+	*array = (uint64_t)memory->disp.value;
+	return JUMP_POINTER_ARRAY;
+}
+
+/* One of the two must have been loaded from the table that the other points to. */
+static enum jump_origin origin_of_sum(struct slice *slice, ZydisRegister one, ZydisRegister other)
+{
+	const ZydisDecodedOperand *to = &slice->operands.items[0],
+				  *from = &slice->operands.items[1];
+
+	if (find_writer(slice, one, other) &&
+	    slice->operands.instruction.mnemonic == ZYDIS_MNEMONIC_MOVSXD &&
+	    from->type == ZYDIS_OPERAND_TYPE_MEMORY && from->mem.scale == sizeof(int32_t) &&
+	    !from->mem.disp.value && from->mem.base == (to->reg.value == one ? other : one))
+		return JUMP_RELATIVE_TABLE;
+	return JUMP_COMPUTED;
+}
+
+static enum jump_origin origin_of_register(struct slice *slice, ZydisRegister wanted,
+					   uint64_t *array)
+{
+	const ZydisDecodedOperand *from = &slice->operands.items[1];
+
+	while (find_writer(slice, wanted, wanted)) {
+		switch (slice->operands.instruction.mnemonic) {
+		case ZYDIS_MNEMONIC_MOV:
+			if (from->type == ZYDIS_OPERAND_TYPE_MEMORY)
+				return origin_of_load(&from->mem, array);
+			if (from->type != ZYDIS_OPERAND_TYPE_REGISTER)
+				return JUMP_POINTER;
+			wanted = whole(from->reg.value);
+			break;
+		case ZYDIS_MNEMONIC_ADD:
+			return from->type == ZYDIS_OPERAND_TYPE_REGISTER
+				       ? origin_of_sum(slice, wanted, from->reg.value)
+				       : JUMP_COMPUTED;
+		case ZYDIS_MNEMONIC_LEA:
+			return from->mem.base == ZYDIS_REGISTER_RIP
+				       ? JUMP_POINTER
+				       : origin_of_sum(slice, from->mem.base, from->mem.index);
+		case ZYDIS_MNEMONIC_SUB:
+			return JUMP_COMPUTED;
+		default:
+			return JUMP_UNKNOWN;
+		}
+	}
+	return JUMP_UNKNOWN;
+}
+
+enum jump_origin instruction_jump_origin(const struct instruction *first,
+					 const struct instruction *jump, const uint8_t *bytes,
+					 uint64_t *array)
+{
+	struct slice slice = { .first = first, .at = jump, .bytes = bytes };
+	const ZydisDecodedOperand *operand = &slice.operands.items[0];
+
+	decode_operands(jump, bytes, &slice.operands);
+	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+		return origin_of_load(&operand->mem, array);
+	return origin_of_register(&slice, operand->reg.value, array);
+}

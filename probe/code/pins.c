@@ -1,0 +1,194 @@
+#include "probe/code/pins.h"
+
+#include <string.h>
+
+int compare_addresses(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void pin(struct instruction *instruction, enum pin reason)
+{
+	if (instruction && (!instruction->pin || reason == PIN_TABLE))
+		instruction->pin = reason & 7;
+}
+
+static void pin_landing_pads(struct code_map *map, struct region *region)
+{
+	addresses_t pads = { 0 };
+
+	if (!unwind_landing_pads(&map->unwind, &region->unwind, &pads))
+		vector_each(instruction, &region->instructions)
+			pin(instruction, PIN_LANDING_PAD);
+	vector_each(pad, &pads)
+		pin(region_instruction_over(region, *pad), PIN_LANDING_PAD);
+	vector_free(&pads);
+}
+
+bool read_relative_entry(const struct module *module, uint64_t table, uint64_t slot,
+			 uint64_t *target)
+{
+	int32_t entry;
+	const void *bytes = module_bytes(module, slot, sizeof(entry));
+
+	if (!bytes)
+		return false;
+	memcpy(&entry, bytes, sizeof(entry));
+	*target = table + (uint64_t)entry;
+	return true;
+}
+
+/* Takes an address for a case of a switch, unless it cannot be one. */
+static bool pin_case(struct code_map *map, struct region *region, uint64_t target)
+{
+	struct instruction *instruction = region_instruction_at(region, target);
+	struct unwind_entry cold;
+
+	if (target == region->start) {
+		region->table_leads_to_start = true;
+	} else if (instruction) {
+		pin(instruction, PIN_TABLE);
+	} else if (target != region->declared_end) { /* where cases that cannot happen go */
+		if (!unwind_entry_successor(&map->unwind, &region->unwind, &cold) ||
+		    target < cold.start || target > cold.end || cold.start > region->start)
+			return false;
+		region->table_leads_to_successor = true;
+	}
+	return true;
+}
+
+/* Nothing says how long a table is, so this may take some entries of the next one too. */
+static void pin_relative_tables(struct code_map *map, struct region *region, addresses_t *tables)
+{
+	vector_sort(tables, compare_addresses);
+	for (size_t i = 0; i < tables->count; i++) {
+		uint64_t table = tables->items[i], target;
+		uint64_t end = i + 1 < tables->count ? tables->items[i + 1] : UINT64_MAX;
+
+		for (uint64_t slot = table;
+		     slot < end && read_relative_entry(map->module, table, slot, &target) &&
+		     target != table && pin_case(map, region, target);
+		     slot += sizeof(int32_t))
+			region->has_table = true;
+	}
+}
+
+/* An array of pointers is a switch if it leads into the region, and otherwise holds functions. */
+static bool pin_absolute_table(struct code_map *map, struct region *region, uint64_t slot)
+{
+	bool leads_inside = false;
+	const void *bytes;
+	uint64_t target;
+
+	for (; (bytes = module_bytes(map->module, slot, sizeof(target))); slot += sizeof(target)) {
+		memcpy(&target, bytes, sizeof(target));
+		if (!pin_case(map, region, target))
+			break;
+		leads_inside |= target > region->start && target < region->declared_end;
+	}
+	region->has_table |= leads_inside;
+	region->table_leads_to_start &= region->has_table;
+	region->table_leads_to_successor &= region->has_table;
+	return leads_inside;
+}
+
+static void add_indirect_jump(struct code_map *map, struct region *region,
+			      const struct instruction *instruction)
+{
+	struct indirect_jump jump = { .address = instruction->address };
+	uint64_t array = 0;
+
+	jump.origin = instruction_jump_origin(region->instructions.items, instruction,
+					      region_bytes(region, jump.address), &array);
+	jump.uses_table =
+		jump.origin == JUMP_RELATIVE_TABLE ||
+		(jump.origin == JUMP_POINTER_ARRAY && pin_absolute_table(map, region, array));
+	vector_push(&region->indirect_jumps, jump);
+}
+
+static bool has_wild_frame(const struct region *region, struct frame frame)
+{
+	vector_each(known, &region->wild_frames)
+		if (memcmp(known, &frame, sizeof(frame)) == 0)
+			return true;
+	return false;
+}
+
+/*
+ * A sum needs a base. If the region has a table and no label's address to start from, the base is
+ * the table. Otherwise the jump may go anywhere, as in code that indexes blocks of equal size.
+ */
+static void find_wild_jumps(struct code_map *map, struct region *region, bool takes_label)
+{
+	vector_each(jump, &region->indirect_jumps) {
+		struct frame frame;
+
+		if (jump->origin == JUMP_COMPUTED && region->has_table && !takes_label) {
+			jump->uses_table = true;
+		} else if (jump->origin == JUMP_COMPUTED ||
+			   (jump->origin == JUMP_UNKNOWN && takes_label)) {
+			frame = unwind_frame_at(&map->unwind, jump->address);
+			if (!has_wild_frame(region, frame))
+				vector_push(&region->wild_frames, frame);
+		}
+	}
+}
+
+static void pin_indirect_targets(struct code_map *map, struct region *region)
+{
+	addresses_t tables = { 0 };
+	bool takes_label = false;
+
+	vector_each(instruction, &region->instructions) {
+		uint64_t target = instruction_target(instruction);
+
+		if (!instruction->field || !(instruction->traits & TRAIT_TAKES_ADDRESS))
+			continue;
+		takes_label |= target > region->start && target < region->declared_end;
+		vector_push(&tables, target);
+	}
+	pin_relative_tables(map, region, &tables);
+	vector_free(&tables);
+	find_wild_jumps(map, region, takes_label);
+}
+
+/* An instruction that is also read as data must stay as it is. */
+static void pin_operand(struct region *region, const struct instruction *instruction)
+{
+	struct instruction *used = region_instruction_over(region, instruction_target(instruction));
+
+	pin(used, PIN_ADDRESS);
+	if (used && !(instruction->traits & (TRAIT_TAKES_ADDRESS | TRAIT_FILLER)))
+		used->traits |= TRAIT_FIXED;
+}
+
+void pin_region(struct code_map *map, struct region *region)
+{
+	pin(region->instructions.items, PIN_START);
+	vector_each(instruction, &region->instructions) {
+		if (instruction_calls(instruction) && instruction_end(instruction) < region->end)
+			pin(instruction + 1, PIN_RETURN_ADDRESS);
+		if (instruction->flow == FLOW_INDIRECT_JUMP)
+			add_indirect_jump(map, region, instruction);
+		if (instruction->field &&
+		    (instruction->flow == FLOW_NEXT || (instruction->traits & TRAIT_FIXED)))
+			pin_operand(region, instruction);
+	}
+	if (region->unwind.lsda)
+		pin_landing_pads(map, region);
+	if (region->indirect_jumps.count)
+		pin_indirect_targets(map, region);
+}
+
+enum pin pin_of(struct code_map *map, const struct region *region,
+		const struct instruction *instruction)
+{
+	if (instruction->pin || !region->wild_frames.count ||
+	    (instruction->address >= region->declared_end && (instruction->traits & TRAIT_FILLER)))
+		return instruction->pin;
+	/* A jump lands where the frame is as the jump left it, which rules out most of a prologue.
+	 */
+	return has_wild_frame(region, unwind_frame_at(&map->unwind, instruction->address))
+		       ? PIN_UNKNOWN
+		       : PIN_NONE;
+}

@@ -1,0 +1,192 @@
+#include "probe/exits.h"
+
+#include "probe/code/function.h"
+#include "probe/code/relocations.h"
+#include "probe/refusals.h"
+
+struct search {
+	struct code_map *map;
+	const struct function *function;
+	const struct region *part;
+	function_exits_t *exits;
+};
+
+static const Elf64_Rela *relocation_of_slot(struct code_map *map, uint64_t slot)
+{
+	const struct dictionary_entry *entry;
+
+	if (!map->imports.entries.count) {
+		for (unsigned table = 0; table < RELOCATION_TABLES; table++) {
+			struct relocations all = module_relocations(map->module, table);
+
+			for (size_t i = 0; i < all.count; i++)
+				if (MACHINE_BINDS_FUNCTION(ELF64_R_TYPE(all.items[i].r_info)))
+					dictionary_add(&map->imports, &all.items[i].r_offset,
+						       sizeof(slot), NULL)
+						->pointer = (void *)&all.items[i];
+		}
+	}
+	entry = dictionary_find(&map->imports, &slot, sizeof(slot));
+	return entry ? entry->pointer : NULL;
+}
+
+/* A jump through a slot that the loader does not bind is through a pointer like any other. */
+static struct function_exit exit_through_slot(struct code_map *map, uint64_t address, uint64_t slot)
+{
+	struct function_exit exit = { .address = address, .kind = EXIT_INDIRECT_TAIL_CALL };
+	const Elf64_Rela *relocation = relocation_of_slot(map, slot);
+	size_t count, index = relocation ? ELF64_R_SYM(relocation->r_info) : 0;
+	const Elf64_Sym *symbols = module_dynamic_symbols(map->module, &count);
+
+	if (relocation)
+		exit.kind = EXIT_IMPORTED_TAIL_CALL;
+	if (index && index < count) {
+		exit.symbol = module_dynamic_string(map->module, symbols[index].st_name);
+		if (symbols[index].st_shndx != SHN_UNDEF &&
+		    ELF64_ST_TYPE(symbols[index].st_info) == STT_FUNC)
+			exit.target = symbols[index].st_value;
+	}
+	return exit;
+}
+
+static bool runs_on(const struct region *region)
+{
+	const struct instruction *last = region_work_before(region, NULL);
+
+	return !last || (instruction_goes_on(last) && !instruction_calls(last));
+}
+
+static bool never_returns(const struct region *region)
+{
+	vector_each(instruction, &region->instructions)
+		if (instruction->flow == FLOW_RETURN || instruction->flow == FLOW_INDIRECT_JUMP ||
+		    (instruction_jumps(instruction) &&
+		     !region_holds(region, instruction_target(instruction))))
+			return false;
+	return !region->incomplete && !runs_on(region);
+}
+
+static void add_jump(const struct search *search, const struct instruction *jump)
+{
+	struct function_exit exit = { .address = jump->address,
+				      .kind = EXIT_TAIL_CALL,
+				      .target = instruction_target(jump) };
+	const struct region *callee;
+	uint64_t slot;
+
+	if (function_holds(search->function, exit.target)) {
+		if (exit.target != search->function->parts.items[0]->start ||
+		    !is_self_tail_call(search->part, jump))
+			return;
+	} else if ((slot = plt_slot_at(search->map, exit.target))) {
+		exit = exit_through_slot(search->map, jump->address, slot);
+	} else if ((callee = code_region_at(search->map, exit.target)) && never_returns(callee)) {
+		return;
+	}
+	vector_push(search->exits, exit);
+}
+
+static bool has_table(const struct function *function)
+{
+	vector_each(part, &function->parts)
+		if ((*part)->has_table)
+			return true;
+	return false;
+}
+
+static const char *add_indirect_jump(const struct search *search, const struct indirect_jump *jump)
+{
+	const struct instruction *instruction = region_instruction_at(search->part, jump->address);
+	struct function_exit exit = { .address = jump->address, .kind = EXIT_INDIRECT_TAIL_CALL };
+	bool is_pointer = jump->origin == JUMP_POINTER || jump->origin == JUMP_POINTER_ARRAY;
+
+	if (jump->uses_table)
+		return NULL;
+	/* Some compilers describe no epilogue, so that the frame seems to be there still. */
+	if (!follows_epilogue(search->part, instruction)) {
+		if (!unwind_frame_is_empty(&search->map->unwind, jump->address))
+			return NULL;
+		if (!is_pointer && (has_table(search->function) || search->part->wild_frames.count))
+			return REFUSAL_UNCLEAR_JUMP;
+	} else if (!unwind_frame_is_empty(&search->map->unwind, jump->address)) {
+		return REFUSAL_UNCLEAR_JUMP;
+	}
+	if (instruction->field)
+		exit = exit_through_slot(search->map, jump->address,
+					 instruction_target(instruction));
+	vector_push(search->exits, exit);
+	return NULL;
+}
+
+static const char *add_return(const struct search *search, const struct instruction *instruction)
+{
+	if (instruction > search->part->instructions.items && instruction[-1].flow == FLOW_NEXT &&
+	    region_effects(search->part, instruction - 1).writes_stack_top)
+		return REFUSAL_ODD_RETURN;
+	vector_push(search->exits,
+		    (struct function_exit){ .address = instruction->address, .kind = EXIT_RETURN });
+	return NULL;
+}
+
+/* The returns of a subroutine inside the function could not be told from its own. */
+static const char *check_call(const struct search *search, const struct instruction *call)
+{
+	uint64_t target = instruction_target(call);
+
+	return target != search->function->parts.items[0]->start &&
+			       function_holds(search->function, target)
+		       ? REFUSAL_ODD_RETURN
+		       : NULL;
+}
+
+static const char *add_exits_of_part(const struct search *search)
+{
+	const struct indirect_jump *indirect = search->part->indirect_jumps.items;
+
+	if (search->part->incomplete)
+		return REFUSAL_UNDECODABLE;
+	if (runs_on(search->part) && search->part == search->function->parts.items[0])
+		return REFUSAL_RUNS_ON;
+	vector_each(instruction, &search->part->instructions) {
+		const char *refusal = NULL;
+
+		if (instruction->flow == FLOW_RETURN)
+			refusal = add_return(search, instruction);
+		else if (instruction->flow == FLOW_CALL)
+			refusal = check_call(search, instruction);
+		else if (instruction->flow == FLOW_INDIRECT_JUMP)
+			refusal = add_indirect_jump(search, indirect++);
+		else if (instruction_jumps(instruction))
+			add_jump(search, instruction);
+		if (refusal)
+			return refusal;
+	}
+	return NULL;
+}
+
+const char *find_function_exits(struct module *module, uint64_t entry, function_exits_t *exits)
+{
+	struct search search = { .exits = exits };
+	size_t count = exits->count;
+	const char *refusal = NULL;
+	struct region *region;
+	struct error error;
+
+	if (code_map_of(module, &search.map, &error))
+		return REFUSAL_DAMAGED;
+	region = code_region_around(search.map, entry);
+	if (!region)
+		return code_span_at(search.map, entry) ? REFUSAL_NO_BOUNDS : REFUSAL_NOT_CODE;
+	if (region->start != entry || region_is_cold_part(search.map, region))
+		return REFUSAL_NOT_AN_ENTRY;
+	search.function = function_of(search.map, region);
+	if (search.function->shares_code)
+		return REFUSAL_SHARED;
+	for (size_t i = 0; !refusal && i < search.function->parts.count; i++) {
+		search.part = search.function->parts.items[i];
+		refusal = add_exits_of_part(&search);
+	}
+	if (refusal)
+		exits->count = count;
+	return refusal;
+}

@@ -1,0 +1,215 @@
+#include "probe/patch/site.h"
+
+#include <linux/rseq.h>
+#include <string.h>
+
+#include "probe/code/function.h"
+#include "probe/patch/windows.h"
+#include "probe/refusals.h"
+
+static bool is_of_kind(const struct instruction *instruction, enum point_kind kind)
+{
+	switch (kind) {
+	case POINT_MARKER:
+		return (instruction->traits & (TRAIT_FILLER | TRAIT_FIXED)) == TRAIT_FILLER;
+	case POINT_EXIT:
+		return instruction->flow >= FLOW_BRANCH && instruction->flow <= FLOW_RETURN;
+	case POINT_SYSCALL:
+		return instruction->flow == FLOW_SYSTEM_CALL;
+	default:
+		return true;
+	}
+}
+
+static const char *find_instruction(struct code_map *map, struct site *site)
+{
+	if (!code_span_at(map, site->address))
+		return REFUSAL_NOT_CODE;
+	site->region = code_region_around(map, site->address);
+	if (!site->region && site->kind <= POINT_MARKER) {
+		code_assume_start(map, site->address);
+		site->region = code_region_around(map, site->address);
+	}
+	if (!site->region)
+		return REFUSAL_NO_BOUNDS;
+	if (!region_holds(site->region, site->address))
+		return REFUSAL_UNDECODABLE;
+	site->instruction = region_instruction_at(site->region, site->address);
+	if (!site->instruction)
+		return REFUSAL_NOT_AN_INSTRUCTION;
+	return is_of_kind(site->instruction, site->kind) ? NULL : REFUSAL_WRONG_INSTRUCTION;
+}
+
+static struct function *owner_of(struct code_map *map, struct region *region)
+{
+	return region->owner ?: function_of(map, region);
+}
+
+static void watch(struct layout *layout, const struct site *site)
+{
+	struct function *function;
+
+	reference_index_watch(&layout->references,
+			      site->address > SEARCH_REACH ? site->address - SEARCH_REACH : 0,
+			      site->address + SEARCH_REACH);
+	if (site->kind != POINT_EXIT)
+		return;
+	function = owner_of(layout->map, site->region);
+	if (function == layout->last_watched)
+		return;
+	layout->last_watched = function;
+	vector_each(part, &function->parts)
+		reference_index_watch(&layout->references, (*part)->start, (*part)->end);
+}
+
+const char *site_locate(struct layout *layout, struct site *site)
+{
+	const char *refusal = find_instruction(layout->map, site);
+
+	if (refusal)
+		return refusal;
+	site->label = LABEL_AFTER_LANDING_MARK;
+	if (site->kind == POINT_ENTRY) {
+		site->instruction->pin = PIN_START;
+		site->label = LABEL_START;
+	}
+	if (site->instruction->traits & TRAIT_LANDING_MARK) {
+		if (instruction_end(site->instruction) == site->region->end)
+			return REFUSAL_TOO_SHORT;
+		site->instruction++;
+		if (site->kind != POINT_ENTRY)
+			site->label = LABEL_AFTER_ENTRY;
+	}
+	if (site->kind == POINT_SYSCALL)
+		layout_mark(layout, site->address, 1, MARK_SYSCALL);
+	layout_mark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
+	watch(layout, site);
+	return NULL;
+}
+
+/* The store that arms a sequence must stay too: the kernel disarms it anywhere outside. */
+static void protect_sequence(struct code_map *map, uint64_t start, uint64_t length)
+{
+	struct region *region = code_region_at(map, start);
+	struct instruction *at = region ? region_instruction_at(region, start) : NULL;
+
+	if (!at)
+		return;
+	for (at -= start > region->start; at->address < start + length; at++) {
+		at->traits |= TRAIT_FIXED;
+		at->traits &= ~TRAIT_FILLER & 0x1f;
+		at->pin = PIN_SEQUENCE;
+		if (instruction_end(at) == region->end)
+			break;
+	}
+}
+
+void protect_restartable_sequences(struct layout *layout)
+{
+	const struct module *module = layout->map->module;
+	const struct module_section *section = module_section(module, "__rseq_cs");
+
+	if (!section || !section->bytes)
+		return;
+	vector_each(reference, &layout->references.references) {
+		uint64_t offset = reference->source - offsetof(struct rseq_cs, start_ip) -
+				  section->header->sh_addr;
+		struct rseq_cs descriptor;
+
+		if (reference->kind != REFERENCE_POINTER || offset % sizeof(descriptor) ||
+		    offset / sizeof(descriptor) >= section->header->sh_size / sizeof(descriptor))
+			continue;
+		memcpy(&descriptor, section->bytes + offset, sizeof(descriptor));
+		protect_sequence(layout->map, reference->target, descriptor.post_commit_offset);
+	}
+}
+
+/* Whether a jump to a function's entry comes from its own body. */
+static bool is_from_own_body(struct code_map *map, const struct site *site, uint64_t source)
+{
+	const struct code_symbol *symbol;
+
+	if (region_holds(site->region, source)) {
+		/* Assembly may have several functions under one unwind entry. */
+		symbol = code_symbol_before(map, source);
+		return source >= site->address && (!symbol || symbol->address <= site->address);
+	}
+	return site->address == site->region->start && !region_is_cold_part(map, site->region) &&
+	       function_holds(function_of(map, site->region), source);
+}
+
+static const char *find_loops(struct layout *layout, const struct site *site, branches_t *loops)
+{
+	references_t found = { 0 };
+
+	references_into(&layout->references, site->address, site->address + 1, &found);
+	vector_each(reference, &found) {
+		struct instruction *jump;
+
+		if (reference->kind == REFERENCE_JUMP &&
+		    is_from_own_body(layout->map, site, reference->source) &&
+		    reference_is_real(&layout->references, reference, &jump) &&
+		    !is_self_tail_call(code_region_at(layout->map, jump->address), jump))
+			vector_push(loops, jump);
+	}
+	vector_free(&found);
+	return site->address == site->region->start && site->region->table_leads_to_start
+		       ? REFUSAL_LOOP
+		       : NULL;
+}
+
+/* What goes to the instruction after a landing mark has not passed the mark. */
+static const char *find_jumps_past_mark(struct layout *layout, const struct site *site,
+					branches_t *jumps)
+{
+	uint64_t address = site->instruction->address;
+	const char *refusal = site->instruction->pin ? REFUSAL_LOOP : NULL;
+	references_t found = { 0 };
+
+	references_into(&layout->references, address, address + 1, &found);
+	vector_each(reference, &found) {
+		struct instruction *source;
+
+		if (!reference_is_real(&layout->references, reference, &source))
+			continue;
+		if (source && reference->kind == REFERENCE_JUMP)
+			vector_push(jumps, source);
+		else
+			refusal = REFUSAL_LOOP;
+	}
+	vector_free(&found);
+	return refusal;
+}
+
+/* Some of what makes an exit doubtful shows only in the rest of the module. */
+static const char *check_exit(struct layout *layout, const struct site *site)
+{
+	struct function *function = owner_of(layout->map, site->region);
+
+	function_check_entrances(function, &layout->references);
+	if (function->shares_code)
+		return REFUSAL_SHARED;
+	if (function->has_bare_label && site->instruction->flow == FLOW_INDIRECT_JUMP &&
+	    !follows_epilogue(site->region, site->instruction))
+		return REFUSAL_UNCLEAR_JUMP;
+	return NULL;
+}
+
+const char *site_place(struct layout *layout, const struct site *site)
+{
+	branches_t bypasses = { 0 };
+	const char *refusal = NULL;
+
+	layout_unmark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
+	if (site->instruction->pin == PIN_SEQUENCE)
+		return REFUSAL_RSEQ;
+	if (site->kind == POINT_ENTRY)
+		refusal = find_loops(layout, site, &bypasses);
+	if (site->kind == POINT_EXIT)
+		refusal = check_exit(layout, site);
+	if (!refusal && site->instruction->address != site->address)
+		refusal = find_jumps_past_mark(layout, site, &bypasses);
+	refusal = refusal ?: move_instruction(layout, site->region, site->instruction, &bypasses);
+	vector_free(&bypasses);
+	return refusal;
+}

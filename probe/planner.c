@@ -1,0 +1,98 @@
+#include "probe/planner.h"
+
+#include "probe/code/liveness.h"
+#include "probe/patch/emit.h"
+#include "probe/patch/site.h"
+#include "probe/refusals.h"
+
+static int compare_sites(const void *a, const void *b)
+{
+	const struct site *one = a, *other = b;
+
+	return COMPARE(one->address, other->address) ?: COMPARE(one->kind, other->kind);
+}
+
+/* In this order points also fire, since those on a landing mark go just after it. */
+static sites_t distinct_sites(const struct point_request *requests, size_t count)
+{
+	sites_t sites = { 0 };
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++)
+		vector_push(&sites, (struct site){ .address = requests[i].address,
+						   .kind = requests[i].kind });
+	vector_sort(&sites, compare_sites);
+	vector_each(site, &sites)
+		if (!kept || compare_sites(&sites.items[kept - 1], site))
+			sites.items[kept++] = *site;
+	sites.count = kept;
+	return sites;
+}
+
+static void add_point(struct code_map *map, struct site *site, struct table_builder *table)
+{
+	site->point = (uint32_t)table->points.count;
+	vector_push(&table->points,
+		    (struct abi_point){
+			    .address = site->address,
+			    .flags = liveness_at(map, site->region, site->instruction, site->kind),
+		    });
+}
+
+static void plan_sites(struct code_map *map, sites_t *sites, struct table_builder *table)
+{
+	struct layout layout;
+	sites_t placed = { 0 };
+
+	layout_init(&layout, map);
+	vector_each(site, sites)
+		site->refusal = site_locate(&layout, site);
+	reference_index_collect(&layout.references);
+	protect_restartable_sequences(&layout);
+	vector_each(site, sites) {
+		site->refusal = site->refusal ?: site_place(&layout, site);
+		if (site->refusal)
+			continue;
+		if (site->kind != POINT_SYSCALL)
+			add_point(map, site, table);
+		vector_push(&placed, *site);
+	}
+	emit_patches(&layout, &placed, table);
+	vector_free(&placed);
+	layout_free(&layout);
+}
+
+static const char *refusal_of_module(const struct module *module)
+{
+	if (module->is_go)
+		return REFUSAL_GO;
+	return module->has_text_relocations ? REFUSAL_TEXT_RELOCATIONS : NULL;
+}
+
+int plan_patches(struct module *module, struct point_request *requests, size_t count,
+		 struct table_builder *table, struct error *error)
+{
+	const char *refusal = refusal_of_module(module);
+	struct code_map *map;
+	sites_t sites;
+	int result;
+
+	if (!count)
+		return 0;
+	result = code_map_of(module, &map, error);
+	if (result)
+		return result;
+	sites = distinct_sites(requests, count);
+	if (!refusal)
+		plan_sites(map, &sites, table);
+	for (struct point_request *request = requests; request < requests + count; request++) {
+		const struct site key = { .address = request->address, .kind = request->kind };
+		const struct site *site =
+			bsearch(&key, sites.items, sites.count, sizeof(key), compare_sites);
+
+		request->point = site->point;
+		request->refusal = refusal ?: site->refusal;
+	}
+	vector_free(&sites);
+	return 0;
+}
