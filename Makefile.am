@@ -6,6 +6,7 @@ AM_CFLAGS = -std=gnu11 -fvisibility=hidden -Wall -Wextra -Wconversion -Wshadow \
 
 # Each folder's build.am adds to these.
 bin_PROGRAMS =
+check_LTLIBRARIES =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 lib_LTLIBRARIES =

@@ -224,9 +224,8 @@ struct tally_site {
 	const uintptr_t *row;
 };
 
-__attribute__((__cold__)) void tally_add_slow(struct tally_counter counter, int64_t amount);
-__attribute__((__cold__)) void tally_site_add_slow(struct tally_site *site, const char *name,
-						   int64_t amount);
+void tally_add_slow(struct tally_counter counter, int64_t amount);
+void tally_site_add_slow(struct tally_site *site, const char *name, int64_t amount);
 
 /* Adds to this CPU's cell and returns 1, or does nothing and returns 0. */
 TALLY_INLINE int tally_try_add(struct tally_counter counter, int64_t amount);

@@ -1,0 +1,195 @@
+/*
+ * Adding, beyond the inline code: on an rseq lane if this thread can, else on an atomic lane, else
+ * on the global one. An rseq add is a plain store, so no other kind of writer shares its cell.
+ */
+#include "libcounter/add.h"
+
+#include <errno.h>
+#include <sched.h>
+
+/* A debugger that steps through the sequence aborts it every time. */
+#define RSEQ_ATTEMPTS 3
+
+static bool atomics_forced;
+
+void tally_force_atomics(void)
+{
+	__atomic_store_n(&atomics_forced, true, __ATOMIC_RELAXED);
+}
+
+const char *tally_add_method(void)
+{
+	return tally_rseq_cpu() < 0 || tally_relaxed(&atomics_forced) ? "atomic" : "rseq";
+}
+
+/* Any number is correct; the true one avoids contention. */
+static uint32_t current_cpu(void)
+{
+	int cpu = tally_rseq_cpu();
+
+	if (cpu < 0) {
+		int saved_errno = errno;
+
+		cpu = sched_getcpu();
+		errno = saved_errno;
+	}
+	return cpu < 0 ? 0 : (uint32_t)cpu;
+}
+
+void tally_drop(struct tally_map *map, uint64_t amount)
+{
+	if (map && map->writable)
+		__atomic_fetch_add(
+			&map->header->dropped[current_cpu() % TALLY_DROPPED_STRIPES].count, amount,
+			__ATOMIC_RELAXED);
+}
+
+static __attribute__((noinline)) uintptr_t fill(struct tally_row *row, size_t entry, uint32_t lane)
+{
+	struct tally_map *map = row->map;
+	struct tally_place place = tally_place_of(row);
+	uintptr_t chunk;
+
+	/* Nothing may be added that the estimate would have no room to show. */
+	if (map->options.sum_step &&
+	    !tally_lane_claim(map, place, tally_wide_lane(map, TALLY_LANE_ESTIMATE)))
+		return 0;
+	chunk = (uintptr_t)tally_lane_claim(map, place, lane);
+	if (chunk)
+		tally_release(&row->chunks[entry], chunk);
+	return chunk;
+}
+
+static uintptr_t chunk_of(struct tally_row *row, size_t entry, uint32_t lane)
+{
+	uintptr_t chunk = tally_acquire(&row->chunks[entry]);
+
+	return chunk ? chunk : fill(row, entry, lane);
+}
+
+/* The file may have been made where fewer CPUs, or more, were to be seen. */
+static uint32_t usable_cpus(const struct tally_row *row)
+{
+	return (uint32_t)tally_min(row->length, row->map->cpus);
+}
+
+static bool add_with_rseq(struct tally_row *row, uintptr_t cell, int64_t amount)
+{
+	if (row->map->options.sum_step || tally_relaxed(&atomics_forced))
+		return false;
+	for (int attempt = 0; attempt < RSEQ_ATTEMPTS; attempt++) {
+		uint32_t cpu = (uint32_t)tally_rseq_cpu();
+
+		if (cpu >= usable_cpus(row) || !chunk_of(row, cpu, cpu))
+			break;
+		if (tally_try_add((struct tally_counter){ cell, row->chunks }, amount))
+			return true;
+	}
+	return false;
+}
+
+static bool add_atomically(struct tally_row *row, uintptr_t cell, int64_t amount)
+{
+	uint64_t step = row->map->options.sum_step;
+	uint32_t cpu = current_cpu();
+	int64_t *value, old, new;
+	uintptr_t chunk;
+
+	if (cpu >= usable_cpus(row))
+		cpu %= usable_cpus(row);
+	chunk = chunk_of(row, row->length + cpu, row->map->cpus + cpu);
+	if (!chunk)
+		return false;
+	value = (int64_t *)(chunk + cell);
+	old = tally_relaxed(value);
+	do {
+		if (__builtin_add_overflow(old, amount, &new))
+			return false;
+	} while (!tally_exchange(value, &old, new));
+	if (step && (uint64_t)old / step != (uint64_t) new / step)
+		tally_estimate_refresh(row->map, tally_place_of(row),
+				       (uint32_t)(cell / sizeof(old)));
+	return true;
+}
+
+static bool add_globally(struct tally_row *row, uintptr_t cell, tally_sum amount)
+{
+	struct tally_map *map = row->map;
+	struct tally_wide *cells =
+		tally_lane_claim(map, tally_place_of(row), tally_wide_lane(map, TALLY_LANE_GLOBAL));
+	uint32_t number = (uint32_t)(cell / sizeof(int64_t));
+	tally_sum old;
+
+	if (!cells)
+		return false;
+	do
+		old = tally_wide_load(&cells[number]);
+	while (!tally_wide_replace(&cells[number], old, tally_sum_plus(old, amount)));
+	if (map->options.sum_step)
+		tally_estimate_refresh(map, tally_place_of(row), number);
+	return true;
+}
+
+static bool add_anyhow(struct tally_row *row, uintptr_t cell, int64_t amount)
+{
+	return row->chunk != TALLY_NO_CHUNK &&
+	       (add_with_rseq(row, cell, amount) || add_atomically(row, cell, amount) ||
+		add_globally(row, cell, amount));
+}
+
+/* Without rseq, this is every add. */
+__attribute__((flatten)) void tally_add_slow(struct tally_counter counter, int64_t amount)
+{
+	struct tally_row *row = tally_row_of(counter.row);
+
+	if (add_anyhow(row, counter.cell, amount) || !row->map)
+		return;
+	if (row->map->options.kind == TALLY_COUNTER)
+		tally_drop(row->map, amount < 0 ? -(uint64_t)amount : (uint64_t)amount);
+	else
+		tally_drop(row->map, 1);
+}
+
+/* `cell` is the first of a group. */
+static __attribute__((noinline)) void add_to_sum(struct tally_row *row, uintptr_t cell,
+						 uint64_t value)
+{
+	cell += TALLY_GROUP_BUCKETS * sizeof(int64_t);
+	if (!(value > INT64_MAX ? add_globally(row, cell, value)
+				: add_anyhow(row, cell, (int64_t)value)))
+		tally_drop(row->map, 1);
+}
+
+static __attribute__((noinline)) void observe_slowly(const struct tally_row *first, uintptr_t cell,
+						     uint32_t bucket, uint64_t value)
+{
+	struct tally_row *row =
+		tally_row_make(first->map, first->chunk, bucket / TALLY_GROUP_BUCKETS);
+
+	if (add_anyhow(row, cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t), 1))
+		add_to_sum(row, cell, value);
+	else
+		tally_drop(row->map, 1);
+}
+
+void tally_observe(struct tally_histogram histogram, uint64_t value)
+{
+	const struct tally_row *first = tally_row_of(histogram.row);
+	struct tally_counter count, sum;
+	uint32_t bucket;
+
+	if (first->chunk == TALLY_NO_CHUNK) {
+		tally_drop(first->map, 1);
+		return;
+	}
+	bucket = tally_bucket_of(&first->map->options, value);
+	count.cell = histogram.cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t);
+	count.row = histogram.row +
+		    bucket / TALLY_GROUP_BUCKETS * first->map->row_size / sizeof(uintptr_t);
+	sum = (struct tally_counter){ histogram.cell + TALLY_GROUP_BUCKETS * sizeof(int64_t),
+				      count.row };
+	if (!tally_try_add(count, 1))
+		observe_slowly(first, histogram.cell, bucket, value);
+	else if (value > INT64_MAX || !tally_try_add(sum, (int64_t)value))
+		add_to_sum(tally_row_of(sum.row), histogram.cell, value);
+}

@@ -1,0 +1,129 @@
+#include "libcounter/create.h"
+
+#include "libcounter/description.h"
+#include "libcounter/shape.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MIB ((uint64_t)1 << 20)
+#define AVERAGE_KEY_BYTES 256
+#define INDEX_BYTES_PER_KEY 64 /* all its sizes so far, and some for lost races */
+#define AVERAGE_GROUPS 2
+#define SMALL_MAP_KEY_BYTES (32 * MIB)
+#define SMALL_MAP_CELL_BYTES (256 * MIB)
+#define LIVE_SHARES 1024
+#define RESERVED_LIVE_SHARES 16
+
+/* What one group of every slot can take: all lanes, their baselines, and the tables for both. */
+static uint64_t bytes_per_group(const struct tally_description *description,
+				const struct tally_shape *shape)
+{
+	uint32_t chunks = tally_chunk_count(shape, description->capacity);
+	uint64_t cells =
+		description->capacity * shape->group_cells + tally_chunk_cells(shape, chunks - 1);
+	uint64_t words = cells * (shape->lanes + TALLY_WIDE_LANES);
+	uint64_t padding = (uint64_t)chunks * shape->lanes * 2 * TALLY_CACHE_LINE;
+
+	return 2 * (words * sizeof(int64_t) + padding);
+}
+
+/*
+ * Holes cost nothing, but a file of terabytes alarms people and backups. So a small map has room
+ * for the worst case, and a large one for generous averages.
+ */
+static uint64_t wanted_size(const struct tally_description *description)
+{
+	struct tally_shape shape = tally_shape_of(description);
+	uint64_t capacity = description->capacity;
+	uint64_t group = bytes_per_group(description, &shape);
+	uint64_t keys = capacity * (AVERAGE_KEY_BYTES + INDEX_BYTES_PER_KEY) + TALLY_KEY_MAX;
+	uint64_t cells = group * shape.groups;
+
+	if (description->kind == TALLY_LIVE_GAUGE)
+		cells *= description->reserve ? RESERVED_LIVE_SHARES : LIVE_SHARES;
+	if (description->reserve)
+		return keys + cells;
+	return keys + tally_min(capacity * TALLY_KEY_MAX, SMALL_MAP_KEY_BYTES) +
+	       tally_min(cells, group * AVERAGE_GROUPS + SMALL_MAP_CELL_BYTES);
+}
+
+/* Going past RLIMIT_FSIZE would raise SIGXFSZ. */
+static uint64_t largest_size(void)
+{
+	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
+
+	getrlimit(RLIMIT_FSIZE, &limit);
+	return tally_min(limit.rlim_cur, TALLY_FILE_MAX) & -(uint64_t)TALLY_PAGE_SIZE;
+}
+
+/* Keeps those who choose the keys from choosing collisions. */
+static uint64_t random_seed(void)
+{
+	struct timespec now;
+	uint64_t seed;
+
+	if (getrandom(&seed, sizeof(seed), GRND_NONBLOCK) == sizeof(seed))
+		return seed;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_nsec << 32 ^ (uint64_t)now.tv_sec ^ (uintptr_t)&now;
+}
+
+/* In small steps, because a signal undoes a whole call. */
+static int reserve_all(int fd, uint64_t size)
+{
+	for (uint64_t done = 0; done < size;) {
+		uint64_t step = tally_min(size - done, MIB / 4);
+		int err = posix_fallocate(fd, (off_t)done, (off_t)step);
+
+		if (err && err != EINTR)
+			return -err;
+		done += err ? 0 : step;
+	}
+	return 0;
+}
+
+static int write_header(int fd, const struct tally_header *header,
+			const struct tally_options *options)
+{
+	const struct tally_description *description = &header->description;
+	const struct iovec pieces[] = {
+		{ (void *)header, sizeof(*header) },
+		{ (void *)options->bounds, description->bound_count * sizeof(uint64_t) },
+		{ (void *)options->labels, description->labels_size },
+		{ (void *)options->help, description->help_size },
+	};
+	ssize_t written = pwritev(fd, pieces, sizeof(pieces) / sizeof(*pieces), 0);
+
+	if (written < 0)
+		return -errno;
+	return (uint64_t)written == header->used ? 0 : -ENOSPC;
+}
+
+int tally_format(int fd, const struct tally_recipe *recipe)
+{
+	const struct tally_options *options = &recipe->options;
+	struct tally_header header = { .description = recipe->description };
+	struct tally_description *description = &header.description;
+	uint64_t wanted;
+	int err;
+
+	header.used = sizeof(header) + tally_texts_size(description);
+	wanted = tally_round_up(header.used + wanted_size(description), TALLY_PAGE_SIZE);
+	header.reserved = options->reserve ? wanted : tally_round_up(header.used, TALLY_PAGE_SIZE);
+	description->file_size = tally_min(wanted, largest_size());
+	if (description->file_size < header.reserved)
+		return -EFBIG;
+	description->seed = random_seed();
+	description->checksum = tally_description_checksum(description, options->bounds,
+							   options->labels, options->help);
+	if (ftruncate(fd, (off_t)description->file_size) != 0)
+		return -errno;
+	err = options->reserve ? reserve_all(fd, header.reserved) : 0;
+	return err ? err : write_header(fd, &header, options);
+}

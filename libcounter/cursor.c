@@ -1,0 +1,335 @@
+/*
+ * Reading a whole map. Keys are copied before they are checked, and the lanes of a chunk are looked
+ * up once for all of its keys, so a pass costs what the writers used, not keys times CPUs.
+ */
+#include "libcounter/keys.h"
+#include "libcounter/live.h"
+#include "libcounter/values.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define GROUPS_MAX (TALLY_BOUNDS_MAX / TALLY_GROUP_BUCKETS + 1)
+
+struct tally_cursor {
+	struct tally_map *map;
+	unsigned int how; /* as lanes take it */
+	uint32_t keys;	  /* at the start of the pass */
+	uint32_t slot;
+	tally_ref next_key;
+	uint64_t dropped;
+
+	tally_ref *sheets;
+	size_t sheet_count;
+
+	/* The lanes in use in one chunk, group after group. */
+	uint32_t chunk;
+	struct tally_lane *lanes;
+	size_t lane_capacity;
+	size_t group_starts[GROUPS_MAX + 1];
+
+	struct tally_series series;
+	int64_t *per_cpu;
+	const char *key[TALLY_LABELS_MAX];
+	size_t key_lengths[TALLY_LABELS_MAX];
+	struct tally_bucket buckets[GROUPS_MAX * TALLY_GROUP_BUCKETS];
+	char text[TALLY_KEY_MAX];
+};
+
+static int note_sheet(tally_ref sheet, void *context)
+{
+	struct tally_cursor *cursor = context;
+	tally_ref *sheets = reallocarray(cursor->sheets, cursor->sheet_count + 1, sizeof(sheet));
+
+	if (!sheets)
+		return -ENOMEM;
+	cursor->sheets = sheets;
+	sheets[cursor->sheet_count++] = sheet;
+	return 0;
+}
+
+static int keep_lane(struct tally_cursor *cursor, size_t *count, const struct tally_lane *lane)
+{
+	if (*count == cursor->lane_capacity) {
+		size_t capacity = 2 * *count + 16;
+		struct tally_lane *lanes = reallocarray(cursor->lanes, capacity, sizeof(*lanes));
+
+		if (!lanes)
+			return -ENOMEM;
+		cursor->lanes = lanes;
+		cursor->lane_capacity = capacity;
+	}
+	cursor->lanes[(*count)++] = *lane;
+	return 0;
+}
+
+static int load_place(struct tally_cursor *cursor, struct tally_place place, size_t *count)
+{
+	struct tally_map *map = cursor->map;
+	struct tally_tables tables;
+	int err = tally_tables_find(map, place, cursor->how, &tables);
+
+	for (uint32_t number = 0; !err && tables.cells && number < tally_summed_lanes(map);
+	     number++) {
+		struct tally_lane lane;
+		int found = tally_lane_open(map, &tables, number, cursor->how, &lane);
+
+		/* Once resetting has begun, a new lane with no baseline is left for the next pass.
+		 */
+		if (found == -ENOSPC && cursor->chunk != UINT32_MAX)
+			continue;
+		err = found > 0 ? keep_lane(cursor, count, &lane) : found;
+	}
+	return err;
+}
+
+static int load_chunk(struct tally_cursor *cursor, uint32_t chunk)
+{
+	size_t count = 0;
+	int err = 0;
+
+	for (uint32_t group = 0; !err && group < cursor->map->shape.groups; group++) {
+		for (size_t i = 0; !err && i < cursor->sheet_count; i++)
+			err = load_place(cursor,
+					 (struct tally_place){ cursor->sheets[i], chunk, group },
+					 &count);
+		cursor->group_starts[group + 1] = count;
+	}
+	return err;
+}
+
+/* A pass that failed halfway would have reset what it never reported, so all is tried first. */
+static int rehearse(struct tally_cursor *cursor)
+{
+	uint32_t chunks = tally_chunk_count(&cursor->map->shape, cursor->keys);
+	int err = 0;
+
+	for (uint32_t chunk = 0; !err && chunk < chunks; chunk++)
+		err = load_chunk(cursor, chunk);
+	return err;
+}
+
+static uint64_t read_dropped(struct tally_header *header, unsigned int how)
+{
+	uint64_t baseline = tally_acquire(&header->dropped_baseline);
+	uint64_t total;
+
+	do {
+		total = 0;
+		for (int i = 0; i < TALLY_DROPPED_STRIPES; i++)
+			total += tally_relaxed(&header->dropped[i].count);
+	} while (how & TALLY_READ_RESET &&
+		 !tally_exchange(&header->dropped_baseline, &baseline, total));
+	return how & TALLY_READ_TOTAL ? total : total - baseline;
+}
+
+static int start(struct tally_cursor *cursor, unsigned int how)
+{
+	struct tally_map *map = cursor->map;
+	int64_t keys = tally_key_count(map);
+	int err = keys < 0 ? (int)keys : tally_each_sheet(map, note_sheet, cursor);
+
+	if (err)
+		return err;
+	cursor->keys = (uint32_t)keys;
+	cursor->next_key = tally_acquire(&map->header->before_first.next);
+	if (how & TALLY_READ_PER_CPU) {
+		cursor->series.per_cpu = cursor->per_cpu = calloc(map->cpus, sizeof(int64_t));
+		cursor->series.cpu_count = map->cpus;
+		if (!cursor->per_cpu)
+			return -ENOMEM;
+	}
+	err = cursor->how & TALLY_READ_RESET ? rehearse(cursor) : 0;
+	if (!err)
+		cursor->dropped =
+			read_dropped(map->header, map->writable ? how : how & ~TALLY_READ_RESET);
+	return tally_relaxed(&map->truncated) ? -EBADMSG : err;
+}
+
+int tally_cursor_open(struct tally_map *map, unsigned int how, struct tally_cursor **out)
+{
+	int flags = tally_read_flags(map, how);
+	struct tally_cursor *cursor = flags < 0 ? NULL : malloc(sizeof(*cursor));
+	int err;
+
+	*out = NULL;
+	if (!cursor)
+		return flags < 0 ? flags : -ENOMEM;
+	/* The buffers are large, and mostly stay untouched. */
+	memset(cursor, 0, offsetof(struct tally_cursor, buckets));
+	cursor->map = map;
+	cursor->how = (unsigned int)flags;
+	cursor->chunk = UINT32_MAX;
+	cursor->series = (struct tally_series){ .key = cursor->key,
+						.key_lengths = cursor->key_lengths,
+						.parts = map->label_count,
+						.buckets = cursor->buckets };
+	err = start(cursor, how);
+	if (err) {
+		tally_cursor_close(cursor);
+		return err;
+	}
+	*out = cursor;
+	return 0;
+}
+
+static int read_key(struct tally_cursor *cursor)
+{
+	struct tally_part parts[TALLY_LABELS_MAX];
+	uint32_t length;
+	const struct tally_key *key = tally_key_at(cursor->map, cursor->next_key, &length);
+
+	if (!key || tally_relaxed(&key->number) != cursor->slot + 1)
+		return -EBADMSG;
+	memcpy(cursor->text, key + 1, length);
+	if (!tally_key_split(cursor->map, cursor->text, length, parts))
+		return -EBADMSG;
+	for (size_t i = 0; i < cursor->series.parts; i++) {
+		cursor->key[i] = parts[i].text;
+		cursor->key_lengths[i] = parts[i].length;
+	}
+	cursor->next_key = tally_acquire(&key->next);
+	return 0;
+}
+
+/* `per_cpu` may be NULL. */
+static tally_sum read_cell(struct tally_cursor *cursor, uint32_t group, uint32_t cell,
+			   int64_t *per_cpu)
+{
+	tally_sum sum = 0;
+
+	for (size_t i = cursor->group_starts[group]; i < cursor->group_starts[group + 1]; i++) {
+		const struct tally_lane *lane = &cursor->lanes[i];
+		tally_sum part = tally_lane_read(lane, cell, cursor->how);
+
+		sum = tally_sum_plus(sum, part);
+		if (per_cpu && lane->cpu != TALLY_NO_CPU)
+			per_cpu[lane->cpu] = (int64_t)tally_sum_plus(per_cpu[lane->cpu], part);
+	}
+	return sum;
+}
+
+static void read_number(struct tally_cursor *cursor, uint32_t cell)
+{
+	struct tally_map *map = cursor->map;
+	struct tally_value value = tally_value_of(map, read_cell(cursor, 0, cell, cursor->per_cpu));
+
+	cursor->series.value = value.value;
+	cursor->series.flags = value.flags;
+	if (cursor->how & TALLY_READ_RESET && map->options.sum_step)
+		tally_estimate_refresh(
+			map, (struct tally_place){ cursor->sheets[0], cursor->chunk, 0 }, cell);
+}
+
+static void read_bucket(struct tally_cursor *cursor, uint32_t bucket, uint32_t first_cell)
+{
+	const struct tally_options *options = &cursor->map->options;
+	struct tally_series *series = &cursor->series;
+	uint64_t count =
+		(uint64_t)read_cell(cursor, bucket / TALLY_GROUP_BUCKETS,
+				    first_cell + bucket % TALLY_GROUP_BUCKETS, cursor->per_cpu);
+
+	if (!count)
+		return;
+	cursor->buckets[series->bucket_count++] =
+		(struct tally_bucket){ bucket ? tally_bucket_highest(options, bucket - 1) + 1 : 0,
+				       tally_bucket_highest(options, bucket), count };
+	series->value = (int64_t)((uint64_t)series->value + count);
+}
+
+/* The count is derived from the buckets as they were read, so the two always agree. */
+static void read_histogram(struct tally_cursor *cursor, uint32_t first_cell)
+{
+	const struct tally_map *map = cursor->map;
+	uint32_t buckets = tally_bucket_count(map->options.bound_count);
+	struct tally_series *series = &cursor->series;
+	tally_sum sum = 0;
+
+	series->value = 0;
+	series->bucket_count = 0;
+	for (uint32_t group = 0; group < map->shape.groups; group++) {
+		uint32_t first = group * TALLY_GROUP_BUCKETS;
+
+		if (cursor->group_starts[group] == cursor->group_starts[group + 1])
+			continue;
+		for (uint32_t i = first; i < tally_min(first + TALLY_GROUP_BUCKETS, buckets); i++)
+			read_bucket(cursor, i, first_cell);
+		sum = tally_sum_plus(
+			sum, read_cell(cursor, group, first_cell + TALLY_GROUP_BUCKETS, NULL));
+	}
+	series->sum = (uint64_t)sum;
+	series->flags = sum == series->sum ? 0 : TALLY_OVERFLOW;
+	if (series->flags && map->options.arithmetic == TALLY_SATURATING)
+		series->sum = UINT64_MAX;
+}
+
+static int read_series(struct tally_cursor *cursor)
+{
+	struct tally_position position = tally_position_of(&cursor->map->shape, cursor->slot);
+	int err = read_key(cursor);
+
+	if (!err && position.chunk != cursor->chunk) {
+		cursor->chunk = position.chunk;
+		err = load_chunk(cursor, position.chunk);
+	}
+	if (err)
+		return err;
+	if (cursor->per_cpu)
+		memset(cursor->per_cpu, 0, cursor->series.cpu_count * sizeof(int64_t));
+	if (cursor->map->options.kind == TALLY_HISTOGRAM)
+		read_histogram(cursor, position.cell);
+	else
+		read_number(cursor, position.cell);
+	cursor->slot++;
+	return 1;
+}
+
+int tally_cursor_next(struct tally_cursor *cursor, const struct tally_series **series)
+{
+	int result = cursor->slot < cursor->keys ? read_series(cursor) : 0;
+
+	/* Pairs with the SIGBUS handler in find.c, which may have run during any of those reads. */
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	if (tally_relaxed(&cursor->map->truncated))
+		result = -EBADMSG;
+	/* No key follows an error. */
+	if (result < 0)
+		cursor->next_key = 0;
+	*series = result > 0 ? &cursor->series : NULL;
+	return result;
+}
+
+uint64_t tally_cursor_dropped(const struct tally_cursor *cursor)
+{
+	return cursor->dropped;
+}
+
+void tally_cursor_close(struct tally_cursor *cursor)
+{
+	if (!cursor)
+		return;
+	free(cursor->per_cpu);
+	free(cursor->lanes);
+	free(cursor->sheets);
+	free(cursor);
+}
+
+int tally_map_clear(struct tally_map *map)
+{
+	const struct tally_series *series;
+	struct tally_cursor *cursor;
+	int result =
+		map && !map->writable ? -EACCES : tally_cursor_open(map, TALLY_READ_RESET, &cursor);
+
+	if (result)
+		return result;
+	if (cursor->how & TALLY_READ_RESET) {
+		do
+			result = tally_cursor_next(cursor, &series);
+		while (result > 0);
+	} else {
+		result = tally_gauges_clear(map);
+	}
+	tally_cursor_close(cursor);
+	return result;
+}

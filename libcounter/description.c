@@ -1,0 +1,95 @@
+/* The rules for a map's description, which hold for options and for files alike. */
+#include "libcounter/description.h"
+
+#include "libcounter/keys.h"
+
+#include <errno.h>
+#include <string.h>
+
+static bool in_range(uint64_t value, uint64_t lowest, uint64_t highest)
+{
+	return value >= lowest && value <= highest;
+}
+
+bool tally_description_is_valid(const struct tally_description *description)
+{
+	const uint64_t largest_finite_double = 0x7fefffffffffffff;
+	uint32_t bounds_max = description->kind == TALLY_HISTOGRAM ? TALLY_BOUNDS_MAX : 0;
+
+	return in_range(description->cpus, 1, TALLY_CPUS_MAX) &&
+	       in_range(description->capacity, 1, TALLY_CAPACITY_MAX) &&
+	       in_range(description->scale, 1, largest_finite_double) &&
+	       in_range(description->labels_size, 1, TALLY_TEXT_MAX + 1) &&
+	       in_range(description->help_size, 1, TALLY_TEXT_MAX + 1) &&
+	       description->kind <= TALLY_HISTOGRAM &&
+	       description->arithmetic <= TALLY_SATURATING &&
+	       (description->width == 32 || description->width == 64) &&
+	       description->reserve <= 1 && description->bound_count <= bounds_max &&
+	       (description->kind == TALLY_COUNTER || !description->sum_step);
+}
+
+uint64_t tally_description_checksum(const struct tally_description *description,
+				    const uint64_t *bounds, const char *labels, const char *help)
+{
+	struct tally_description blank = *description;
+	const struct tally_part pieces[] = {
+		{ (const char *)&blank, sizeof(blank) },
+		{ blank.bound_count ? (const char *)bounds : "",
+		  blank.bound_count * sizeof(*bounds) },
+		{ labels, blank.labels_size },
+		{ help, blank.help_size },
+	};
+
+	blank.checksum = 0;
+	return tally_hash_parts(pieces, sizeof(pieces) / sizeof(*pieces), 0);
+}
+
+static bool is_space(char letter)
+{
+	return letter == ' ' || (letter >= '\t' && letter <= '\r');
+}
+
+static struct tally_part trimmed(const char *start, const char *end)
+{
+	while (start < end && is_space(*start))
+		start++;
+	while (start < end && is_space(end[-1]))
+		end--;
+	return (struct tally_part){ start, (size_t)(end - start) };
+}
+
+static bool is_among(struct tally_part label, const struct tally_part *labels, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (labels[i].length == label.length &&
+		    memcmp(labels[i].text, label.text, label.length) == 0)
+			return true;
+	return false;
+}
+
+int tally_split_labels(const char *list, struct tally_part labels[TALLY_LABELS_MAX])
+{
+	const char *end = list + strlen(list);
+
+	if (!trimmed(list, end).length)
+		return 0;
+	for (int count = 0; count < TALLY_LABELS_MAX; count++) {
+		const char *comma = strchr(list, ',');
+
+		labels[count] = trimmed(list, comma ? comma : end);
+		if (!labels[count].length || is_among(labels[count], labels, count))
+			break;
+		if (!comma)
+			return count + 1;
+		list = comma + 1;
+	}
+	return -EINVAL;
+}
+
+bool tally_bounds_rise(const uint64_t *bounds, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (bounds[i] <= bounds[i - 1])
+			return false;
+	return true;
+}

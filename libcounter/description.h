@@ -1,0 +1,14 @@
+#pragma once
+
+#include "libcounter/view.h"
+
+/* Whether every number in the description is within the format's limits. */
+bool tally_description_is_valid(const struct tally_description *description);
+
+uint64_t tally_description_checksum(const struct tally_description *description,
+				    const uint64_t *bounds, const char *labels, const char *help);
+
+/* Splits a list at its commas and trims the names. Returns how many, or -EINVAL. */
+int tally_split_labels(const char *list, struct tally_part labels[TALLY_LABELS_MAX]);
+
+bool tally_bounds_rise(const uint64_t *bounds, size_t count);

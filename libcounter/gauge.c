@@ -1,0 +1,114 @@
+/* Gauges. Adding is a counter's add; setting makes up the difference in the global lane. */
+#include "libcounter/add.h"
+#include "libcounter/handles.h"
+#include "libcounter/keys.h"
+#include "libcounter/live.h"
+#include "libcounter/values.h"
+
+#include <errno.h>
+
+struct reading {
+	struct tally_gauge gauge;
+	tally_sum sum;
+};
+
+struct tally_gauge tally_gauge(struct tally_map *map, const char *const *key, size_t parts)
+{
+	bool is_gauge =
+		map && (map->options.kind == TALLY_GAUGE || map->options.kind == TALLY_LIVE_GAUGE);
+
+	return (struct tally_gauge){ is_gauge ? tally_slot_of(map, key, parts) : TALLY_NO_SLOT,
+				     map };
+}
+
+static bool has_slot(struct tally_gauge gauge)
+{
+	return gauge.map && gauge.slot != TALLY_NO_SLOT;
+}
+
+static bool has_cells(struct tally_gauge gauge)
+{
+	return has_slot(gauge) && (tally_acquire(gauge.map->sheet) || tally_has_sheet(gauge.map));
+}
+
+/* The row is found anew each time, because fork() takes a live gauge's rows from the child. */
+void tally_gauge_add(struct tally_gauge gauge, int64_t amount)
+{
+	if (has_cells(gauge))
+		tally_add(tally_slot_counter(gauge.map, (uint32_t)gauge.slot), amount);
+	else
+		tally_drop(gauge.map, 1);
+}
+
+static int set_in_sheet(struct tally_map *map, tally_ref sheet, uint32_t slot, int64_t value)
+{
+	struct tally_position position = tally_position_of(&map->shape, slot);
+	struct tally_place place = { sheet, position.chunk, 0 };
+	uint32_t global = tally_wide_lane(map, TALLY_LANE_GLOBAL);
+	struct tally_wide *cells = tally_lane_claim(map, place, global);
+	tally_sum old, added;
+
+	if (!cells)
+		return -ENOSPC;
+	do {
+		int err;
+
+		old = tally_wide_load(&cells[position.cell]);
+		err = tally_cell_read(map, place, position.cell, global, TALLY_READ_TOTAL, &added);
+		if (err)
+			return err;
+	} while (!tally_wide_replace(&cells[position.cell], old, tally_sum_less(value, added)));
+	return 0;
+}
+
+void tally_gauge_set(struct tally_gauge gauge, int64_t value)
+{
+	if (!has_cells(gauge) || set_in_sheet(gauge.map, tally_acquire(gauge.map->sheet),
+					      (uint32_t)gauge.slot, value) != 0)
+		tally_drop(gauge.map, 1);
+}
+
+static int add_sheet(tally_ref sheet, void *context)
+{
+	struct reading *reading = context;
+	struct tally_map *map = reading->gauge.map;
+	struct tally_position position =
+		tally_position_of(&map->shape, (uint32_t)reading->gauge.slot);
+	tally_sum sum;
+	int err = tally_cell_read(map, (struct tally_place){ sheet, position.chunk, 0 },
+				  position.cell, tally_summed_lanes(map), TALLY_READ_TOTAL, &sum);
+
+	reading->sum = tally_sum_plus(reading->sum, sum);
+	return err;
+}
+
+int tally_gauge_read(struct tally_gauge gauge, struct tally_value *value)
+{
+	struct reading reading = { gauge, 0 };
+	int err = has_slot(gauge) ? tally_each_sheet(gauge.map, add_sheet, &reading) : -ENOENT;
+
+	*value = err ? (struct tally_value){ 0 } : tally_value_of(gauge.map, reading.sum);
+	return err;
+}
+
+static int clear_sheet(tally_ref sheet, void *context)
+{
+	struct tally_map *map = context;
+	uint64_t keys = tally_map_keys(map);
+	int err = 0;
+
+	for (uint32_t slot = 0; !err && slot < keys; slot++) {
+		struct reading reading = { { slot, map }, 0 };
+
+		/* Setting takes memory, which a gauge that is zero can do without. */
+		err = add_sheet(sheet, &reading);
+		if (!err && reading.sum)
+			err = set_in_sheet(map, sheet, slot, 0);
+	}
+	return err;
+}
+
+int tally_gauges_clear(struct tally_map *map)
+{
+	return tally_each_sheet(map, clear_sheet, map);
+}

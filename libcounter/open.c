@@ -1,0 +1,89 @@
+/* Opening named maps, without allocating or locking: TALLY_INC may do it in a signal handler. */
+#include "libcounter/directory.h"
+#include "libcounter/live.h"
+#include "libcounter/registry.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void obey_environment(void)
+{
+	const char *no_rseq = secure_getenv("TALLY_NO_RSEQ");
+
+	if (no_rseq && *no_rseq && strcmp(no_rseq, "0") != 0)
+		tally_force_atomics();
+}
+
+static int add_view(int fd, const char *file, const struct tally_recipe *recipe,
+		    struct tally_map **out)
+{
+	struct tally_map *map;
+	int err = tally_map_attach(fd, &map);
+
+	if (err)
+		return err;
+	err = tally_recipe_accepts(recipe, map) ? tally_live_open(map, NULL, file) : -EEXIST;
+	if (!err)
+		err = tally_live_join(map);
+	if (!err)
+		err = tally_registry_add(map);
+	if (err) {
+		tally_live_close(map);
+		tally_map_detach(map);
+		return err;
+	}
+	*out = map;
+	return 0;
+}
+
+static int share_view(struct tally_map *map, const struct tally_recipe *recipe,
+		      struct tally_map **out)
+{
+	if (!tally_recipe_accepts(recipe, map)) {
+		tally_map_close(map);
+		return -EEXIST;
+	}
+	*out = map;
+	return 0;
+}
+
+static int open_file(const char *file, const struct tally_recipe *recipe, struct tally_map **out)
+{
+	int directory = tally_directory_enter();
+	struct tally_map *known;
+	struct stat status;
+	int fd, err;
+
+	if (directory < 0)
+		return directory;
+	fd = tally_file_open_or_create(directory, file, recipe, &status);
+	close(directory);
+	if (fd < 0)
+		return fd;
+	known = tally_registry_find(&status);
+	err = known ? share_view(known, recipe, out) : add_view(fd, file, recipe, out);
+	close(fd);
+	return err;
+}
+
+int tally_map_open(const char *name, const struct tally_options *options, struct tally_map **map)
+{
+	char file[TALLY_FILE_NAME_SIZE];
+	struct tally_recipe recipe;
+	int saved_errno = errno;
+	int err;
+
+	if (!map)
+		return -EINVAL;
+	*map = NULL;
+	obey_environment();
+	err = tally_file_name(name, file);
+	if (!err)
+		err = tally_recipe_make(options, &recipe);
+	if (!err)
+		err = open_file(file, &recipe, map);
+	errno = saved_errno;
+	return err;
+}

@@ -1,0 +1,108 @@
+#include "libcounter/rows.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#define BLOCK_SIZE_MAX (64u << 10)
+
+struct plan {
+	size_t row_size;
+	uint32_t block_bits; /* a block holds the rows of 2^this chunks */
+	size_t blocks;
+};
+
+const struct tally_row tally_nowhere_row = { .chunk = TALLY_NO_CHUNK };
+
+static struct plan plan_for(const struct tally_shape *shape, uint64_t capacity)
+{
+	size_t row_size = sizeof(struct tally_row) + 2 * tally_row_length() * sizeof(uintptr_t);
+	uint32_t chunks = tally_chunk_count(shape, capacity);
+	uint32_t bits =
+		tally_log2(tally_min(BLOCK_SIZE_MAX / (row_size * shape->groups), chunks) | 1);
+
+	return (struct plan){ row_size, bits, ((chunks - 1) >> bits) + 1 };
+}
+
+static size_t block_size(const struct tally_map *map)
+{
+	return map->row_size * map->shape.groups << map->row_block_bits;
+}
+
+static char *map_block(struct tally_map *map)
+{
+	char *block = tally_private_pages(block_size(map));
+	int saved_errno = errno;
+
+	/* A child has a share of its own, which these rows must not hide from it. */
+	if (block && map->options.kind == TALLY_LIVE_GAUGE)
+		madvise(block, block_size(map), MADV_WIPEONFORK);
+	errno = saved_errno;
+	return block;
+}
+
+static char *claim_block(struct tally_map *map, size_t number)
+{
+	char *found = tally_acquire(&map->row_blocks[number]);
+	char *block;
+
+	if (found)
+		return found;
+	block = map_block(map);
+	if (!block || tally_exchange(&map->row_blocks[number], &found, block))
+		return block;
+	munmap(block, block_size(map));
+	return found;
+}
+
+/* Racing callers store the same values. */
+static struct tally_row *start_row(struct tally_row *row, struct tally_map *map, uint32_t chunk,
+				   uint32_t group)
+{
+	if (!tally_acquire(&row->length)) {
+		__atomic_store_n(&row->map, map, __ATOMIC_RELAXED);
+		__atomic_store_n(&row->chunk, chunk, __ATOMIC_RELAXED);
+		__atomic_store_n(&row->group, group, __ATOMIC_RELAXED);
+		tally_release(&row->length, tally_row_length());
+	}
+	return row;
+}
+
+struct tally_row *tally_row_make(struct tally_map *map, uint32_t chunk, uint32_t group)
+{
+	char *block = claim_block(map, chunk >> map->row_block_bits);
+
+	if (!block)
+		return map->dropped_row;
+	return start_row(tally_row_in(map, block, chunk, group), map, chunk, group);
+}
+
+size_t tally_rows_table_size(const struct tally_description *description)
+{
+	struct tally_shape shape = tally_shape_of(description);
+	struct plan plan = plan_for(&shape, description->capacity);
+
+	return plan.row_size + plan.blocks * sizeof(char *);
+}
+
+int tally_rows_open(struct tally_map *map, void *table)
+{
+	struct plan plan = plan_for(&map->shape, map->options.capacity);
+
+	map->row_size = plan.row_size;
+	map->row_block_bits = plan.block_bits;
+	map->dropped_row = start_row(table, map, TALLY_NO_CHUNK, 0);
+	map->row_blocks = (char **)((char *)table + plan.row_size);
+	for (size_t i = 0; map->options.reserve && i < plan.blocks; i++)
+		if (!claim_block(map, i))
+			return -ENOMEM;
+	return 0;
+}
+
+void tally_rows_close(struct tally_map *map)
+{
+	size_t blocks = plan_for(&map->shape, map->options.capacity).blocks;
+
+	for (size_t i = 0; i < blocks; i++)
+		if (map->row_blocks[i])
+			munmap(map->row_blocks[i], block_size(map));
+}

@@ -1,0 +1,121 @@
+/*
+ * A process's view of a map: a checked copy of its description, and a window on its file.
+ *
+ * Every ref in the file is published with release order once its target is ready, and loaded with
+ * acquire order; so is every pointer in a view. Comments name only the orderings beyond that rule.
+ */
+#pragma once
+
+#include "libcounter/arch/arch.h"
+#include "libcounter/guest.h"
+#include "libcounter/layout.h"
+
+#define tally_acquire(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+#define tally_relaxed(place) __atomic_load_n(place, __ATOMIC_RELAXED)
+#define tally_release(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
+
+/* A compare-and-swap. On failure, *expected is what was found. */
+#define tally_exchange(place, expected, desired)                                       \
+	__atomic_compare_exchange_n(place, expected, desired, false, __ATOMIC_ACQ_REL, \
+				    __ATOMIC_ACQUIRE)
+
+/* A mapping of the start of the file. Each is larger than the last, and all stay valid. */
+struct tally_window {
+	char *base;
+	uint64_t size;
+};
+
+#define TALLY_WINDOWS 10
+
+/* How slots, and so keys, are dealt into chunks. It follows from the description. */
+struct tally_shape {
+	uint32_t groups;	   /* of cells in a slot: more than one only in a histogram */
+	uint32_t group_cells;	   /* in each of them */
+	uint32_t first_chunk_bits; /* chunks 0 and 1 have 2^this slots, and the next ones double */
+	uint32_t last_chunk_bits;  /* up to 2^this */
+	uint32_t lanes;
+};
+
+struct tally_map {
+	const struct tally_window *window; /* the largest so far */
+	struct tally_header *header;
+	struct tally_shape shape;
+	size_t label_count;
+	struct tally_options options;
+	uint64_t seed;
+
+	/* See rows.h. */
+	size_t row_size;
+	uint32_t row_block_bits;
+	char **row_blocks;
+	struct tally_row *dropped_row;
+
+	const tally_ref
+		*sheet; /* where this process adds; zero until it has a live gauge's share */
+	uint32_t cpus;
+	uint32_t attempts_to_skip; /* after the kernel refused to grow the map */
+	bool writable;
+	bool truncated;
+	uint64_t heap_start;
+	uint64_t file_size;
+	uint64_t device;
+	uint64_t inode;
+	size_t own_size;
+	struct tally_window windows[TALLY_WINDOWS];
+	const char *labels[TALLY_LABELS_MAX];
+	struct tally_live *live;	/* see live.h */
+	struct tally_map *next_guarded; /* see find.c */
+};
+
+static inline uint64_t tally_round_up(uint64_t value, uint64_t power_of_two)
+{
+	return (value + power_of_two - 1) & -power_of_two;
+}
+
+static inline uint64_t tally_min(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline uint32_t tally_log2(uint64_t nonzero)
+{
+	return 63 ^ (uint32_t)__builtin_clzll(nonzero);
+}
+
+static inline uint64_t tally_offset(tally_ref ref)
+{
+	return (uint64_t)ref * TALLY_REF_UNIT;
+}
+
+/* The bytes of the bounds, labels and help. */
+static inline size_t tally_texts_size(const struct tally_description *description)
+{
+	return description->bound_count * sizeof(uint64_t) + description->labels_size +
+	       description->help_size;
+}
+
+/* Zeroed private memory from the kernel, or NULL. Leaves errno unchanged. */
+void *tally_private_pages(size_t size);
+
+/* window.c */
+
+int tally_window_open(struct tally_map *map, int fd);
+void tally_windows_close(struct tally_map *map);
+
+/* The start of a mapping of at least `end` bytes of the file, or NULL. */
+char *tally_window_over(struct tally_map *map, uint64_t end);
+
+/* The address of `size` bytes of the heap, or NULL if that is not where `ref` leads. */
+void *tally_at(struct tally_map *map, tally_ref ref, uint64_t size);
+
+/* Whether to try a system call that has been failing. Call tally_back_off() if it fails again. */
+bool tally_may_retry(struct tally_map *map);
+void tally_back_off(struct tally_map *map);
+
+/* heap.c */
+
+/* Zeroed memory that is safe to touch, or 0 if there is none. */
+tally_ref tally_allocate(struct tally_map *map, uint64_t size, uint64_t alignment);
+
+/* What *place leads to, allocated first if need be; or NULL. */
+void *tally_claim(struct tally_map *map, tally_ref *place, uint64_t size, uint64_t alignment);
