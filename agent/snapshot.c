@@ -28,13 +28,27 @@ const char *snapshot_text(struct arena *arena, const char *text)
 	return copy_mended(arena, text, &size);
 }
 
+/* No UTF-8 text has the byte between the two. */
+static char *remark_key(const struct snapshot_remark *remark)
+{
+	return xasprintf("%s\xff%s", remark->subject, remark->text);
+}
+
+bool snapshot_has_remark(const struct snapshot_remarks *remarks, const struct snapshot_remark *like)
+{
+	char *key = remark_key(like);
+	bool found = dictionary_find(&remarks->seen, key, strlen(key));
+
+	free(key);
+	return found;
+}
+
 static void add_remark(struct arena *arena, struct snapshot_remarks *remarks, const char *subject,
 		       const char *text, uint64_t count)
 {
 	struct snapshot_remark remark = { snapshot_text(arena, subject), snapshot_text(arena, text),
 					  0 };
-	/* No UTF-8 text has this byte. */
-	char *both = xasprintf("%s\xff%s", remark.subject, remark.text);
+	char *both = remark_key(&remark);
 	bool added;
 	struct dictionary_entry *entry = dictionary_add(&remarks->seen, both, strlen(both), &added);
 
@@ -233,7 +247,7 @@ static void add_buckets(struct arena *arena, struct series_detail *to,
 	free(merged);
 }
 
-static void add_series(struct snapshot_map *map, struct series *to, const struct series *from)
+void snapshot_add_series(struct snapshot_map *map, struct series *to, const struct series *from)
 {
 	struct series_detail *detail;
 
@@ -258,7 +272,7 @@ size_t snapshot_merge_equal(struct snapshot_map *map)
 		uint32_t *slot = find_slot(map, series);
 
 		if (*slot) {
-			add_series(map, &map->series.items[*slot - 1], series);
+			snapshot_add_series(map, &map->series.items[*slot - 1], series);
 		} else {
 			map->series.items[map->indexed++] = *series;
 			*slot = (uint32_t)map->indexed;
@@ -286,4 +300,16 @@ void snapshot_rename(struct snapshot_map *map, size_t label,
 	}
 	free(key.bytes);
 	snapshot_merge_equal(map);
+}
+
+bool snapshot_same_shape(const struct snapshot_map *a, const struct snapshot_map *b)
+{
+	if (a->kind != b->kind || a->unit != b->unit || a->scale != b->scale ||
+	    a->label_count != b->label_count || a->bound_count != b->bound_count)
+		return false;
+	for (size_t i = 0; i < a->label_count; i++)
+		if (strcmp(a->labels[i], b->labels[i]) != 0)
+			return false;
+	return !a->bound_count ||
+	       memcmp(a->bounds, b->bounds, a->bound_count * sizeof(*a->bounds)) == 0;
 }

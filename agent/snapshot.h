@@ -117,6 +117,7 @@ struct snapshot {
 	struct snapshot_remarks notes;
 	uint64_t elapsed_ns;	   /* in a stream, from its start to this snapshot */
 	bool info_only;		   /* it is about the maps' sizes, and has no series */
+	bool compared;		   /* it holds the changes between two runs */
 	enum snapshot_order order; /* set by snapshot_select() */
 	struct arena arena;
 };
@@ -127,11 +128,16 @@ void snapshot_skip(struct snapshot *snapshot, const char *event, const char *rea
 void snapshot_unobserved(struct snapshot *snapshot, const char *program, uint64_t count,
 			 const char *reason);
 void snapshot_note(struct snapshot *snapshot, const char *event, const char *text);
+bool snapshot_has_remark(const struct snapshot_remarks *remarks,
+			 const struct snapshot_remark *like);
 
 /* Adds a map with no series, under a name that no other has. It never moves. */
 struct snapshot_map *snapshot_add_map(struct snapshot *snapshot, const char *name,
 				      enum snapshot_kind kind, const char *const *labels,
 				      size_t label_count);
+
+/* Whether the series of one map would mean the same in the other. */
+bool snapshot_same_shape(const struct snapshot_map *a, const struct snapshot_map *b);
 
 /* Frees the map that was added last. */
 void snapshot_drop_last_map(struct snapshot *snapshot);
@@ -174,6 +180,9 @@ struct series_detail *snapshot_detail(struct snapshot_map *map, struct series *s
  */
 void snapshot_rename(struct snapshot_map *map, size_t label,
 		     const char *(*rename)(const char *part, void *context), void *context);
+
+/* Adds the values and caveats of `from` to those of a series of the map. */
+void snapshot_add_series(struct snapshot_map *map, struct series *to, const struct series *from);
 
 /* Adds up the series whose keys are equal. Returns by how many there are now fewer. */
 size_t snapshot_merge_equal(struct snapshot_map *map);

@@ -19,6 +19,8 @@ struct command {
 	int (*run)(int argc, char **argv); /* argv[0] is its name; returns the exit status */
 };
 
+extern const struct command diff_command;
+
 /* The one that is running, if any. */
 extern const struct command *cli_command;
 
@@ -108,6 +110,8 @@ struct cli_output {
 
 /* Returns whether the option was one of CLI_OUTPUT_OPTIONS, whose argument is in optarg. */
 bool cli_output_option(struct cli_output *output, int option);
+
+enum format cli_output_format(const struct cli_output *output);
 
 /*
  * Each of these returns 0, or prints the cause and returns the command's status for a failure.

@@ -39,6 +39,12 @@ bool cli_output_option(struct cli_output *output, int option)
 	}
 }
 
+enum format cli_output_format(const struct cli_output *output)
+{
+	return output->path && !output->format_chosen ? format_of_path(output->path)
+						      : output->writer.format;
+}
+
 static int fail_to_write(const struct cli_output *output, int number)
 {
 	return cli_fail("cannot write %s: %s", output->owns_file ? output->path : "the output",
@@ -49,8 +55,7 @@ int cli_output_open(struct cli_output *output, FILE *standard)
 {
 	int descriptor;
 
-	if (output->path && !output->format_chosen)
-		output->writer.format = format_of_path(output->path);
+	output->writer.format = cli_output_format(output);
 	if (!output->order_chosen) {
 		bool any_order =
 			format_is_metrics(output->writer.format) && !output->selection.limit;

@@ -34,6 +34,25 @@ install_packages() {
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Puts promtool in build/tools, unless it is installed. On Debian 12 it comes with the Prometheus
+# server, whose package would start a service; so that is only unpacked.
+fetch_promtool() {
+	local tools=$build/tools package=prometheus
+
+	if command -v promtool >/dev/null || [[ -x $tools/promtool ]] ||
+		! command -v apt-get >/dev/null; then
+		return
+	fi
+	[[ -z $(apt-cache search --names-only '^promtool$') ]] || package=promtool
+	echo "Unpacking promtool from Debian's $package package into $tools" >&2
+	mkdir -p "$tools"
+	(cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
+		dpkg-deb --fsys-tarfile "$package"_*.deb |
+		tar -x --strip-components=3 ./usr/bin/promtool) ||
+		echo "That failed, so the tests that need promtool will be skipped." >&2
+	rm -f "$tools/$package"_*.deb
+}
+
 # Configures build/ if need be, and runs make there with the given arguments.
 make_in_build() {
 	mkdir -p "$build" "$top/m4"

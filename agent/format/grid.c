@@ -17,7 +17,10 @@ void grid_bytes(struct grid *grid, const char *text, const char *end)
 		grid->text = xreallocarray(grid->text, grid->room, 1);
 	}
 	copy = grid->text + grid->size;
-	size = (size_t)(text_escape_into(copy, text, size, TEXT_ESCAPE_CONTROLS) - copy);
+	*copy = grid->prefix;
+	size = (size_t)(text_escape_into(copy + !!grid->prefix, text, size, TEXT_ESCAPE_CONTROLS) -
+			copy);
+	grid->prefix = '\0';
 	grid->size += size;
 	vector_push(&grid->cells,
 		    (struct grid_cell){ (uint32_t)size, (uint32_t)text_width(copy, size) });
@@ -26,6 +29,11 @@ void grid_bytes(struct grid *grid, const char *text, const char *end)
 void grid_text(struct grid *grid, const char *text)
 {
 	grid_bytes(grid, text, text + strlen(text));
+}
+
+void grid_prefix(struct grid *grid, char prefix)
+{
+	grid->prefix = prefix;
 }
 
 void grid_end_row(struct grid *grid)

@@ -15,12 +15,16 @@ struct grid {
 	/* Private. */
 	VECTOR(struct grid_cell) cells;
 	char *text;
+	char prefix;
 	size_t size, room;
 };
 
 /* Adds a cell. Control characters are escaped. */
 void grid_bytes(struct grid *grid, const char *text, const char *end);
 void grid_text(struct grid *grid, const char *text);
+
+/* Makes the next cell begin with this ASCII character. */
+void grid_prefix(struct grid *grid, char prefix);
 
 /* Fills the rest of the row, if any, with empty cells. */
 void grid_end_row(struct grid *grid);

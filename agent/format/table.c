@@ -127,6 +127,8 @@ static void add_row(const struct table *table, struct grid *grid, const struct s
 		table_count_cell(table, grid, series->value);
 		table_summary_cells(table, grid, map, series);
 	} else {
+		if (map->compared && series->value > 0)
+			grid_prefix(grid, '+');
 		table_value_cell(table, grid, map, series->value);
 	}
 	if (map->compared)
@@ -150,7 +152,7 @@ static struct grid begin_grid(const struct snapshot_map *map)
 	if (map->compared) {
 		grid_text(&grid, "before");
 		grid_text(&grid, "after");
-		grid_text(&grid, "change");
+		grid_text(&grid, "%");
 	}
 	for (size_t i = 0; i < map->label_count; i++)
 		grid_text(&grid, map->labels[i]);
@@ -308,7 +310,10 @@ void write_table(struct sink *sink, struct format_writer *writer, const struct s
 		sink_seconds(sink, snapshot->elapsed_ns / ns_per_ms * ns_per_ms);
 		sink_text(sink, "s ---\n");
 	}
-	if (snapshot->info_only) {
+	if (snapshot->compared && !snapshot->maps.count) {
+		table_paragraph(&table);
+		sink_text(sink, " Nothing changed.\n");
+	} else if (snapshot->info_only) {
 		write_info(&table, snapshot);
 	} else {
 		write_singles(&table, snapshot);

@@ -101,6 +101,8 @@ void table_remarks(struct table *table, const struct snapshot *snapshot)
 			    " processes ran unobserved:\n");
 		cut |= write_groups(table, &snapshot->unobserved, true);
 	}
-	if (cut)
-		sink_text(table->sink, " (--format json lists them all.)\n");
+	if (cut) {
+		table_paragraph(table);
+		sink_text(table->sink, " --format json lists them all.\n");
+	}
 }

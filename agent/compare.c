@@ -1,0 +1,166 @@
+#include "agent/compare.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "agent/names.h"
+
+#define RANGE_FLAGS (SERIES_OVERFLOW | SERIES_UNDERFLOW)
+
+struct pair {
+	struct snapshot_map *before, *after; /* one of them may be NULL */
+};
+
+static wide_int measure(const struct series *series, bool sums)
+{
+	if (!series)
+		return 0;
+	return sums ? series_detail(series)->sum : series->value;
+}
+
+static void add_change(struct snapshot_map *map, const struct series *before,
+		       const struct series *after, bool sums)
+{
+	struct series change = after ? *after : *before;
+	struct series_detail detail = { .before = measure(before, sums) };
+
+	change.value = measure(after, sums) - detail.before;
+	change.flags = (change.flags | (before ? before->flags : 0)) & RANGE_FLAGS;
+	if (!change.value && !change.flags)
+		return;
+	if (!before || !after)
+		change.flags |= before ? SERIES_GONE : SERIES_NEW;
+	change.detail = arena_copy(map->arena, &detail, sizeof(detail));
+	vector_push(&map->series, change);
+}
+
+static void add_changes(struct snapshot *changes, const char *name, struct pair pair, bool sums)
+{
+	const struct snapshot_map *like = pair.after ? pair.after : pair.before;
+	struct snapshot_map *map =
+		snapshot_add_map(changes, name, SNAPSHOT_GAUGE, like->labels, like->label_count);
+
+	map->compared = true;
+	if (sums || like->kind != SNAPSHOT_HISTOGRAM) {
+		map->unit = like->unit;
+		map->scale = like->scale;
+	}
+	for (size_t i = 0; pair.after && i < pair.after->series.count; i++) {
+		const struct series *after = &pair.after->series.items[i];
+
+		add_change(map, pair.before ? snapshot_find(pair.before, after) : NULL, after,
+			   sums);
+	}
+	for (size_t i = 0; pair.before && i < pair.before->series.count; i++) {
+		const struct series *before = &pair.before->series.items[i];
+
+		if (!pair.after || !snapshot_find(pair.after, before))
+			add_change(map, before, NULL, sums);
+	}
+	if (!sums && pair.after) {
+		uint64_t earlier = pair.before ? pair.before->dropped : 0;
+
+		map->dropped = pair.after->dropped > earlier ? pair.after->dropped - earlier : 0;
+	}
+	if (!map->series.count && !map->dropped)
+		snapshot_drop_last_map(changes);
+}
+
+static void note_count(struct snapshot *changes, const char *map, uint64_t count, const char *what,
+		       const char *side)
+{
+	char *text;
+
+	if (!count)
+		return;
+	text = xasprintf("%" PRIu64 " %s in the %s run", count, what, side);
+	snapshot_note(changes, map, text);
+	free(text);
+}
+
+static void carry_caveats(struct snapshot *changes, const struct snapshot *from,
+			  const struct snapshot *other, const char *side)
+{
+	vector_each(map, &from->maps) {
+		uint64_t unfinished = 0, unreadable = 0;
+
+		vector_each(series, &(*map)->series) {
+			unfinished += series_detail(series)->unfinished;
+			unreadable += series_detail(series)->unreadable;
+		}
+		note_count(changes, (*map)->name, (*map)->dropped, "dropped", side);
+		note_count(changes, (*map)->name, (*map)->omitted, "series cut off by --limit",
+			   side);
+		note_count(changes, (*map)->name, unfinished, "unfinished", side);
+		note_count(changes, (*map)->name, unreadable, "unreadable", side);
+	}
+	vector_each(remark, &from->skipped.list) {
+		char *reason = snapshot_has_remark(&other->skipped, remark)
+				       ? xstrdup(remark->text)
+				       : xasprintf("%s (in the %s run)", remark->text, side);
+
+		if (!snapshot_has_remark(&changes->skipped, remark))
+			snapshot_skip(changes, remark->subject, reason);
+		free(reason);
+	}
+	vector_each(remark, &from->unobserved.list) {
+		char *reason = xasprintf("%s (in the %s run)", remark->text, side);
+
+		snapshot_unobserved(changes, remark->subject, remark->count, reason);
+		free(reason);
+	}
+}
+
+static int compare_pair(struct snapshot *changes, struct pair pair, struct names *names,
+			struct error *error)
+{
+	const struct snapshot_map *map = pair.after ? pair.after : pair.before;
+
+	if (pair.before && !snapshot_same_shape(pair.before, map))
+		return error_set(
+			error, -EINVAL,
+			"cannot compare '%s': its kind, labels or unit differ between the runs",
+			map->name);
+	add_changes(changes, map->name, pair, false);
+	if (map->kind == SNAPSHOT_HISTOGRAM) {
+		char *wanted = xasprintf("%s_sum", map->name),
+		     *name = names_take(names, wanted, NULL);
+
+		add_changes(changes, name, pair, true);
+		free(wanted);
+		free(name);
+	}
+	return 0;
+}
+
+static struct pair *pair_for(struct dictionary *pairs, struct arena *arena, const char *name)
+{
+	struct dictionary_entry *entry = dictionary_add(pairs, name, strlen(name), NULL);
+
+	if (!entry->pointer)
+		entry->pointer = arena_copy(arena, &(struct pair){ 0 }, sizeof(struct pair));
+	return entry->pointer;
+}
+
+int snapshot_compare(struct snapshot *changes, struct snapshot *before, struct snapshot *after,
+		     struct error *error)
+{
+	struct dictionary pairs = { 0 };
+	struct names names = { 0 };
+	int err = 0;
+
+	vector_each(map, &after->maps)
+		pair_for(&pairs, &changes->arena, (*map)->name)->after = *map;
+	vector_each(map, &before->maps)
+		pair_for(&pairs, &changes->arena, (*map)->name)->before = *map;
+	vector_each(entry, &pairs.entries)
+		names_try(&names, entry->key, NULL);
+	vector_each(entry, &pairs.entries)
+		err = err ?: compare_pair(changes, *(struct pair *)entry->pointer, &names, error);
+	changes->compared = true;
+	carry_caveats(changes, before, after, "first");
+	carry_caveats(changes, after, before, "second");
+	dictionary_free(&pairs);
+	names_free(&names);
+	return err;
+}

@@ -1,0 +1,38 @@
+/*
+ * Steps through the outer objects and arrays of a JSON text, and has json-c parse what is inside
+ * them. As one tree, a report of a million series would take a gigabyte.
+ */
+#pragma once
+
+#include <json.h>
+#include <stdbool.h>
+
+#include "util/error.h"
+
+struct json_walker {
+	const char *path;
+	char *text;
+	const char *at, *end;
+	const char *value; /* where the last one that was parsed began */
+	struct json_tokener *tokener;
+	struct error *error;
+};
+
+/* "-" is standard input. Close the walker after a failure too. */
+int walker_open(struct json_walker *walker, const char *path, struct error *error);
+void walker_close(struct json_walker *walker);
+
+/* Skips white space, and tells whether anything follows it. */
+bool walker_has_more(struct json_walker *walker);
+
+/* Sets the error, with the file's name and the current line, and returns -EINVAL. */
+int walker_fail(struct json_walker *walker, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Parses the next value, for the caller to put. JSON's null is NULL. */
+int walker_value(struct json_walker *walker, struct json_object **value);
+
+/* These call `visit`, which must consume one value, for each item; `name` is NULL in an array. */
+typedef int walker_visit(void *context, const char *name);
+int walker_array(struct json_walker *walker, walker_visit *visit, void *context);
+int walker_object(struct json_walker *walker, walker_visit *visit, void *context);
