@@ -2,29 +2,12 @@
 
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
+
+#include "util/path.h"
 
 const char *module_file_name(const struct module *module)
 {
 	return basename(module->path);
-}
-
-char *find_on_path(const char *name)
-{
-	const char *directory = getenv("PATH") ?: "/bin:/usr/bin";
-
-	for (;; directory++) {
-		int length = (int)strcspn(directory, ":");
-		char *path = xasprintf("%.*s/%s", length ?: 1, length ? directory : ".", name);
-		struct stat status;
-
-		if (!stat(path, &status) && S_ISREG(status.st_mode) && !access(path, X_OK))
-			return path;
-		free(path);
-		directory += length;
-		if (!*directory)
-			return NULL;
-	}
 }
 
 static bool is_same_file(const char *one, const char *other)
@@ -64,8 +47,12 @@ static bool is_named(const struct pattern *pattern, const struct module *module,
 	if (!pattern->is_glob && strchr(pattern->text, '/'))
 		return is_same_file(pattern->text, module->path);
 
-	char *target = realpath(module->path, NULL);
-	char *command = is_main && !pattern->is_glob ? find_on_path(pattern->text) : NULL;
+	char *target = realpath(module->path, NULL), *command = NULL;
+	struct error ignored;
+
+	if (is_main && !pattern->is_glob)
+		path_find_program(pattern->text, &command, &ignored);
+
 	bool named = fits_path(pattern, target) || is_same_file(command, module->path);
 
 	free(command);

@@ -12,6 +12,3 @@ const char *module_file_name(const struct module *module);
 bool place_is_for_main_only(const struct place *place);
 
 bool place_covers(const struct place *place, const struct module *module, bool is_main);
-
-/* Where a shell would find a program, or NULL. The caller frees it. */
-char *find_on_path(const char *name);

@@ -49,6 +49,7 @@ struct site *query_add_site(struct query *query, struct site site)
 	struct search *search = query->search;
 
 	site.rule = query->index;
+	site.has_debug_info = query->debug_info;
 	site.provider = shorten(search, site.provider ?: module_file_name(search->module));
 	site.name = shorten(search, site.name);
 	if (search->module->is_go)
@@ -104,6 +105,8 @@ static bool is_in_scope(const struct search *search, const struct rule *rule,
 {
 	if (rule->imports.entries.count)
 		return !search->is_main;
+	if (search->globs_reach_libraries && !place->module.text)
+		return true;
 	return place_covers(place, search->module, search->is_main);
 }
 
@@ -229,7 +232,7 @@ int search_plan_sites(struct search *search, struct point_request *hooks, size_t
 	for (size_t i = 0; i < hook_count; i++)
 		vector_push(&requests, hooks[i]);
 	vector_each(site, &search->sites)
-		if (site_is_counted(site))
+		if (site_is_counted(site) && !(site->ifunc && search->is_offline))
 			vector_push(&requests,
 				    (struct point_request){
 					    .address = site->address,
@@ -253,7 +256,16 @@ int search_plan_sites(struct search *search, struct point_request *hooks, size_t
 	return err;
 }
 
-void search_group_sites(const struct search *search, site_groups_t *groups)
+void site_group_add(struct site_group *group, const struct site *site)
+{
+	group->first = group->first ?: site;
+	group->count++;
+	group->inlined += site->inlined;
+	group->refused += site->refusal != NULL;
+	group->refusal = group->refusal ?: site->refusal;
+}
+
+void search_group_sites(struct search *search, site_groups_t *groups)
 {
 	struct dictionary events = { 0 };
 	bool added;
@@ -264,15 +276,10 @@ void search_group_sites(const struct search *search, site_groups_t *groups)
 
 		if (added) {
 			event->number = groups->count;
-			vector_push(groups, (struct site_group){ .first = site });
+			vector_push(groups, (struct site_group){ 0 });
 		}
-
-		struct site_group *group = &groups->items[event->number];
-
-		group->count++;
-		group->inlined += site->inlined;
-		group->refused += site->refusal != NULL;
-		group->refusal = group->refusal ?: site->refusal;
+		site->event = (uint32_t)event->number;
+		site_group_add(&groups->items[site->event], site);
 		free(key);
 	}
 	dictionary_free(&events);

@@ -16,6 +16,10 @@ struct site {
 	const char *provider;
 	const char *name;
 	const char *symbol; /* of the function whose entry, exit or copy this is, or NULL */
+	const char *version;
+	const char *file; /* the source file, if it is known */
+	unsigned line;
+	bool has_debug_info; /* the module has some that this rule may use */
 	bool inlined;
 	bool ifunc;
 
@@ -26,6 +30,7 @@ struct site {
 
 	uint64_t group;	     /* if not zero: neighbours with the same stand or fall together */
 	const char *refusal; /* NULL, or why it is not counted */
+	uint32_t event;	     /* an index, once the sites are grouped */
 	uint32_t point;	     /* in the table, once the site is placed */
 };
 
@@ -35,12 +40,14 @@ struct remark {
 	const char *text;
 };
 
-/* Start with all zeroes but the first two, and perhaps `ifuncs`. */
+/* Start with all zeroes but for those before `sites`. */
 struct search {
 	struct module *module;
 	bool is_main;
 	const struct plan_ifunc *ifuncs; /* in order of resolver */
 	size_t ifunc_count;
+	bool is_offline; /* no program runs, so an ifunc stays at its resolver, with no point */
+	bool globs_reach_libraries;
 
 	VECTOR(struct site) sites;
 	VECTOR(struct remark) notes;
@@ -84,8 +91,10 @@ struct site_group {
 
 typedef VECTOR(struct site_group) site_groups_t;
 
+void site_group_add(struct site_group *group, const struct site *site);
+
 /* Appends the groups in the order of their first sites. */
-void search_group_sites(const struct search *search, site_groups_t *groups);
+void search_group_sites(struct search *search, site_groups_t *groups);
 
 /* Why the group, or what part of it, is not counted; NULL if all of it is. */
 const char *site_group_refusal(struct search *search, const struct site_group *group);
@@ -94,6 +103,9 @@ struct debug_place place_for_debug_info(const struct place *place);
 
 /* The module's debug information, or NULL. It lasts as long as the module. */
 struct debug_info *search_debug_info(struct search *search);
+
+/* Whether there is some, and reading it for this place is worth the time. */
+bool search_may_read_debug_info(struct search *search, const struct place *place);
 
 /* The default key of a site. */
 const char *search_event(struct search *search, const struct site *site);

@@ -31,15 +31,19 @@ struct debug_info *search_debug_info(struct search *search)
  * The debug files of a distribution's libraries are slow to read, and their private names would
  * join those of the user's program only on machines that happen to have them.
  */
-void query_open_debug_info(struct query *query, bool wanted)
+bool search_may_read_debug_info(struct search *search, const struct place *place)
 {
-	struct search *search = query->search;
 	struct debug_info *info = search_debug_info(search);
 
-	if (info && (wanted || search->is_main || query->place->module.text ||
-		     strncmp(debug_info_path(info), SYSTEM_DEBUG_DIRECTORY,
-			     strlen(SYSTEM_DEBUG_DIRECTORY)) != 0))
-		query->debug_info = info;
+	return info && (search->is_main || place->module.text ||
+			strncmp(debug_info_path(info), SYSTEM_DEBUG_DIRECTORY,
+				strlen(SYSTEM_DEBUG_DIRECTORY)) != 0);
+}
+
+void query_open_debug_info(struct query *query, bool wanted)
+{
+	if (wanted || search_may_read_debug_info(query->search, query->place))
+		query->debug_info = search_debug_info(query->search);
 }
 
 struct debug_place place_for_debug_info(const struct place *place)
@@ -77,6 +81,8 @@ void query_add_debug_site(struct query *query, const struct debug_site *site, co
 									     : POINT_INSTRUCTION,
 				      .name = site->event,
 				      .symbol = site->symbol,
+				      .file = site->file,
+				      .line = site->line,
 				      .inlined = site->kind == DEBUG_SITE_INLINED,
 				      .scope = site->scope,
 				      .refusal = refusal,

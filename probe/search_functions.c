@@ -13,6 +13,8 @@ static struct site site_of(const struct function_match *match)
 		.kind = match->name.role == SYMBOL_COLD ? POINT_INSTRUCTION : POINT_ENTRY,
 		.name = match->name.event,
 		.symbol = match->function.name,
+		.version = match->function.version,
+		.file = match->function.file,
 		.ifunc = match->function.ifunc,
 		.scope = debug_scope_at(match->function.address, match->name.role != SYMBOL_COLD),
 		.refusal = match->refusal,
@@ -47,7 +49,8 @@ static void add_exits(struct query *query, const struct function_match *match)
 	struct site site = site_of(match);
 	function_exits_t exits = { 0 };
 
-	if (!site.refusal && !query->search->module->is_go)
+	if (!site.refusal && !query->search->module->is_go &&
+	    !(site.ifunc && query->search->is_offline))
 		site.refusal = find_function_exits(query->search->module, site.address, &exits);
 	site.kind = POINT_EXIT;
 	site.group = site.address;
@@ -175,17 +178,27 @@ static void report_parts(struct query *query, const function_matches_t *parts,
 	}
 }
 
+/*
+ * The C library's headers wrap its functions in inline ones of the same names, as for
+ * _FORTIFY_SOURCE. The call that such a wrapper makes is counted in the library.
+ */
+static bool is_libc_wrapper(const struct debug_site *copy)
+{
+	return copy->file && strstr(copy->file, "/usr/include/") && strstr(copy->file, "/bits/") &&
+	       !strstr(copy->file, "/c++/");
+}
+
 static void add_inlined_copies(struct query *query, const debug_site_list *sites)
 {
 	bool needs_return = query->place->kind == PLACE_RETURN;
 
 	vector_each(copy, sites)
-		if (copy->kind == DEBUG_SITE_INLINED)
+		if (copy->kind == DEBUG_SITE_INLINED && !is_libc_wrapper(copy))
 			query_add_debug_site(query, copy,
 					     needs_return ? "an inlined copy has no return" : NULL);
 }
 
-/* What the C library's headers inline under such a name ends in a call that is counted there. */
+/* Such a name has no inlined copies to find, so `-e malloc` need not read a program's DWARF. */
 static bool names_libc_import(const struct query *query)
 {
 	const struct pattern *name = &query->place->name;

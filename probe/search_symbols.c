@@ -40,7 +40,8 @@ bool query_match_symbol(struct query *query, const struct module_function *funct
 
 static bool has_version(const struct place *place, const struct module_function *function)
 {
-	return function->version && strcmp(function->version, place->source) == 0 &&
+	return place->source && function->version &&
+	       strcmp(function->version, place->source) == 0 &&
 	       !(place->default_version && function->hidden_version);
 }
 
@@ -59,7 +60,7 @@ void query_match_symbols(struct query *query, function_matches_t *matches)
 					     .name = name,
 					     .excluded = query_excludes(query, function->name),
 				     });
-		query->by_version |= place->source && has_version(place, function);
+		query->by_version |= has_version(place, function);
 	}
 	vector_each(match, matches)
 		if (!query->by_version || has_version(place, &match->function))
@@ -75,7 +76,7 @@ static int compare_resolvers(const void *key, const void *item)
 /* Moves an ifunc to its implementation. Gives NULL, or why that cannot be done. */
 static const char *resolve(const struct search *search, struct module_function *function)
 {
-	if (!function->ifunc)
+	if (!function->ifunc || search->is_offline)
 		return NULL;
 
 	const struct plan_ifunc *ifunc =

@@ -1,0 +1,14 @@
+/* The libraries that a program starts with, found as the loader finds them but running nothing. */
+#pragma once
+
+#include "probe/module.h"
+#include "probe/plan.h"
+
+struct program {
+	VECTOR(struct loaded_module) modules; /* the file itself, then in the order of loading */
+	VECTOR(char *) faults;		      /* for each library that is left out, why */
+};
+
+/* A name without a slash is sought on $PATH, then here, then among the system's libraries. */
+int program_open(struct program *program, const char *name, struct error *error);
+void program_close(struct program *program);
