@@ -76,7 +76,7 @@ static const struct kind kinds[] = {
 	{ CONTEXT, CONTEXT_NAMES, .opaque = true },
 	{ FLUSH, NOTHING, .opaque = true },
 	{ NOTIFIER_CREATE, SIZED_PAYLOAD, .opaque = true },
-	{ CAPTURE, BYTES, .opaque = true },
+	{ CAPTURE, SIZED_PAYLOAD, .opaque = true },
 };
 
 struct header {

@@ -1,6 +1,7 @@
 #include "abi/socket.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -40,16 +41,17 @@ ssize_t abi_socket_receive(int socket, void *bytes, size_t size, int *fd)
 	struct iovec part = { bytes, size };
 	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
 	union control control = { .bytes = { 0 } };
+	bool wanted = fd && *fd == -1;
 	ssize_t received;
 
-	if (fd && *fd == -1) {
+	if (wanted) {
 		message.msg_control = &control;
 		message.msg_controllen = CONTROL_SIZE;
 	}
 	received = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (received <= 0)
 		return received < 0 ? last_error() : -EPIPE;
-	if (!message.msg_control)
+	if (!wanted)
 		return received;
 	if (control.header.cmsg_level == SOL_SOCKET && control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fd, CMSG_DATA(&control.header), sizeof(*fd));
