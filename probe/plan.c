@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "probe/compile/binder.h"
 #include "probe/scope.h"
 #include "probe/search.h"
 #include "probe/system_calls.h"
@@ -19,8 +20,6 @@ static const struct hook {
 	{ "clone", SYS_clone },	  { "clone3", SYS_clone3 },
 	{ "execve", SYS_execve }, { "execveat", SYS_execveat },
 };
-
-typedef VECTOR(struct point_request) point_requests_t;
 
 static int compare_ifuncs(const void *left, const void *right)
 {
@@ -52,6 +51,7 @@ int plan_start(struct plan *plan, struct module *module, const struct rule_set *
 
 	*plan = (struct plan){
 		.matches = xcalloc(rules->rules.count, sizeof(*plan->matches)),
+		.verdicts = xcalloc(rules->rules.count, sizeof(*plan->verdicts)),
 		.rules = rules,
 		.search = xcalloc(1, sizeof(*plan->search)),
 	};
@@ -168,13 +168,14 @@ static uint32_t intern(struct table_builder *table, struct dictionary *strings, 
 static struct abi_binding bind_site(const struct site *site, struct table_builder *table,
 				    struct dictionary *strings)
 {
-	return (struct abi_binding){
-		.token = site->rule,
-		.provider = intern(table, strings, site->provider),
-		.name = intern(table, strings, site->name),
-		.weight = 1,
-		.semaphore = site->marker ? site->marker->semaphore : 0,
-	};
+	struct abi_binding binding = site->binding;
+
+	binding.token = site->rule;
+	binding.provider = intern(table, strings, site->provider);
+	binding.name = intern(table, strings, site->name);
+	binding.weight = 1;
+	binding.semaphore = site->marker ? site->marker->semaphore : 0;
+	return binding;
 }
 
 static void bind_sites(const struct search *search, struct table_builder *table)
@@ -210,42 +211,45 @@ static void encode_table(struct plan *plan, struct table_builder *builder)
 	abi_table_encode(&table, plan->table);
 }
 
-static int make_table(struct plan *plan, struct error *error)
+static int make_table(struct plan *plan, struct binder *binder, struct error *error)
 {
 	struct search *search = plan->search;
-	struct table_builder table = { 0 };
+	struct table_builder *table = binder->store.table;
 	point_requests_t requests = { 0 };
 	int err = request_hooks(search->module, &requests, error);
 
-	err = err ?: search_plan_sites(search, requests.items, requests.count, &table, error);
-	if (!err)
+	err = err ?: binder_add_extras(binder, &requests, error);
+	err = err ?: search_plan_sites(search, requests.items, requests.count, table, error);
+	if (!err) {
 		report_hooks(plan, &requests);
-	if (!err && table.patches.count) {
-		bind_sites(search, &table);
-		encode_table(plan, &table);
+		binder_settle(binder, &requests);
+	}
+	if (!err &&
+	    (table->patches.count || table->symbols.count || table->frames.count || table->flags)) {
+		bind_sites(search, table);
+		encode_table(plan, table);
 	}
 	vector_free(&requests);
-	table_builder_free(&table);
 	return err;
 }
 
 int plan_finish(struct plan *plan, struct error *error)
 {
 	struct search *search = plan->search;
+	struct table_builder table = { 0 };
+	struct binder binder;
 	int err = 0;
 
 	search->ifuncs = plan->ifuncs.items;
 	search->ifunc_count = plan->ifuncs.count;
-	for (size_t i = 0; !err && i < plan->rules->rules.count; i++) {
-		const struct rule *rule = &plan->rules->rules.items[i];
-
-		err = search_place(search, rule, i, &rule->place, error);
-	}
-	err = err ?: make_table(plan, error);
+	binder_init(&binder, search, &table);
+	for (size_t i = 0; !err && i < plan->rules->rules.count; i++)
+		err = binder_add_rule(&binder, plan, i, error);
+	err = err ?: make_table(plan, &binder, error);
+	binder_free(&binder);
+	table_builder_free(&table);
 	if (err)
 		return err;
-	vector_each(site, &search->sites)
-		plan->matches[site->rule]++;
 	vector_each(note, &search->notes)
 		vector_push(&plan->notes, remark(note->rule, note->event, note->text));
 	report_skipped(plan);
@@ -269,6 +273,9 @@ void plan_free(struct plan *plan)
 	free_remarks(&plan->skipped);
 	free_remarks(&plan->notes);
 	vector_free(&plan->ifuncs);
+	for (size_t i = 0; plan->verdicts && i < plan->rules->rules.count; i++)
+		free(plan->verdicts[i].mistake);
+	free(plan->verdicts);
 	free(plan->matches);
 	free(plan->table);
 	*plan = (struct plan){ 0 };

@@ -41,6 +41,14 @@ struct plan_remark {
 
 typedef VECTOR(struct plan_remark) plan_remarks_t;
 
+/* How a rule's clauses fared in the module. */
+struct plan_verdict {
+	bool end_matched; /* the place after `time to` */
+	bool makes_sense; /* at some site, its expressions have a meaning */
+	char *mistake;	  /* with a caret: why they have none at some site; or NULL */
+	bool is_settled; /* the module is the one that the rule was meant for, as far as it shows */
+};
+
 struct plan {
 	/* From plan_start(): each resolver once, for the caller to answer. */
 	VECTOR(struct plan_ifunc) ifuncs;
@@ -54,8 +62,9 @@ struct plan {
 	void *table;
 	size_t table_size;
 	size_t *matches; /* for each rule, how many sites it matched, skipped ones included */
-	plan_remarks_t skipped; /* what is not counted, and why */
-	plan_remarks_t notes;	/* what a count means, where that is not plain */
+	struct plan_verdict *verdicts; /* for each rule */
+	plan_remarks_t skipped;	       /* what is not counted, and why */
+	plan_remarks_t notes;	       /* what a count means, where that is not plain */
 
 	/* Private. */
 	const struct rule_set *rules;

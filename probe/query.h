@@ -43,6 +43,9 @@ bool query_match_symbol(struct query *query, const struct module_function *funct
 /* Appends every symbol that the place's name and version fit, fragments and aliases too. */
 void query_match_symbols(struct query *query, function_matches_t *matches);
 
+/* Among the names of one function, lower is more public. */
+size_t function_privacy(const struct module_function *function);
+
 /* Turns ifuncs into their implementations, then leaves one match an address, in that order. */
 void query_merge_aliases(struct query *query, function_matches_t *matches);
 

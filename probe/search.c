@@ -33,8 +33,7 @@ const char *search_event(struct search *search, const struct site *site)
 			    : site->name;
 }
 
-/* Names that are cut stay distinct. */
-static const char *shorten(struct search *search, const char *name)
+const char *search_shorten(struct search *search, const char *name)
 {
 	size_t length = strlen(name);
 
@@ -50,22 +49,27 @@ struct site *query_add_site(struct query *query, struct site site)
 
 	site.rule = query->index;
 	site.has_debug_info = query->debug_info;
-	site.provider = shorten(search, site.provider ?: module_file_name(search->module));
-	site.name = shorten(search, site.name);
+	site.provider = search_shorten(search, site.provider ?: module_file_name(search->module));
+	site.name = search_shorten(search, site.name);
 	if (search->module->is_go)
 		site.refusal = "it is in a Go program, whose code cannot be patched safely";
 	return vector_push(&search->sites, site);
 }
 
-void query_note(struct query *query, const char *event, const char *text)
+void search_note(struct search *search, size_t rule, const char *event, const char *text)
 {
-	char *key = xasprintf("%zu %s\n%s", query->index, event, text);
+	char *key = xasprintf("%zu %s\n%s", rule, event, text);
 	bool added;
 
-	dictionary_add(&query->search->noted, key, strlen(key), &added);
+	dictionary_add(&search->noted, key, strlen(key), &added);
 	if (added)
-		vector_push(&query->search->notes, (struct remark){ query->index, event, text });
+		vector_push(&search->notes, (struct remark){ rule, event, text });
 	free(key);
+}
+
+void query_note(struct query *query, const char *event, const char *text)
+{
+	search_note(query->search, query->index, event, text);
 }
 
 void query_miss(struct query *query, const char *text)
@@ -271,6 +275,9 @@ void search_group_sites(struct search *search, site_groups_t *groups)
 	bool added;
 
 	vector_each(site, &search->sites) {
+		if (site->is_auxiliary)
+			continue;
+
 		char *key = xasprintf("%zu %s:%s", site->rule, site->provider, site->name);
 		struct dictionary_entry *event = dictionary_add(&events, key, strlen(key), &added);
 

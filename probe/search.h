@@ -28,11 +28,17 @@ struct site {
 	struct debug_scope scope;
 	struct function_exit exit;
 
+	struct abi_binding
+		binding;   /* its action, span and programs; all zeroes for a plain count */
+	bool is_auxiliary; /* it only serves other sites, so nothing is said about it */
+
 	uint64_t group;	     /* if not zero: neighbours with the same stand or fall together */
 	const char *refusal; /* NULL, or why it is not counted */
 	uint32_t event;	     /* an index, once the sites are grouped */
 	uint32_t point;	     /* in the table, once the site is placed */
 };
+
+typedef VECTOR(struct point_request) point_requests_t;
 
 struct remark {
 	size_t rule;
@@ -109,6 +115,12 @@ bool search_may_read_debug_info(struct search *search, const struct place *place
 
 /* The default key of a site. */
 const char *search_event(struct search *search, const struct site *site);
+
+/* A note that was made before is dropped. Both strings must last as long as the search. */
+void search_note(struct search *search, size_t rule, const char *event, const char *text);
+
+/* The name, or a shorter one that fits in a key. Names that are cut stay distinct. */
+const char *search_shorten(struct search *search, const char *name);
 
 const char *search_format(struct search *search, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -94,8 +94,7 @@ static const char *resolve(const struct search *search, struct module_function *
 	return NULL;
 }
 
-/* Lower is more public. */
-static size_t privacy(const struct module_function *function)
+size_t function_privacy(const struct module_function *function)
 {
 	size_t underscores = symbol_is_mangled(function->name) ? 0 : strspn(function->name, "_");
 	size_t rank = function->binding == STB_LOCAL;
@@ -111,7 +110,7 @@ static int compare_matches(const void *left, const void *right)
 
 	return COMPARE(a->function.address, b->function.address)
 		       ?: COMPARE(!!a->refusal, !!b->refusal)
-		       ?: COMPARE(privacy(&a->function), privacy(&b->function))
+		       ?: COMPARE(function_privacy(&a->function), function_privacy(&b->function))
 		       ?: COMPARE(a->excluded, b->excluded)
 		       ?: COMPARE(strlen(a->name.event), strlen(b->name.event))
 		       ?: strcmp(a->name.event, b->name.event);
@@ -133,7 +132,7 @@ static bool is_worth_naming(const struct module_function *alias,
 		return false;
 	symbol_role(alias->name, &length);
 	return !alias->name[length] &&
-	       (privacy(alias) <= privacy(chosen) ||
+	       (function_privacy(alias) <= function_privacy(chosen) ||
 		(!chosen->exported && (alias->name[0] != '_' || symbol_is_mangled(alias->name))));
 }
 

@@ -1,8 +1,10 @@
 #include "probe/compile/frames.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 #include "abi/arch/registers.h"
+#include "probe/code/unwind.h"
 
 /* Where a register is saved, from the caller's stack pointer; zero if it has not been. */
 static bool saved_at(Dwarf_Frame *frame, int number, int16_t *offset)
@@ -55,4 +57,34 @@ struct abi_frame_row frame_row_at(struct site_module *module, uint64_t address)
 	uint64_t end;
 
 	return read_row(module, address, &end);
+}
+
+static void add_row(struct table_builder *table, uint64_t address, struct abi_frame_row row)
+{
+	if (table->frames.count) {
+		const struct abi_frame_row *last = &table->frames.items[table->frames.count - 1];
+
+		row.address = last->address;
+		if (memcmp(&row, last, sizeof(row)) == 0)
+			return;
+	}
+	row.address = (uint32_t)address;
+	vector_push(&table->frames, row);
+}
+
+void frames_add_all(struct site_module *module, struct table_builder *table)
+{
+	struct unwind_index index;
+	struct unwind_entry entry;
+
+	unwind_index_open(&index, module->module);
+	for (uint64_t address = 0, end = 0; address < UINT32_MAX; address = end) {
+		add_row(table, address, read_row(module, address, &end));
+		/* Between functions, only the index knows where the next one starts. */
+		if (end <= address)
+			unwind_entry_before(&index, address, &entry, &end);
+		if (end <= address)
+			break;
+	}
+	unwind_index_close(&index);
 }

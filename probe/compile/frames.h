@@ -6,3 +6,6 @@
 
 /* The row that holds at an address. Its base is ABI_FRAME_UNKNOWN if no row can say it. */
 struct abi_frame_row frame_row_at(struct site_module *module, uint64_t address);
+
+/* Adds the rows of all the module's code. */
+void frames_add_all(struct site_module *module, struct table_builder *table);

@@ -55,10 +55,9 @@ static void read_data_symbols(struct site_module *module)
 {
 	struct debug_info *info;
 	struct error ignored;
-	bool added;
 
 	/* Marks the symbols as read, even if there are none. */
-	dictionary_add(&module->data_symbols, "", 0, &added);
+	dictionary_add(&module->data_symbols, "", 0, NULL);
 	add_symbols(&module->data_symbols, module->module->elf);
 	if (!module_section(module->module, ".symtab") &&
 	    !site_debug_info(module, &info, &ignored) && debug_info_is_separate(info))
