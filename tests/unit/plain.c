@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libcounter/guest.h"
 #include "libcounter/plain.h"
 #include "tests/unit/wire.h"
 
@@ -232,6 +234,65 @@ START_TEST(only_sound_files_are_attached_and_their_pages_are_reserved)
 }
 END_TEST
 
+static void check_untouched(void *context, int cpu, void *address, size_t size)
+{
+	unsigned char resident = 1;
+
+	ck_assert_int_eq(cpu, (*(int *)context)++);
+	ck_assert_int_eq(mincore(address, size, &resident), 0);
+	ck_assert_uint_eq(resident & 1u, 0);
+}
+
+static void attach_shards(const struct tally_abi_shards *shards)
+{
+	struct tally_abi_command command;
+
+	for (uint32_t n = 0; tally_abi_shards_command(shards, 5, n, &command) == 0; n++) {
+		int64_t cpu = command.shard.cpu;
+
+		ck_assert(command.handle == 5 && command.shard.size == counter.file_size);
+		ck_assert_int_eq(ftruncate(command.fd, 0), -1);
+		if (command.type == TALLY_ABI_COUNTER_GLOBAL)
+			cpu = TALLY_ABI_GLOBAL;
+		ck_assert_int_eq(plain_attach(&counter, cpu, command.fd), 0);
+	}
+	ck_assert(plain_is_ready(&counter));
+}
+
+START_TEST(a_daemon_reads_what_is_added_to_its_shards)
+{
+	struct tally_abi_counter config = { .dimension_count = 2,
+					    .sum_step = 10,
+					    .dimensions = { { .size = 2 }, { .size = 3 } } };
+	size_t descriptors = count_descriptors();
+	uint32_t cpus = (uint32_t)tally_row_length();
+	const uint64_t indexes[] = { 1, 1 };
+	struct tally_abi_shards *shards;
+	struct tally_abi_value value;
+	uintptr_t addresses[cpus];
+	int placed = 0;
+
+	ck_assert_int_eq(tally_abi_shards_new(&config, check_untouched, &placed, &shards), 0);
+	ck_assert_int_eq(placed, cpus);
+	plain_init(&counter, &config, addresses, cpus);
+	attach_shards(shards);
+	plain_add(&counter, cpus - 1, 4, 12);
+	ck_assert(tally_abi_shards_sum(shards, indexes, &value) == 0 && value.value == 12);
+	ck_assert(tally_abi_shards_read(shards, placed - 1, indexes, &value) == 0 &&
+		  value.value == 7);
+	ck_assert(tally_abi_shards_read(shards, TALLY_ABI_GLOBAL, indexes, &value) == 0 &&
+		  value.value == 5);
+	ck_assert_int_eq(tally_abi_shards_read(shards, placed, indexes, &value), -ENOENT);
+	ck_assert_int_eq(tally_abi_shards_sum(shards, (uint64_t[]){ 0, 3 }, &value), -ERANGE);
+	ck_assert_int_eq(tally_abi_shards_clear(shards, indexes), 0);
+	ck_assert_int_eq(plain_sum(&counter, 4).value, 0);
+	plain_detach(&counter);
+	counter.shards = NULL;
+	tally_abi_shards_free(shards);
+	ck_assert_uint_eq(count_descriptors(), descriptors);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, files_are_as_liblttng_ust_writes_them);
@@ -240,4 +301,5 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, threads_that_share_a_shard_lose_nothing, 0, 6);
 	tcase_add_test(tests, indexes_find_their_slots);
 	tcase_add_test(tests, only_sound_files_are_attached_and_their_pages_are_reserved);
+	tcase_add_test(tests, a_daemon_reads_what_is_added_to_its_shards);
 }
