@@ -91,12 +91,12 @@ static bool add_with_rseq(struct tally_row *row, uintptr_t cell, int64_t amount)
 static bool add_atomically(struct tally_row *row, uintptr_t cell, int64_t amount)
 {
 	uint64_t step = row->map->options.sum_step;
-	uint32_t cpu = current_cpu();
+	uint32_t cpu = current_cpu(), cpus = usable_cpus(row);
 	int64_t *value, old, new;
 	uintptr_t chunk;
 
-	if (cpu >= usable_cpus(row))
-		cpu %= usable_cpus(row);
+	if (cpu >= cpus)
+		cpu = cpus > 1 ? cpu % cpus : 0;
 	chunk = chunk_of(row, row->length + cpu, row->map->cpus + cpu);
 	if (!chunk)
 		return false;

@@ -148,7 +148,7 @@ static int start(struct tally_cursor *cursor, unsigned int how)
 
 int tally_cursor_open(struct tally_map *map, unsigned int how, struct tally_cursor **out)
 {
-	int flags = tally_read_flags(map, how);
+	int flags = map ? tally_read_flags(map, how) : -EINVAL;
 	struct tally_cursor *cursor = flags < 0 ? NULL : malloc(sizeof(*cursor));
 	int err;
 

@@ -70,7 +70,7 @@ int tally_list_maps(const char *path, struct tally_names *list)
 
 void tally_names_free(struct tally_names *list)
 {
-	for (size_t i = 0; i < list->count; i++)
+	for (size_t i = 0; list->names && i < list->count; i++)
 		free(list->names[i]);
 	free(list->names);
 	*list = (struct tally_names){ 0 };

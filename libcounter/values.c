@@ -8,7 +8,7 @@
 
 int tally_read_flags(struct tally_map *map, unsigned int how)
 {
-	if (!map || how & ~(TALLY_READ_RESET | TALLY_READ_TOTAL | TALLY_READ_PER_CPU))
+	if (how & ~(TALLY_READ_RESET | TALLY_READ_TOTAL | TALLY_READ_PER_CPU))
 		return -EINVAL;
 	/* Unlike a writer, a reader can afford to ask the kernel every time. */
 	__atomic_store_n(&map->attempts_to_skip, 0, __ATOMIC_RELAXED);
