@@ -102,6 +102,30 @@ char *symbol_source_name(const char *symbol, bool with_parameters)
 	return name;
 }
 
+static bool is_complete_variant(const char *symbol)
+{
+	return is_gnu_v3_mangled_ctor(symbol) == gnu_v3_complete_object_ctor ||
+	       is_gnu_v3_mangled_dtor(symbol) == gnu_v3_complete_object_dtor;
+}
+
+char *symbol_of_complete_variant(const char *symbol)
+{
+	if (!symbol_is_mangled(symbol))
+		return NULL;
+	for (const char *at = symbol + 1; (at = strpbrk(at + 1, "24"));) {
+		if ((at[-1] != 'C' && at[-1] != 'D') || is_complete_variant(symbol))
+			continue;
+
+		char *complete = xstrdup(symbol);
+
+		complete[at - symbol] = '1';
+		if (is_complete_variant(complete))
+			return complete;
+		free(complete);
+	}
+	return NULL;
+}
+
 static bool opens_template(const char *name, const char *at)
 {
 	if (*at != '<' || at == name || (at - name >= 8 && strncmp(at - 8, "operator", 8) == 0))
@@ -291,7 +315,8 @@ bool name_matcher_try(const struct name_matcher *matcher, const char *symbol, st
 {
 	size_t length;
 
-	if (!may_match(matcher, symbol))
+	/* The linker mold gives PLT stubs symbols. */
+	if (!may_match(matcher, symbol) || strstr(symbol, "$plt"))
 		return false;
 	*match = (struct name_match){ .role = symbol_role(symbol, &length) };
 	if (symbol[length]) {

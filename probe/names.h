@@ -19,6 +19,12 @@ bool symbol_is_mangled(const char *symbol);
 /* The function as its source names it, with no suffix or hash. The caller frees it. */
 char *symbol_source_name(const char *symbol, bool with_parameters);
 
+/*
+ * For the variant of a constructor or destructor that serves base classes, or all variants, the
+ * symbol of the one for whole objects; otherwise NULL. The caller frees it.
+ */
+char *symbol_of_complete_variant(const char *symbol);
+
 #define NAME_MATCHER_MAX_NEEDLES 4
 
 /* A pattern, prepared for trying on very many symbols. */

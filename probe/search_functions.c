@@ -159,23 +159,27 @@ static void note_namesakes(struct query *query, const struct dictionary *events)
 
 /* A compiler splits a function so as to inline its first part, which only DWARF can show. */
 static void report_parts(struct query *query, const function_matches_t *parts,
-			 struct dictionary *events)
+			 const debug_site_list *sites, const struct dictionary *events)
 {
-	vector_each(part, parts) {
-		struct dictionary_entry *event;
-		struct site site = site_of(part);
-		bool added;
+	struct dictionary covered = { 0 };
+	bool added;
 
-		event = dictionary_add(events, site.name, strlen(site.name), &added);
+	vector_each(site, sites)
+		dictionary_add(&covered, site->event, strlen(site->event), &added);
+	vector_each(part, parts) {
+		struct site site = site_of(part);
+
+		dictionary_add(&covered, site.name, strlen(site.name), &added);
 		site.refusal =
 			"its start exists only inlined, which takes debug information (-g) to find";
-		if (added)
+		if (added && !dictionary_find(events, site.name, strlen(site.name)))
 			query_add_site(query, site);
-		else if (event->number)
+		else if (added)
 			query_note(
 				query, site.name,
 				"it is partly inlined, and without debug information (-g) those calls are missed");
 	}
+	dictionary_free(&covered);
 }
 
 /*
@@ -223,7 +227,8 @@ static int find_debug_sites(struct query *query, bool has_symbol, debug_site_lis
 	return query_debug_sites(query, sites);
 }
 
-static void add_functions(struct query *query, function_matches_t *matches)
+static void add_functions(struct query *query, function_matches_t *matches,
+			  const debug_site_list *sites)
 {
 	function_matches_t parts = { 0 };
 
@@ -235,8 +240,8 @@ static void add_functions(struct query *query, function_matches_t *matches)
 	struct dictionary events = count_namesakes(matches);
 
 	note_namesakes(query, &events);
-	if (!query->debug_info && query->place->kind != PLACE_OFFSET)
-		report_parts(query, &parts, &events);
+	if (parts.count && query->place->kind != PLACE_OFFSET)
+		report_parts(query, &parts, sites, &events);
 	if (matches->count && query->search->debug_info_fault)
 		query_note(query, matches->items[0].name.event,
 			   search_format(query->search, "inlined copies are not counted: %s",
@@ -258,7 +263,7 @@ int query_functions(struct query *query)
 	if (!err) {
 		if (query->place->source && !query->by_version)
 			keep_those_of_source(query, &matches, &sites);
-		add_functions(query, &matches);
+		add_functions(query, &matches, &sites);
 		if (query->place->kind != PLACE_OFFSET)
 			add_inlined_copies(query, &sites);
 	}

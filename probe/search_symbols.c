@@ -198,6 +198,29 @@ static void note_aliases(struct query *query, const function_matches_t *matches)
 	free(lists);
 }
 
+/*
+ * A constructor or destructor may have one body for whole objects and another for base classes,
+ * and the first may call the second. Then they get two names, so that neither counts twice.
+ */
+static void mark_base_variants(struct search *search, function_matches_t *matches)
+{
+	struct dictionary symbols = { 0 };
+	bool added;
+
+	vector_each(match, matches)
+		if (symbol_is_mangled(match->function.name))
+			dictionary_add(&symbols, match->function.name, strlen(match->function.name),
+				       &added);
+	vector_each(match, matches) {
+		char *complete = symbol_of_complete_variant(match->function.name);
+
+		if (complete && dictionary_find(&symbols, complete, strlen(complete)))
+			match->name.event = search_format(search, "%s [base]", match->name.event);
+		free(complete);
+	}
+	dictionary_free(&symbols);
+}
+
 void query_merge_aliases(struct query *query, function_matches_t *matches)
 {
 	struct function_match best = { 0 };
@@ -216,6 +239,7 @@ void query_merge_aliases(struct query *query, function_matches_t *matches)
 			matches->items[kept++] = best;
 	}
 	matches->count = kept;
+	mark_base_variants(query->search, matches);
 	if (kept)
 		note_aliases(query, matches);
 }

@@ -13,6 +13,7 @@ static const char *const cases[][3] = {
 	{ "f", "f.llvm.123456", "f" },
 	{ "f", "f._omp_fn.0", NULL },
 	{ "f*", "f._omp_fn.0", "f._omp_fn.0" },
+	{ "f*", "f$plt", NULL },
 	{ "f.cold", "f.cold", "f.cold" },
 	{ "main.work", "main.work", "main.work" },
 	{ "ns::f", "_ZN2ns1fEi", "ns::f" },
@@ -81,8 +82,20 @@ START_TEST(fragments_are_told_from_clones)
 }
 END_TEST
 
+START_TEST(a_base_variant_knows_the_complete_one)
+{
+	char *complete = symbol_of_complete_variant("_ZN3MD42C2D2Ev");
+
+	ck_assert_pstr_eq(complete, "_ZN3MD42C2D1Ev");
+	ck_assert_ptr_null(symbol_of_complete_variant(complete));
+	ck_assert_ptr_null(symbol_of_complete_variant("_ZN3MD43runEv"));
+	free(complete);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_base_variant_knows_the_complete_one);
 	tcase_add_loop_test(tests, patterns_match_source_names, 0, ARRAY_SIZE(cases));
 	tcase_add_test(tests, fragments_are_told_from_clones);
 }
