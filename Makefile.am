@@ -29,6 +29,7 @@ include libcounter/build.am
 include abi/build.am
 include runtime/build.am
 include probe/build.am
+include probe/dwarf/build.am
 include probe/compile/build.am
 include agent/build.am
 include cli/build.am

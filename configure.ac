@@ -32,6 +32,7 @@ PKG_CHECK_MODULES([EVENT], [libevent_core])
 PKG_CHECK_MODULES([JSON], [json-c])
 PKG_CHECK_MODULES([NUMA], [numa])
 PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
+PKG_CHECK_MODULES([ZLIB], [zlib])
 
 # Only `make check` needs these.
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([the unit tests need Check])])

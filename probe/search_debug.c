@@ -77,8 +77,7 @@ void query_add_debug_site(struct query *query, const struct debug_site *site, co
 		query_note(query, site->event, site->note);
 	query_add_site(query, (struct site){
 				      .address = site->address,
-				      .kind = site->kind == DEBUG_SITE_ENTRY ? POINT_ENTRY
-									     : POINT_INSTRUCTION,
+				      .kind = site->calls_only ? POINT_ENTRY : POINT_INSTRUCTION,
 				      .name = site->event,
 				      .symbol = site->symbol,
 				      .file = site->file,

@@ -20,3 +20,4 @@
 #define MACHINE_BINDS_FUNCTION(type)                                    \
 	((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT || \
 	 (type) == R_X86_64_IRELATIVE)
+#define MACHINE_BINDS_VARIABLE R_X86_64_GLOB_DAT

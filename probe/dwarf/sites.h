@@ -24,11 +24,11 @@ struct debug_scope {
 	unsigned view; /* how many rows of the line table at this address are already passed */
 	/* Nothing of an out-of-line function has run, so the calling convention holds. */
 	bool at_entry;
+	bool at_exit; /* the function has given up its stack frame */
 };
 
 enum debug_site_kind {
-	/* The entry of a function or clone. It counts calls, so not a branch back to it. */
-	DEBUG_SITE_ENTRY,
+	DEBUG_SITE_ENTRY,   /* of a function or clone */
 	DEBUG_SITE_INLINED, /* the start of an inlined copy */
 	DEBUG_SITE_LINE,
 };
@@ -36,6 +36,7 @@ enum debug_site_kind {
 struct debug_site {
 	uint64_t address;
 	enum debug_site_kind kind;
+	bool calls_only; /* at a function's entry, where a branch back to it must not count */
 	/*
 	 * The function's name without parameters, or `file:line`. For a site that is apart, that
 	 * followed by `@HOST+OFFSET`, where HOST is the out-of-line function that holds it.

@@ -1,0 +1,215 @@
+#include "probe/dwarf/graph.h"
+
+#include "probe/code/map.h"
+
+struct builder {
+	struct graph *graph;
+	VECTOR(struct instruction) instructions; /* one for each node */
+	node_list table_jumps;
+};
+
+uint32_t graph_index(const struct graph *graph, uint64_t address)
+{
+	return (uint32_t)PARTITION(graph->nodes.count, i, graph->nodes.items[i].address < address);
+}
+
+static uint32_t node_at(const struct graph *graph, uint64_t address)
+{
+	uint32_t index = graph_index(graph, address);
+
+	return index < graph->nodes.count && graph->nodes.items[index].address == address ? index
+											  : NO_NODE;
+}
+
+static bool jumps_through_table(const struct region *region, const struct instruction *instruction)
+{
+	if (instruction->flow == FLOW_INDIRECT_JUMP)
+		vector_each(jump, &region->indirect_jumps)
+			if (jump->address == instruction->address)
+				return jump->uses_table;
+	return false;
+}
+
+static bool add_nodes(struct builder *builder, struct code_map *map, struct extent extent)
+{
+	struct graph *graph = builder->graph;
+
+	if (!code_region_around(map, extent.start))
+		code_assume_start(map, extent.start);
+	for (uint64_t at = extent.start; at < extent.end;) {
+		const struct region *region = code_region_at(map, at);
+		const struct instruction *instruction =
+			region ? region_instruction_at(region, at) : NULL;
+
+		if (!instruction)
+			return false;
+		for (; at < extent.end && at < region->end; at = instruction_end(instruction++)) {
+			if (jumps_through_table(region, instruction))
+				vector_push(&builder->table_jumps, (uint32_t)graph->nodes.count);
+			vector_push(&builder->instructions, *instruction);
+			vector_push(&graph->nodes,
+				    (struct node){
+					    .address = at,
+					    .instance = graph->host,
+					    .is_call = instruction_calls(instruction),
+					    .ends_block = instruction->flow >= FLOW_BRANCH,
+					    .loop = NO_NODE,
+					    .outer = NO_NODE,
+				    });
+		}
+	}
+	return true;
+}
+
+static void add_edge(struct graph *graph, uint32_t from, uint32_t to, bool falls_through)
+{
+	struct edge edge = { from, to, .falls_through = falls_through };
+
+	/* A jump out of the function is still a way to leave the instruction. */
+	if (edge_has_source(&edge))
+		graph->nodes.items[from].out_count++;
+	if (to == NO_NODE)
+		return;
+	graph->nodes.items[to].in_count++;
+	vector_push(&graph->edges, edge);
+}
+
+/*
+ * Each case is taken to belong to the switch before it. That is wrong only for an outer switch's
+ * later cases, and makes up no loop.
+ */
+static void add_jumps(struct builder *builder)
+{
+	struct graph *graph = builder->graph;
+	const node_list *jumps = &builder->table_jumps;
+	size_t jump = 0;
+
+	for (uint32_t i = 0; i < graph->nodes.count; i++) {
+		const struct instruction *instruction = &builder->instructions.items[i];
+
+		if (instruction_jumps(instruction))
+			add_edge(graph, i, node_at(graph, instruction_target(instruction)), false);
+		if (instruction->flow == FLOW_INDIRECT_JUMP)
+			add_edge(graph, i, NO_NODE, false);
+		if (jump + 1 < jumps->count && jumps->items[jump + 1] < i)
+			jump++;
+		if (instruction->pin == PIN_TABLE && jumps->count)
+			add_edge(graph, jumps->items[jump], i, false);
+	}
+}
+
+static void add_fall_throughs(struct builder *builder)
+{
+	struct graph *graph = builder->graph;
+
+	for (uint32_t i = 0; i < graph->nodes.count; i++) {
+		const struct instruction *instruction = &builder->instructions.items[i];
+		const struct instruction *next = instruction + 1;
+		const struct node *node = &graph->nodes.items[i];
+
+		if (!node->in_count && (instruction->traits & TRAIT_FILLER) &&
+		    instruction->pin != PIN_LANDING_PAD && instruction->pin != PIN_ADDRESS)
+			continue;
+		if (!node->in_count)
+			add_edge(graph, FROM_UNKNOWN, i, false);
+		if (i + 1 < graph->nodes.count && instruction_goes_on(instruction) &&
+		    next->address == instruction_end(instruction) &&
+		    !(node->is_call && next->pin == PIN_LANDING_PAD))
+			add_edge(graph, i, i + 1, true);
+	}
+}
+
+static void group_edges(struct graph *graph)
+{
+	struct edge *grouped = xcalloc(graph->edges.count, sizeof(*grouped)), *next = grouped;
+
+	vector_each(node, &graph->nodes) {
+		node->in = next;
+		next += node->in_count;
+		node->in_count = 0;
+	}
+	vector_each(edge, &graph->edges) {
+		struct node *node = &graph->nodes.items[edge->to];
+
+		node->in[node->in_count++] = *edge;
+	}
+	free(graph->edges.items);
+	graph->edges.items = grouped;
+	graph->edges.room = graph->edges.count;
+}
+
+static void attach_rows(struct graph *graph, const struct unit *unit, struct extent extent)
+{
+	size_t next = unit_row_index(unit, extent.start);
+	const struct row *rows = unit->rows.items, *own = NULL;
+	uint32_t end = graph_index(graph, extent.end);
+
+	for (uint32_t i = graph_index(graph, extent.start); i < end; i++) {
+		struct node *node = &graph->nodes.items[i];
+
+		for (; next < unit->rows.count && rows[next].address <= node->address; next++) {
+			own = rows[next].source ? &rows[next] : NULL;
+			if (!own)
+				node->new_row_count = 0;
+			else if (own->address == node->address && !node->new_row_count++)
+				node->new_rows = own;
+		}
+		node->row = own;
+	}
+}
+
+static void attach_instance(struct graph *graph, struct instance *instance)
+{
+	vector_each(extent, &instance->extents)
+		for (uint32_t i = graph_index(graph, extent->start);
+		     i < graph->nodes.count && graph->nodes.items[i].address < extent->end; i++)
+			graph->nodes.items[i].instance = instance;
+}
+
+static bool decode(struct builder *builder, struct debug_info *info)
+{
+	struct graph *graph = builder->graph;
+	struct code_map *map;
+	uint64_t end = 0;
+
+	info->failure = info->failure ?: code_map_of(info->module, &map, &info->failure_text);
+	if (info->failure)
+		return false;
+	vector_each(extent, &graph->host->extents) {
+		if (extent->start < end || !add_nodes(builder, map, *extent))
+			return false;
+		end = extent->end;
+	}
+	graph->entry = node_at(graph, graph->host->entry);
+	return graph->entry != NO_NODE;
+}
+
+bool graph_build(struct graph *graph, struct debug_info *info, struct instance *host)
+{
+	struct builder builder = { .graph = graph };
+	bool decoded;
+
+	*graph = (struct graph){ .host = host };
+	decoded = decode(&builder, info);
+	if (decoded) {
+		add_edge(graph, FROM_CALLER, graph->entry, false);
+		add_jumps(&builder);
+		add_fall_throughs(&builder);
+		group_edges(graph);
+		graph_find_loops(graph);
+		unit_read_rows(info, host->unit);
+		vector_each(extent, &host->extents)
+			attach_rows(graph, host->unit, *extent);
+		vector_each(member, &host->members)
+			attach_instance(graph, *member);
+	}
+	vector_free(&builder.instructions);
+	vector_free(&builder.table_jumps);
+	return decoded;
+}
+
+void graph_free(struct graph *graph)
+{
+	vector_free(&graph->nodes);
+	vector_free(&graph->edges);
+}

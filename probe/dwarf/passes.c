@@ -1,0 +1,149 @@
+#include "probe/dwarf/passes.h"
+
+#include <limits.h>
+
+enum history {
+	NOT_KNOWN,
+	BEEN_IN,
+	FRESH
+};
+
+struct pass {
+	struct graph *graph;
+	uint32_t stamp; /* of the set's nodes, and of the loops whose turns count */
+	uint32_t lowest_rank;
+	bool counts_own_loops;
+	bool may_throw;
+	node_list stack;
+};
+
+static bool is_chosen(const struct pass *pass, uint32_t node)
+{
+	return node < FROM_UNKNOWN && pass->graph->nodes.items[node].chosen == pass->stamp;
+}
+
+static bool is_own_loop(const struct pass *pass, uint32_t head)
+{
+	each_edge_into(edge, &pass->graph->nodes.items[head])
+		if (edge->is_back && !is_chosen(pass, edge->from))
+			return false;
+	return is_chosen(pass, head);
+}
+
+static void choose(struct pass *pass, const node_list *set)
+{
+	struct node *nodes = pass->graph->nodes.items;
+
+	pass->stamp = graph_stamp(pass->graph);
+	pass->lowest_rank = UINT32_MAX;
+	vector_each(index, set) {
+		struct node *node = &nodes[*index];
+
+		node->chosen = pass->stamp;
+		if (node->is_detached || !node->in_count)
+			continue;
+		pass->may_throw |= node->is_call;
+		if (node->rank < pass->lowest_rank)
+			pass->lowest_rank = node->rank;
+	}
+	vector_each(index, set)
+		for (uint32_t loop = nodes[*index].loop;
+		     loop != NO_NODE && nodes[loop].loop_has_chosen != pass->stamp;
+		     loop = nodes[loop].outer)
+			if (pass->counts_own_loops || !is_own_loop(pass, loop))
+				nodes[loop].loop_has_chosen = pass->stamp;
+}
+
+/* Searches backwards for a path to the edge that has not been in the set. */
+static enum history history_of(struct pass *pass, const struct edge *last)
+{
+	uint32_t visit = graph_stamp(pass->graph);
+	enum history history = NOT_KNOWN;
+
+	pass->stack.count = 0;
+	vector_push(&pass->stack, last->from);
+	while (pass->stack.count) {
+		uint32_t index = pass->stack.items[--pass->stack.count];
+		struct node *node;
+
+		if (index == FROM_CALLER)
+			return FRESH;
+		if (index == FROM_UNKNOWN)
+			continue;
+		node = &pass->graph->nodes.items[index];
+		if (node->chosen == pass->stamp) {
+			history = BEEN_IN;
+			continue;
+		}
+		if (node->loop_has_chosen == pass->stamp ||
+		    (!node->is_detached && node->rank < pass->lowest_rank))
+			return FRESH;
+		if (node->visited == visit)
+			continue;
+		node->visited = visit;
+		each_edge_into(edge, node)
+			if (!edge->is_back)
+				vector_push(&pass->stack, edge->from);
+	}
+	return history;
+}
+
+/*
+ * Where an exception came from is not known. A handler that goes on with the function is taken to
+ * be as far as the other ways there, and a clean-up within a line to follow that line's own call.
+ */
+static bool counts_after_exception(struct pass *pass, const struct node *node)
+{
+	each_edge_into(edge, node) {
+		enum history history = edge->is_back ? NOT_KNOWN : history_of(pass, edge);
+
+		if (history != NOT_KNOWN)
+			return history == FRESH || node->loop_has_chosen == pass->stamp;
+	}
+	return !pass->may_throw;
+}
+
+static bool enters(const struct edge *edge, void *context)
+{
+	struct pass *pass = context;
+	const struct node *node = &pass->graph->nodes.items[edge->to];
+	bool starts_turn = node->loop_has_chosen == pass->stamp;
+	enum history history;
+
+	if (edge->is_back)
+		return starts_turn;
+	if (is_chosen(pass, edge->from))
+		return false;
+	history = history_of(pass, edge);
+	return history == NOT_KNOWN ? counts_after_exception(pass, node) : history == FRESH;
+}
+
+static void enter(struct entries *entries, const node_list *nodes, bool counts_own_loops)
+{
+	struct pass pass = { .graph = entries->graph, .counts_own_loops = counts_own_loops };
+
+	choose(&pass, nodes);
+	vector_each(node, nodes)
+		entries_add(entries, (struct hit){ .node = *node, .view = UINT_MAX }, enters,
+			    &pass);
+	vector_free(&pass.stack);
+}
+
+void enter_line_by_passes(struct entries *entries, const node_list *nodes)
+{
+	enter(entries, nodes, true);
+}
+
+void enter_copy_by_passes(struct entries *entries, const struct instance *copy)
+{
+	const struct graph *graph = entries->graph;
+	node_list nodes = { 0 };
+
+	vector_each(extent, &copy->extents)
+		for (uint32_t i = graph_index(graph, extent->start),
+			      end = graph_index(graph, extent->end);
+		     i < end; i++)
+			vector_push(&nodes, i);
+	enter(entries, &nodes, false);
+	vector_free(&nodes);
+}
