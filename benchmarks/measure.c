@@ -89,21 +89,14 @@ void measure_heading(const char *title)
 	fflush(stdout);
 }
 
-static struct cell cell_of(const char *before, double number, const char *after)
+static struct cell cell_of(double number, const char *gap, const char *unit)
 {
 	int decimals = number < 10 ? 2 : number < 100;
 	struct cell cell;
 
-	snprintf(cell.text, sizeof(cell.text), "%s%.*f%s", before, decimals, number, after);
+	if (snprintf(cell.text, sizeof(cell.text), "%.*f%s%s", decimals, number, gap, unit) < 0)
+		cell.text[0] = 0;
 	return cell;
-}
-
-static struct cell amount_of(double number, const char *unit)
-{
-	struct cell spaced;
-
-	snprintf(spaced.text, sizeof(spaced.text), " %s", unit);
-	return cell_of("", number, spaced.text);
 }
 
 static struct cell ratio_of(const struct measure_row *row)
@@ -111,8 +104,8 @@ static struct cell ratio_of(const struct measure_row *row)
 	if (!row->peer_name)
 		return (struct cell){ "" };
 	if (row->goal == MEASURE_AT_MOST_TIMES || row->ours > row->peer)
-		return cell_of("", row->ours / row->peer, "x the peer");
-	return cell_of("", row->peer / row->ours, "x better");
+		return cell_of(row->ours / row->peer, "x ", "the peer");
+	return cell_of(row->peer / row->ours, "x ", "better");
 }
 
 /* Returns the verdict. */
@@ -141,8 +134,9 @@ static const char *judge(const struct measure_row *row, struct cell *target)
 
 void measure_print(struct measure_row row)
 {
-	struct cell ours = amount_of(row.ours, row.unit), ratio = ratio_of(&row), target = { "" };
-	struct cell peer = row.peer_name ? amount_of(row.peer, row.unit) : (struct cell){ "" };
+	struct cell ours = cell_of(row.ours, " ", row.unit), ratio = ratio_of(&row),
+		    target = { "" };
+	struct cell peer = row.peer_name ? cell_of(row.peer, " ", row.unit) : (struct cell){ "" };
 	const char *verdict = judge(&row, &target);
 
 	printf(COLUMNS, row.what, ours.text, row.peer_name ? row.peer_name : "", peer.text,
