@@ -20,6 +20,7 @@ struct command {
 };
 
 extern const struct command diff_command;
+extern const struct command list_command;
 
 /* The one that is running, if any. */
 extern const struct command *cli_command;

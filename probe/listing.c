@@ -25,7 +25,7 @@ static const char *quote(struct search *search, const char *name)
 /* An event that is not just its function's name, as it was marked or cut, goes by its symbol. */
 static const char *function_name(const struct site *site)
 {
-	bool same = !symbol_is_mangled(site->symbol);
+	bool same = false;
 
 	for (int with_parameters = 0; with_parameters < 2 && !same; with_parameters++) {
 		char *name = symbol_source_name(site->symbol, with_parameters);

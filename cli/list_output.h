@@ -1,0 +1,8 @@
+/* Listings as text and as JSON. */
+#pragma once
+
+#include <stdio.h>
+
+#include "probe/listing.h"
+
+int list_write(FILE *file, bool as_json, const struct listing *listings, size_t count);
