@@ -66,7 +66,7 @@ static enum site_kind kind_of(const struct job *job, const struct site *site)
 		return counts_at_exit(job) ? SITE_EXIT : SITE_ENTRY;
 	if (site->marker)
 		return SITE_MARKER;
-	if (site->inlined)
+	if (site->inlined || debug_scope_is_inlined(&site->scope))
 		return SITE_INLINED;
 	return site->kind == POINT_ENTRY ? SITE_ENTRY : SITE_INSTRUCTION;
 }

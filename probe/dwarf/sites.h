@@ -87,6 +87,8 @@ static inline struct debug_scope debug_scope_at(uint64_t address, bool at_entry)
 				     .at_entry = at_entry };
 }
 
+bool debug_scope_is_inlined(const struct debug_scope *scope);
+
 struct debug_line {
 	const char *file;
 	unsigned number;

@@ -136,6 +136,11 @@ static size_t collect_all(struct debug_info *info, const struct debug_scope *sco
 	return strict;
 }
 
+bool debug_scope_is_inlined(const struct debug_scope *scope)
+{
+	return scope->instance && scope->instance->parent;
+}
+
 int debug_list_variables(struct debug_info *info, const struct debug_scope *scope,
 			 debug_variable_list *variables, struct error *error)
 {
@@ -242,6 +247,30 @@ int debug_find_variable(struct debug_info *info, const struct debug_scope *scope
 	return debug_outcome(info, result, error);
 }
 
+static bool has_child(struct debug_info *info, Dwarf_Die *die, int tag)
+{
+	die_each_child(info, child, die)
+		if (dwarf_tag(&child) == tag)
+			return true;
+	return false;
+}
+
+/* Assemblers, and compilers at -g1, name a function and say nothing of its type. */
+static bool has_signature(struct debug_info *info, struct instance *instance)
+{
+	Dwarf_Die *die = &instance->function->die;
+	const struct debug_type *result = type_of(info, die);
+
+	return die_flag(die, DW_AT_prototyped) || has_child(info, die, DW_TAG_formal_parameter) ||
+	       (result->kind != DEBUG_TYPE_VOID && result->kind != DEBUG_TYPE_OTHER);
+}
+
+static bool has_fixed_parameters(struct debug_info *info, struct instance *instance)
+{
+	return has_signature(info, instance) &&
+	       !has_child(info, &instance->function->die, DW_TAG_unspecified_parameters);
+}
+
 int debug_find_parameter(struct debug_info *info, const struct debug_scope *scope,
 			 unsigned position, struct debug_variable *variable, struct error *error)
 {
@@ -254,8 +283,9 @@ int debug_find_parameter(struct debug_info *info, const struct debug_scope *scop
 	if (parameter_at(info, resolved.instance, position, &die))
 		*variable = describe(info, &resolved, &die, DEBUG_VARIABLE_PARAMETER);
 	else
-		result = error_set(error, -ENOENT, "%s has no parameter %u",
-				   resolved.instance->function->name, position);
+		result = error_set(
+			error, has_fixed_parameters(info, resolved.instance) ? -ERANGE : -ENOENT,
+			"%s has no parameter %u", resolved.instance->function->name, position);
 	return debug_outcome(info, result, error);
 }
 
@@ -267,6 +297,11 @@ int debug_find_result(struct debug_info *info, const struct debug_scope *scope,
 
 	if (result)
 		return result;
+	if (!has_signature(info, resolved.instance))
+		return debug_outcome(info,
+				     error_set(error, -ENOENT, "the type of %s is not recorded",
+					       resolved.instance->function->name),
+				     error);
 	*variable = describe(info, &resolved, &resolved.instance->die, DEBUG_VARIABLE_RESULT);
 	variable->name = "retval";
 	return debug_outcome(info, 0, error);

@@ -63,11 +63,15 @@ struct debug_variable {
 int debug_find_variable(struct debug_info *info, const struct debug_scope *scope, const char *name,
 			struct debug_variable *variable, struct error *error);
 
-/* The scope's function's parameter at a position, from 0, as the source declares it; or -ENOENT. */
+/*
+ * The scope's function's parameter at a position, from 0, as the source declares it. -ERANGE means
+ * that it takes no such argument, and -ENOENT that it may.
+ */
 int debug_find_parameter(struct debug_info *info, const struct debug_scope *scope,
 			 unsigned position, struct debug_variable *variable, struct error *error);
 
-/* What the scope's function returns, located as it is at a return instruction. It may be void. */
+/* What the scope's function returns, located as it is at a return instruction. It may be void, or
+ * not recorded: -ENOENT. */
 int debug_find_result(struct debug_info *info, const struct debug_scope *scope,
 		      struct debug_variable *variable, struct error *error);
 
