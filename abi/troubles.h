@@ -1,0 +1,25 @@
+/*
+ * The map in which the runtime counts what it could not do. A map needs no connection, so this
+ * works from any context, and outlives the program. A key is a kind, a subject and a detail.
+ */
+#pragma once
+
+#define ABI_TROUBLE_LABELS "kind,subject,detail"
+
+/* An event that is not counted in some process; the detail is the reason. */
+#define ABI_TROUBLE_SKIPPED "skipped"
+
+/* A library or a program that ran unobserved; the detail is the reason. */
+#define ABI_TROUBLE_UNOBSERVED "unobserved"
+
+/* Something to know about an event's count; the value is the number of hits concerned. */
+#define ABI_TROUBLE_NOTE "note"
+
+/*
+ * A path that was passed to exec. It goes up before the call, and down when the call fails or the
+ * new program is under control. What remains is the number that ran unobserved.
+ */
+#define ABI_TROUBLE_EXEC "exec"
+
+/* The variable that names the socket of `tally stat`, in the abstract namespace. */
+#define ABI_STAT_VARIABLE "TALLY_STAT"

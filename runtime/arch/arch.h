@@ -1,0 +1,79 @@
+/* All that the runtime knows of the processor. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/rseq.h>
+
+#if defined(__x86_64__)
+#include "runtime/arch/x86_64/machine.h"
+#endif
+
+/* The program's general registers at a point, by their DWARF numbers. */
+struct registers {
+	uint64_t value[ARCH_REGISTER_COUNT];
+};
+
+/* What a stub calls. The function may change no registers but the general ones. */
+struct hook {
+	void (*hit)(struct hook *hook, struct registers *registers);
+};
+
+static inline struct rseq *arch_rseq_area(void)
+{
+	return (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+}
+
+/* Where the next code goes. What seldom runs is kept apart, so that the rest stays dense. */
+struct stub_writer {
+	uint8_t *hot;
+	uint8_t *cold;
+};
+
+/* Adds `amount` to the cell at `cell + (*row)[cpu]`, or calls the hook if it cannot. */
+struct stub_count {
+	const uintptr_t *const *row; /* within reach of the stub */
+	uint32_t row_length;
+	uint32_t cell;
+	int8_t amount;
+	bool permanent; /* the stub is never unmapped */
+};
+
+/*
+ * Each of these writes at most ARCH_MAX_FRAGMENT bytes to either area. `live` is made of
+ * ABI_POINT_FLAGS_LIVE and ABI_POINT_RED_ZONE_LIVE.
+ */
+void stub_begin(struct stub_writer *writer);
+void stub_count(struct stub_writer *writer, const struct stub_count *count, struct hook *hook,
+		uint32_t live);
+void stub_call(struct stub_writer *writer, struct hook *hook, uint32_t live);
+
+/* `before` ends with arch_syscall_finish(), or arch_syscall_proceed() which leads to `after`. */
+void stub_system_call(struct stub_writer *writer, struct hook *before, struct hook *after);
+
+/* Writes a function that calls the hook and then becomes `function`. Gives its address. */
+uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t function);
+
+/* Fills in a PC-relative field. Returns false if the distance is too great. */
+bool arch_fix(uint8_t *field, intptr_t distance);
+
+/* Points every direct call of `from` in some writable code at `to`, and gives their number. */
+size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t to);
+
+bool arch_has_shadow_stack(void);
+
+uintptr_t arch_call_resolver(uintptr_t resolver);
+
+/* Whether the ARCH_MARKER_SIZE bytes of a TALLY_EVENT are as they were compiled. */
+bool arch_marker_is_intact(const uint8_t *marker);
+
+/* Writes a marker's stub, and gives its address. */
+uintptr_t stub_marker(struct stub_writer *writer, struct hook *hook, const uint8_t *marker);
+
+/*
+ * Sends a marker through its stub while threads may be running it, in two steps. Every processor
+ * must have seen the first before the second.
+ */
+void arch_marker_prepare(uint8_t *marker, uintptr_t stub);
+void arch_marker_commit(uint8_t *marker);

@@ -1,0 +1,67 @@
+/* The changes that the runtime makes to code without the agent's help. */
+#include <string.h>
+
+#include "runtime/arch/arch.h"
+
+#define CALL 0xe8
+#define JUMP 0xe9
+#define BRANCH_SIZE 5
+#define TEST_EAX 0xa9
+
+/*
+ * A marker is a one-byte nop, which a tracer may have taken, and this one. Its last five bytes are
+ * an operand that it ignores, so a jump can be written there at leisure. Changing its first byte
+ * then makes a harmless `test` of the first five, which falls into that jump.
+ */
+static const uint8_t long_nop[] = { 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0 };
+
+bool arch_marker_is_intact(const uint8_t *marker)
+{
+	return memcmp(marker + 1, long_nop, sizeof(long_nop)) == 0;
+}
+
+void arch_marker_prepare(uint8_t *marker, uintptr_t stub)
+{
+	uint8_t *end = marker + ARCH_MARKER_SIZE;
+
+	end[-BRANCH_SIZE] = JUMP;
+	arch_fix(end - sizeof(int32_t), (intptr_t)(stub - (uintptr_t)end));
+}
+
+void arch_marker_commit(uint8_t *marker)
+{
+	__atomic_store_n(marker + 1, TEST_EAX, __ATOMIC_RELAXED);
+}
+
+/*
+ * Nothing is decoded: other bytes pass for such a call only if four of them happen to hold the
+ * exact distance to the function, a chance of one in 2^39 at each place.
+ */
+size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t to)
+{
+	typedef int32_t unaligned_distance __attribute__((aligned(1), may_alias));
+	size_t count = 0;
+
+	for (uint8_t *next = code + BRANCH_SIZE; next <= code + size; next++) {
+		uint8_t *field = next - sizeof(int32_t);
+
+		if (*(unaligned_distance *)field == (intptr_t)(from - (uintptr_t)next) &&
+		    (field[-1] == CALL || field[-1] == JUMP))
+			count += arch_fix(field, (intptr_t)(to - (uintptr_t)next));
+	}
+	return count;
+}
+
+bool arch_has_shadow_stack(void)
+{
+	uint64_t pointer = 0;
+
+	/* A nop unless a shadow stack is in use. */
+	__asm__ volatile("rdsspq %0" : "+r"(pointer));
+	return pointer != 0;
+}
+
+__attribute__((force_align_arg_pointer)) uintptr_t arch_call_resolver(uintptr_t resolver)
+{
+	return ((uintptr_t(*)(void))resolver)();
+}

@@ -1,0 +1,148 @@
+/* The part of arch.h that is inline, for x86-64. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/rseq.h>
+
+#define ARCH_REGISTER_COUNT 16
+#define ARCH_FRAME_POINTER 6
+#define ARCH_STACK_POINTER 7
+
+#define ARCH_JUMP_REACH ((uintptr_t)INT32_MAX)
+#define ARCH_MAX_FRAGMENT 160
+#define ARCH_STUB_ALIGNMENT 32
+#define ARCH_MARKER_SIZE 11
+#define ARCH_CLONE_TLS_ARGUMENT 4
+
+#define ARCH_VDSO_GETCPU "__vdso_getcpu"
+#define ARCH_VDSO_CLOCK_GETTIME "__vdso_clock_gettime"
+
+/* What the kernel calls the counter behind arch_ticks(), where it trusts it as a clock. */
+#define ARCH_TICK_SOURCE "tsc"
+
+enum {
+	X86_RAX,
+	X86_RDX,
+	X86_RCX,
+	X86_RBX,
+	X86_RSI,
+	X86_RDI,
+	X86_R8 = 8,
+	X86_R9,
+	X86_R10
+};
+
+static inline long arch_system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+	register long r10 __asm__("r10") = d;
+	register long r8 __asm__("r8") = e;
+	register long r9 __asm__("r9") = f;
+
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+			 : "rcx", "r11", "memory");
+	return number;
+}
+
+/* A system call, as the registers hold it at a system call instruction. */
+struct arch_syscall {
+	long number;
+	uintptr_t arguments[6];
+};
+
+static inline struct arch_syscall arch_syscall_at(const uint64_t *registers)
+{
+	return (struct arch_syscall){
+		(int)registers[X86_RAX],
+		{ registers[X86_RDI], registers[X86_RSI], registers[X86_RDX], registers[X86_R10],
+		  registers[X86_R8], registers[X86_R9] },
+	};
+}
+
+/* The same at the entry of libc's syscall(), less the last argument. */
+static inline struct arch_syscall arch_syscall_requested(const uint64_t *registers)
+{
+	return (struct arch_syscall){
+		(int)registers[X86_RDI],
+		{ registers[X86_RSI], registers[X86_RDX], registers[X86_RCX], registers[X86_R8],
+		  registers[X86_R9] },
+	};
+}
+
+/* A system call destroys rcx, so that is free to tell the stub what to do. */
+static inline void arch_syscall_proceed(uint64_t *registers)
+{
+	registers[X86_RCX] = 1;
+}
+
+static inline void arch_syscall_finish(uint64_t *registers, long result)
+{
+	registers[X86_RAX] = (uint64_t)result;
+	registers[X86_RCX] = 0;
+}
+
+static inline long arch_syscall_result(const uint64_t *registers)
+{
+	return (long)registers[X86_RAX];
+}
+
+/* At a function's entry or exit. */
+static inline uintptr_t arch_return_address(const uint64_t *registers)
+{
+	return *(const uintptr_t *)registers[ARCH_STACK_POINTER];
+}
+
+/* libc's thread control block points to itself twice, and shares the stack protector's guard. */
+static inline bool arch_is_libc_thread(uintptr_t thread_pointer)
+{
+	const uintptr_t *block = (const uintptr_t *)thread_pointer;
+	const uintptr_t *own = __builtin_thread_pointer();
+
+	return block && block[0] == thread_pointer && block[2] == thread_pointer &&
+	       block[5] == own[5];
+}
+
+static inline uint64_t arch_ticks(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
+/*
+ * Loads the word at `address` if `*guard` equals `expected`, as one restartable sequence: once a
+ * change of the guard has been followed by an rseq membarrier, no such load is under way.
+ */
+static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uintptr_t address,
+				uint64_t *word)
+{
+	uint64_t value;
+
+	__asm__ volatile goto(
+		".pushsection __rseq_cs, \"aw\"\n"
+		".balign 32\n"
+		"0: .quad 0, 1f, 2f - 1f, 3f\n"
+		".popsection\n"
+		".pushsection .text.rseq_abort, \"ax\"\n"
+		".byte 0x0f, 0xb9, 0x3d\n" /* makes the signature part of a trap */
+		".long %c[signature]\n"
+		"3: jmp %l[refused]\n"
+		".popsection\n"
+		"lea 0b(%%rip), %[value]\n"
+		"mov %[value], %%fs:%c[descriptor](%[area])\n"
+		"1: cmp %[expected], %[guard]\n"
+		"jne %l[refused]\n"
+		"mov (%[address]), %[value]\n"
+		"2:"
+		: [value] "=&r"(value)
+		: [area] "r"(__rseq_offset), [guard] "m"(*guard), [expected] "r"(expected),
+		  [address] "r"(address), [signature] "i"(RSEQ_SIG),
+		  [descriptor] "i"(offsetof(struct rseq, rseq_cs))
+		: "cc"
+		: refused);
+	*word = value;
+	return true;
+refused:
+	return false;
+}

@@ -1,0 +1,103 @@
+#include "runtime/controller.h"
+
+#include <errno.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "runtime/commands.h"
+#include "runtime/libc/system.h"
+
+static int check_peer(int fd)
+{
+	struct ucred peer = { 0 };
+	socklen_t size = sizeof(peer);
+	int err = (int)system_call(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+
+	if (err)
+		return err;
+	return peer.uid == 0 || peer.uid == system_call(SYS_geteuid) ? 0 : -EACCES;
+}
+
+static int connect_within(int fd, const struct sockaddr_un *address, size_t size, int timeout_ms)
+{
+	struct timespec pause = timespec_from_ms(timeout_ms);
+	struct timeval timeout = { pause.tv_sec, pause.tv_nsec / 1000 };
+	int err;
+
+	/* This bounds the wait for room in the listener's backlog. */
+	system_call(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+	do
+		err = (int)system_call(SYS_connect, fd, address, size);
+	while (err == -EINTR);
+	return err;
+}
+
+static int open_socket(const char *name, int timeout_ms)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	size_t length = strlen(name);
+	int fd, err;
+
+	if (length >= sizeof(address.sun_path))
+		return -ENAMETOOLONG;
+	memcpy(address.sun_path, name, length);
+	if (*name == '@')
+		*address.sun_path = '\0';
+	fd = (int)system_call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC);
+	if (fd < 0)
+		return fd;
+	err = connect_within(fd, &address, offsetof(struct sockaddr_un, sun_path) + length,
+			     timeout_ms);
+	if (!err)
+		err = check_peer(fd);
+	if (err)
+		close(fd);
+	return err ? err : fd;
+}
+
+int controller_connect(struct controller *controller, const char *address, uint32_t flags)
+{
+	struct abi_link *link = &controller->link;
+	int err;
+
+	link->command = open_socket(address, link->timeout_ms);
+	if (link->command < 0)
+		return link->command;
+	link->notify = open_socket(address, link->timeout_ms);
+	err = link->notify < 0 ? link->notify : abi_link_register(link, flags);
+	if (err)
+		controller_disconnect(controller);
+	controller->is_extended = flags & TALLY_ABI_EXTENDED;
+	controller->has_finished_setup = false;
+	return err;
+}
+
+void controller_disconnect(struct controller *controller)
+{
+	close(controller->link.command);
+	if (controller->link.notify >= 0)
+		close(controller->link.notify);
+}
+
+int controller_receive(struct controller *controller, int idle_ms, struct abi_received *received)
+{
+	static struct abi_link_buffer buffer;
+
+	return abi_link_receive(&controller->link, idle_ms, &buffer, received);
+}
+
+int controller_obey(struct controller *controller, struct abi_received *received)
+{
+	struct tally_abi_reply reply = { 0 };
+	int result = received->refusal;
+
+	if (!result)
+		result = command_run(controller, &received->command, &reply);
+	else
+		command_refused(&received->command);
+	return abi_link_reply(&controller->link, &received->command, result, &reply);
+}

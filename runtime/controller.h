@@ -1,0 +1,26 @@
+/* Obeying a controller: the agent, or any daemon that speaks the ABI. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "abi/link.h"
+
+struct controller {
+	struct abi_link link;
+	bool is_extended;	 /* it is our agent */
+	bool wants_kept;	 /* it has sent KEEP */
+	bool has_finished_setup; /* it has sent REGISTER_DONE */
+};
+
+/*
+ * Connects both sockets to a path, or to an abstract name after an '@', and registers. The peer
+ * must be our own user or root, since it can make us run anything.
+ */
+int controller_connect(struct controller *controller, const char *address, uint32_t flags);
+void controller_disconnect(struct controller *controller);
+
+/* Waits for a command; see abi_link_receive(). One thread at a time may do so. */
+int controller_receive(struct controller *controller, int idle_ms, struct abi_received *received);
+
+/* Carries it out and replies. Fails only if the socket does. Needs the control lock. */
+int controller_obey(struct controller *controller, struct abi_received *received);

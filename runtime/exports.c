@@ -1,0 +1,75 @@
+#include "runtime/exports.h"
+
+#include <string.h>
+
+struct gnu_hash {
+	uint32_t bucket_count;
+	uint32_t first_symbol;
+	uint32_t filter_size;
+	uint32_t filter_shift;
+	ElfW(Addr) filter[]; /* the buckets follow, then a hash for each symbol */
+};
+
+ElfW(Dyn) * exports_dynamic_entry(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag)
+{
+	for (; dynamic->d_tag != DT_NULL; dynamic++)
+		if (dynamic->d_tag == tag)
+			return (ElfW(Dyn) *)dynamic;
+	return NULL;
+}
+
+/* The loader adds the bias to these entries, unless the dynamic section is read-only. */
+static const void *dynamic_table(uintptr_t bias, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag)
+{
+	const ElfW(Dyn) *entry = exports_dynamic_entry(dynamic, tag);
+
+	if (!entry)
+		return NULL;
+	return (const void *)(entry->d_un.d_ptr < bias ? entry->d_un.d_ptr + bias
+						       : entry->d_un.d_ptr);
+}
+
+static uint32_t hash_name(const char *name)
+{
+	uint32_t hash = 5381;
+
+	while (*name)
+		hash = hash * 33 + (unsigned char)*name++;
+	return hash;
+}
+
+void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name)
+{
+	const struct gnu_hash *table = dynamic_table(bias, dynamic, DT_GNU_HASH);
+	const ElfW(Sym) *symbols = dynamic_table(bias, dynamic, DT_SYMTAB);
+	const char *strings = dynamic_table(bias, dynamic, DT_STRTAB);
+	const uint32_t *buckets, *hashes;
+
+	if (!table || !symbols || !strings || !table->bucket_count)
+		return NULL;
+	buckets = (const uint32_t *)(table->filter + table->filter_size);
+	hashes = buckets + table->bucket_count;
+	for (uint32_t at = buckets[hash_name(name) % table->bucket_count]; at; at++) {
+		if (symbols[at].st_shndx != SHN_UNDEF &&
+		    strcmp(strings + symbols[at].st_name, name) == 0)
+			return (void *)(bias + symbols[at].st_value);
+		/* The low bit marks the last symbol of a bucket. */
+		if (hashes[at - table->first_symbol] & 1)
+			break;
+	}
+	return NULL;
+}
+
+void *exports_find_in_image(const ElfW(Ehdr) * image, const char *name)
+{
+	const ElfW(Phdr) *segments = (const void *)((const char *)image + image->e_phoff);
+
+	for (const ElfW(Phdr) *segment = segments; segment < segments + image->e_phnum; segment++) {
+		uintptr_t address = (uintptr_t)image + segment->p_offset;
+
+		if (segment->p_type == PT_DYNAMIC)
+			return exports_find(address - segment->p_vaddr, (const void *)address,
+					    name);
+	}
+	return NULL;
+}

@@ -1,0 +1,13 @@
+/* Finding a function in a loaded module's own symbol table: dlsym, without libc or interposers. */
+#pragma once
+
+#include <link.h>
+#include <stdint.h>
+
+/* The first entry of a dynamic section with this tag, or NULL. */
+ElfW(Dyn) * exports_dynamic_entry(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag);
+
+void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name);
+
+/* The same for an image that is mapped just as its file is laid out, such as the vDSO. */
+void *exports_find_in_image(const ElfW(Ehdr) * image, const char *name);

@@ -1,0 +1,77 @@
+#include "runtime/grace.h"
+
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <poll.h>
+
+#include "libcounter/guest.h"
+#include "runtime/heap.h"
+#include "runtime/libc/system.h"
+
+#define CACHE_LINE_PAIR 128
+#define PATIENCE_MS 1000
+
+unsigned int grace_phase;
+const uintptr_t *grace_row;
+int64_t grace_shared_cells[GRACE_CELLS];
+
+int grace_start(void)
+{
+	size_t cpus = tally_row_length();
+	uintptr_t *row;
+	char *cells;
+
+	if (grace_row)
+		return 0;
+	row = heap_alloc((1 + cpus) * sizeof(*row));
+	cells = row ? system_pages(cpus * CACHE_LINE_PAIR) : NULL;
+	if (!cells) {
+		heap_free(row);
+		return -ENOMEM;
+	}
+	*row++ = cpus;
+	for (size_t cpu = 0; cpu < cpus; cpu++)
+		row[cpu] = (uintptr_t)(cells + cpu * CACHE_LINE_PAIR);
+	grace_row = row;
+	return 0;
+}
+
+static int64_t sum_of(unsigned int cell)
+{
+	int64_t sum = __atomic_load_n(&grace_shared_cells[cell], __ATOMIC_RELAXED);
+
+	for (size_t cpu = 0; cpu < grace_row[-1]; cpu++)
+		sum += __atomic_load_n((int64_t *)grace_row[cpu] + cell, __ATOMIC_RELAXED);
+	return sum;
+}
+
+static bool wait_for_phase(unsigned int phase)
+{
+	for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms++) {
+		int64_t left = sum_of(GRACE_LEFT + phase);
+
+		/*
+		 * Stands in for the fences of grace_count(). A reader that we saw leave is seen to
+		 * have entered, and one that we do not see enter will see what was unlinked.
+		 */
+		if (system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0)
+			return false;
+		if (sum_of(GRACE_ENTERED + phase) == left)
+			return true;
+		poll(NULL, 0, 1);
+	}
+	return false;
+}
+
+/* Each phase drains while new readers join the other, so a busy program cannot hold us up. */
+bool grace_wait(void)
+{
+	unsigned int phase = grace_phase;
+
+	if (!grace_row)
+		return true;
+	if (!wait_for_phase(!phase))
+		return false;
+	__atomic_store_n(&grace_phase, !phase, __ATOMIC_RELAXED);
+	return wait_for_phase(phase);
+}

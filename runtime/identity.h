@@ -1,0 +1,43 @@
+/*
+ * Which process, thread and CPU this is.
+ *
+ * A child of vfork() or posix_spawn() runs on its parent's thread-local storage. It would find a
+ * plausible CPU number there that the kernel does not keep up for it, and its adds would race with
+ * that CPU's. So the thread gives up rseq for as long as its storage is lent.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "runtime/libc/system.h"
+
+struct thread_identity {
+	uint32_t pid, tid; /* the second holds only while the first does */
+	bool is_lent;
+	bool had_rseq;
+	uintptr_t lent_at; /* the stack pointer of the call that takes it back, or zero for never */
+};
+
+extern THREAD_LOCAL struct thread_identity thread_identity;
+extern uint32_t *cached_pid; /* zero after a fork */
+
+/* Comes before identity_pid() and identity_tid(). Needs the control lock. */
+int identity_start(void);
+
+/* Around a call that makes such a child. */
+void identity_lend(uintptr_t stack_pointer);
+void identity_reclaim(uintptr_t stack_pointer);
+
+/* Keeps a thread that is about to be made off rseq until libc has registered it. */
+void identity_prepare_thread(uintptr_t thread_pointer);
+
+uint32_t identity_ask_pid(void);
+uint32_t identity_tid(void);
+
+static inline uint32_t identity_pid(void)
+{
+	uint32_t pid = __atomic_load_n(cached_pid, __ATOMIC_RELAXED);
+
+	return pid && !thread_identity.is_lent ? pid : identity_ask_pid();
+}

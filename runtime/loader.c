@@ -1,0 +1,189 @@
+#include "runtime/loader.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "runtime/addresses.h"
+#include "runtime/code.h"
+#include "runtime/exports.h"
+#include "runtime/grace.h"
+#include "runtime/heap.h"
+#include "runtime/libc/system.h"
+#include "runtime/lock.h"
+#include "runtime/markers.h"
+#include "runtime/peek.h"
+#include "runtime/sites.h"
+#include "runtime/troubles.h"
+
+/* A module whose DT_INIT leads here first. */
+struct deferral {
+	struct hook hook;
+	struct module *module;
+};
+
+static void (*welcome_modules)(void);
+
+/* The loader makes one change at a time, under a lock of its own, which so guards this too. */
+static bool is_locked_for_unmapping;
+
+static void forget(struct module *gone)
+{
+	for (const struct module *module = gone; module; module = module->next_gone)
+		addresses_forget(module);
+	/* Better to lose the memory than to pull it from under a hit. */
+	if (!gone || !grace_wait())
+		return;
+	peek_unmapping_begin(0, SIZE_MAX);
+	while (gone) {
+		struct module *module = gone;
+
+		gone = module->next_gone;
+		markers_forget(module);
+		sites_forget(module);
+		code_blocks_free(module);
+		heap_free(module->deferral);
+		module_free(module);
+	}
+	peek_unmapping_end();
+}
+
+static bool is_relro(const struct module *module, uintptr_t address)
+{
+	for_each_segment(segment, module)
+		if (segment->p_type == PT_GNU_RELRO &&
+		    address - module->bias - segment->p_vaddr < segment->p_memsz)
+			return true;
+	return false;
+}
+
+static bool is_writable(const void *address)
+{
+	return madvise((void *)((uintptr_t)address & -page_size), page_size, MADV_POPULATE_WRITE) ==
+	       0;
+}
+
+/* Some releases of the loader tell of a module before they relocate it, and some after. */
+static bool has_been_relocated(struct module *module)
+{
+	return module_describe(module) == 0 && is_relro(module, (uintptr_t)module->link->l_ld) &&
+	       !is_writable(module->link->l_ld);
+}
+
+static void catch_up(void)
+{
+	bool any_new = false;
+
+	forget(modules_update());
+	for (struct module *module = modules; module; module = module->next) {
+		if (module->is_new) {
+			module->is_relocated = has_been_relocated(module);
+			any_new = true;
+		}
+	}
+	if (any_new)
+		welcome_modules();
+}
+
+static bool any_namespace_in(int state)
+{
+	for (const struct r_debug *space = loader_namespaces(); space;
+	     space = loader_next_namespace(space))
+		if ((int)space->r_state == state)
+			return true;
+	return false;
+}
+
+static void loader_changed(struct hook *hook, struct registers *registers)
+{
+	(void)hook, (void)registers;
+	if (any_namespace_in(RT_ADD))
+		return;
+	if (!is_locked_for_unmapping && !control_lock()) {
+		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+			"it was forked in the middle of a dlopen, so later libraries were missed");
+		return;
+	}
+	/* Keep the lock while modules are unmapped, so that nobody patches one meanwhile. */
+	is_locked_for_unmapping = any_namespace_in(RT_DELETE);
+	if (is_locked_for_unmapping)
+		return;
+	catch_up();
+	control_unlock();
+}
+
+/* Gives a function near the module that calls the hook and then `function`. */
+static int make_prefix(struct module *module, struct hook *hook, uintptr_t function,
+		       uintptr_t *prefix)
+{
+	struct code_block *block;
+	int err = code_block_new(module, ARCH_MAX_FRAGMENT, ARCH_MAX_FRAGMENT, 0, &block);
+
+	if (err)
+		return err;
+	*prefix = stub_prefix(&block->writer, hook, function);
+	return code_block_seal(block);
+}
+
+/* The function itself stays as it is, since a debugger puts its breakpoint there. */
+static int retarget(struct module *loader, uintptr_t function)
+{
+	static struct hook hook = { loader_changed };
+	uintptr_t prefix;
+	size_t calls = 0;
+	int err = make_prefix(loader, &hook, function, &prefix);
+
+	if (!err)
+		err = code_unprotect(loader);
+	if (err)
+		return err;
+	for_each_segment(segment, loader)
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+			calls += arch_retarget_calls((uint8_t *)(loader->bias + segment->p_vaddr),
+						     segment->p_filesz, function, prefix);
+	code_protect(loader);
+	return calls ? 0 : -ENOENT;
+}
+
+int loader_watch(void (*welcome)(void))
+{
+	const struct r_debug *debug = loader_namespaces();
+	struct module *loader = modules;
+	int err;
+
+	while (loader && loader->bias != debug->r_ldbase)
+		loader = loader->next;
+	err = loader ? module_describe(loader) : -ENOENT;
+	welcome_modules = welcome;
+	return err ? err : retarget(loader, debug->r_brk);
+}
+
+static void module_relocated(struct hook *hook, struct registers *registers)
+{
+	struct module *module = ((struct deferral *)hook)->module;
+
+	(void)registers;
+	if (!control_lock())
+		return;
+	module->is_relocated = module->is_new = true;
+	welcome_modules();
+	control_unlock();
+}
+
+int loader_defer(struct module *module)
+{
+	ElfW(Dyn) *init = exports_dynamic_entry(module->link->l_ld, DT_INIT);
+	uintptr_t prefix;
+	int err;
+
+	if (module->is_relocated || module->deferral || !init || !is_writable(init))
+		return -EINVAL;
+	module->deferral = heap_alloc(sizeof(*module->deferral));
+	if (!module->deferral)
+		return -ENOMEM;
+	*module->deferral = (struct deferral){ { module_relocated }, module };
+	err = make_prefix(module, &module->deferral->hook, module->bias + init->d_un.d_ptr,
+			  &prefix);
+	if (!err)
+		init->d_un.d_ptr = prefix - module->bias;
+	return err;
+}

@@ -1,0 +1,19 @@
+/*
+ * Following dlopen and dlclose. Wrapping those would change whose run path the loader searches,
+ * so we listen where debuggers do: the loader tells them of each change before any constructor.
+ */
+#pragma once
+
+#include "runtime/modules.h"
+
+/*
+ * From now on, forgets the modules that go, and calls `welcome` when there are new ones: on the
+ * thread that loads them, with the control lock held.
+ */
+int loader_watch(void (*welcome)(void));
+
+/*
+ * Makes a module that is not yet relocated new again once it is, just before its constructors.
+ * Needs the control lock.
+ */
+int loader_defer(struct module *module);

@@ -1,0 +1,68 @@
+/* The program and the libraries that the loader has mapped. Changes need the control lock. */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct module {
+	struct module *next;
+	struct module *next_gone;
+	const struct link_map *link;
+	uint32_t id;
+	uintptr_t bias;
+	bool is_main;
+	bool is_permanent; /* it was loaded at start-up, so it is never unloaded */
+	bool is_relocated; /* for certain */
+	bool is_new;	   /* its controller has yet to hear of it */
+	bool is_listed;
+
+	/* From module_open(). */
+	ElfW(Phdr) * segments;
+	size_t segment_count;
+	uintptr_t start, end;
+
+	/* What others have put in it. */
+	struct code_block *blocks;
+	struct site_set *sites;
+	struct marker *markers;
+	struct deferral *deferral;
+	const struct abi_table *table; /* for its symbols and frames */
+
+	char name[]; /* the loader's, or for the program the path that was passed to exec */
+};
+
+#define for_each_segment(segment, module)                    \
+	for (const ElfW(Phdr) *segment = (module)->segments; \
+	     segment < (module)->segments + (module)->segment_count; segment++)
+
+/* In order of loading. Hits may walk it within a grace period, through modules_next(). */
+extern struct module *modules;
+
+/* What the loader tells debuggers, for each of its namespaces in turn. */
+const struct r_debug *loader_namespaces(void);
+const struct r_debug *loader_next_namespace(const struct r_debug *space);
+
+/* Lists what the process started with. */
+void modules_start(void);
+
+/* Catches up with the loader. Gives the modules that have gone, each for module_free(). */
+struct module *modules_update(void);
+void module_free(struct module *module);
+
+struct module *module_by_id(uint32_t id);
+
+/* Opens the file that the module was mapped from, and learns its segments. Gives a descriptor. */
+int module_open(struct module *module);
+
+/* Learns the segments, if that has not been done. */
+int module_describe(struct module *module);
+
+/* Whether the bytes at a run-time address lie in one segment that has all of the PF_ flags. */
+bool module_holds(const struct module *module, uintptr_t address, size_t size, uint32_t flags);
+
+static inline const struct module *modules_next(struct module *const *link)
+{
+	/* Pairs with the release in append(). */
+	return __atomic_load_n(link, __ATOMIC_ACQUIRE);
+}

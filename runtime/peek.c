@@ -1,0 +1,155 @@
+#include "runtime/peek.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/membarrier.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "runtime/identity.h"
+#include "runtime/libc/system.h"
+
+struct peek_cache *peek_cache;
+
+static bool is_watched, is_distrusted;
+
+int peek_start(void)
+{
+	/* A child may lack pages of its parent's, and lacks the threads that were unmapping. */
+	if (!peek_cache)
+		__atomic_store_n(&peek_cache, system_pages_wiped_on_fork(sizeof(*peek_cache)),
+				 __ATOMIC_RELAXED);
+	return peek_cache ? identity_start() : -ENOMEM;
+}
+
+void peek_start_cache(void)
+{
+	/* Without rseq, a read could not be restarted when its page goes. */
+	bool can_restart =
+		__rseq_size && system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) == 0;
+
+	if (can_restart && peek_start() == 0)
+		__atomic_store_n(&is_watched, true, __ATOMIC_RELAXED);
+}
+
+void peek_distrust_cache(void)
+{
+	if (__atomic_load_n(&is_distrusted, __ATOMIC_ACQUIRE))
+		return;
+	peek_unmapping_begin(0, SIZE_MAX);
+	/* Pairs with the acquire above: whoever skips the clearing knows that it has been done. */
+	__atomic_store_n(&is_distrusted, true, __ATOMIC_SEQ_CST);
+	peek_unmapping_end();
+}
+
+void peek_unmapping_begin(uintptr_t start, size_t size)
+{
+	size_t pages = size / PEEK_PAGE + 2;
+	bool must_restart;
+
+	if (!peek_cache)
+		return;
+	/* [unmapping] Pairs with peek_through_kernel(): it sees us, or we see its ticket. */
+	must_restart = __atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST) > 0;
+	for (size_t i = 0; i < pages && i < PEEK_CACHED_PAGES; i++) {
+		uintptr_t *slot = peek_slot(start + i * PEEK_PAGE);
+
+		if (__atomic_load_n(slot, __ATOMIC_SEQ_CST)) {
+			__atomic_store_n(slot, 0, __ATOMIC_RELAXED);
+			must_restart = true;
+		}
+	}
+	/* Also if another unmapping is under way, which may have just cleared the same slots. */
+	if (must_restart)
+		system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ);
+}
+
+void peek_unmapping_end(void)
+{
+	if (peek_cache)
+		__atomic_fetch_sub(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
+}
+
+static bool may_cache(void)
+{
+	return __atomic_load_n(&is_watched, __ATOMIC_RELAXED) &&
+	       !__atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) &&
+	       !__atomic_load_n(&is_distrusted, __ATOMIC_SEQ_CST);
+}
+
+bool peek_through_kernel(uintptr_t address, uint64_t *word)
+{
+	struct iovec to = { word, sizeof(*word) }, from = { (void *)address, sizeof(*word) };
+	uintptr_t *slot = peek_slot(address), ticket = (uintptr_t)&to; /* no other check has it */
+	bool is_cacheable;
+
+	if (address < PEEK_PAGE)
+		return false;
+	/* A ticket that is left behind tells an unmapping that reads of a displaced page may be
+	 * under way. */
+	__atomic_store_n(slot, ticket, __ATOMIC_SEQ_CST); /* [unmapping] */
+	is_cacheable = may_cache();
+	/* The thread's id, as the first thread may have exited. */
+	if (system_call(SYS_process_vm_readv, identity_tid(), &to, 1, &from, 1) != sizeof(*word))
+		return false;
+	if (is_cacheable)
+		__atomic_compare_exchange_n(slot, &ticket, address | (PEEK_PAGE - 1), false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	return true;
+}
+
+static unsigned int bytes_left_in_page(uintptr_t address)
+{
+	return (unsigned int)(PEEK_PAGE - address % PEEK_PAGE);
+}
+
+/* The last few bytes of a page, from the address on. */
+static bool peek_page_end(uintptr_t address, uint64_t *bytes)
+{
+	unsigned int before = (unsigned int)sizeof(*bytes) - bytes_left_in_page(address);
+
+	if (!peek_word(address - before, bytes))
+		return false;
+	*bytes >>= before * CHAR_BIT;
+	return true;
+}
+
+/* Fills up the word from the next page. */
+static bool peek_page_start(uintptr_t address, uint64_t *bytes)
+{
+	unsigned int have = bytes_left_in_page(address);
+	uint64_t next;
+
+	if (!peek_word(address + have, &next))
+		return false;
+	*bytes |= next << have * CHAR_BIT;
+	return true;
+}
+
+bool peek_number(uintptr_t address, unsigned int size, uint64_t *value)
+{
+	unsigned int left = bytes_left_in_page(address);
+
+	if (left >= sizeof(*value) ? !peek_word(address, value) : !peek_page_end(address, value))
+		return false;
+	if (size > left && !peek_page_start(address, value))
+		return false;
+	*value &= UINT64_MAX >> (sizeof(*value) - size) * CHAR_BIT;
+	return true;
+}
+
+bool peek_string_edge(uintptr_t address, uint64_t *word)
+{
+	uint64_t past_the_page = UINT64_MAX << bytes_left_in_page(address) * CHAR_BIT;
+
+	if (!peek_page_end(address, word))
+		return false;
+	return zero_bytes(*word | past_the_page) || peek_page_start(address, word);
+}
+
+void peek_mark_cut(uint64_t *words)
+{
+	words[PEEK_STRING_WORDS - 1] = 0;
+	memcpy((char *)words + PEEK_MAX_STRING, "...", sizeof("..."));
+}

@@ -1,0 +1,108 @@
+/*
+ * Reading memory through pointers that may be bad, with no signal handler.
+ *
+ * The kernel reads a page for us the first time. From then on the page is known to be readable and
+ * is read directly, until one of the hooked system calls is about to unmap it. Everything here is
+ * lock-free and safe in signal handlers.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "runtime/arch/arch.h"
+
+#define PEEK_PAGE ((uintptr_t)4096) /* no system has smaller ones */
+#define PEEK_CACHED_PAGES 65536
+
+/* Text is read to this length, and the words that hold it have room for a mark after that. */
+#define PEEK_MAX_STRING 255
+#define PEEK_STRING_WORDS 33
+
+struct peek_cache {
+	/* The last address of a readable page, the even ticket of a check under way, or zero. */
+	uintptr_t pages[PEEK_CACHED_PAGES];
+	uint32_t unmappings; /* under way */
+};
+
+extern struct peek_cache *peek_cache;
+
+/* Comes before any reading. Needs the control lock. */
+int peek_start(void);
+
+/* All of libc's ways of unmapping memory are now hooked. */
+void peek_start_cache(void);
+
+/* Memory may be unmapped unseen, so from now on the kernel does all the reading. */
+void peek_distrust_cache(void);
+
+void peek_unmapping_begin(uintptr_t start, size_t size);
+void peek_unmapping_end(void);
+
+bool peek_through_kernel(uintptr_t address, uint64_t *word);
+
+static inline uintptr_t *peek_slot(uintptr_t address)
+{
+	return &peek_cache->pages[address / PEEK_PAGE % PEEK_CACHED_PAGES];
+}
+
+/* A word that lies within one page. */
+static inline bool peek_word(uintptr_t address, uint64_t *word)
+{
+	uint64_t slow_word;
+
+	if (__builtin_expect(
+		    arch_load_if(peek_slot(address), address | (PEEK_PAGE - 1), address, word), 1))
+		return true;
+	if (!peek_through_kernel(address, &slow_word))
+		return false;
+	*word = slow_word;
+	return true;
+}
+
+/* An unsigned number of one to eight bytes. */
+bool peek_number(uintptr_t address, unsigned int size, uint64_t *value);
+
+/* The next eight bytes of a string, or as many as come before its end and the page's. */
+bool peek_string_edge(uintptr_t address, uint64_t *word);
+
+static inline bool peek_string_word(uintptr_t address, uint64_t *word)
+{
+	uint64_t edge_word;
+
+	if (__builtin_expect(address % PEEK_PAGE <= PEEK_PAGE - sizeof(*word), 1))
+		return peek_word(address, word);
+	if (!peek_string_edge(address, &edge_word))
+		return false;
+	*word = edge_word;
+	return true;
+}
+
+/* Non-zero if a byte is zero. Its lowest bit that is set is the top bit of the first such byte. */
+static inline uint64_t zero_bytes(uint64_t word)
+{
+	return (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+}
+
+void peek_mark_cut(uint64_t *words);
+
+/*
+ * Copies a string and its NUL into whole words, padded with zeroes. A longer one is cut and ends
+ * in "...". Gives the number of words, or zero if it cannot be read.
+ */
+static inline size_t peek_string(uintptr_t address, uint64_t words[PEEK_STRING_WORDS])
+{
+	for (size_t count = 0; count < PEEK_STRING_WORDS - 1; count++) {
+		uint64_t word, zeroes;
+
+		if (!peek_string_word(address + count * sizeof(word), &word))
+			return 0;
+		zeroes = zero_bytes(word);
+		words[count] = word & (zeroes ^ (zeroes - 1));
+		if (zeroes)
+			return count + 1;
+	}
+	peek_mark_cut(words);
+	return PEEK_STRING_WORDS;
+}

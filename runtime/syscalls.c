@@ -1,0 +1,178 @@
+#include "runtime/syscalls.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/sched.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "libcounter/guest.h"
+#include "runtime/identity.h"
+#include "runtime/libc/system.h"
+#include "runtime/peek.h"
+#include "runtime/troubles.h"
+
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
+
+struct address_range {
+	uintptr_t start;
+	size_t size;
+};
+
+static const struct address_range all_memory = { 0, SIZE_MAX };
+
+static long perform(const struct arch_syscall *call)
+{
+	const uintptr_t *a = call->arguments;
+
+	return system_call(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+static long perform_exec(const struct arch_syscall *call, const char *path)
+{
+	long result;
+
+	trouble_add(ABI_TROUBLE_EXEC, path, "", 1);
+	result = perform(call);
+	trouble_add(ABI_TROUBLE_EXEC, path, "", -1);
+	return result;
+}
+
+/* Spells the path as the kernel will for the new program. Not inline, for its large buffer. */
+static __attribute__((noinline)) long exec_in_directory(const struct arch_syscall *call,
+							int directory, const char *path)
+{
+	static const char prefix[] = "/dev/fd/";
+	char digits[TALLY_DECIMAL_SIZE], name[sizeof(prefix) + sizeof(digits) + PATH_MAX],
+		*end = name;
+	struct tally_part number = tally_decimal(directory, digits);
+
+	end = (char *)memcpy(end, prefix, sizeof(prefix)) + strlen(prefix);
+	end = (char *)memcpy(end, number.text, number.length) + number.length;
+	*end = *path ? '/' : '\0';
+	memcpy(end + 1, path, strlen(path) + 1);
+	return perform_exec(call, name);
+}
+
+static long exec_program(const struct arch_syscall *call, int directory, const char *path)
+{
+	/* This proves the pointer good, and keeps the misses of a search of $PATH out of the map.
+	 */
+	long found = system_call(SYS_faccessat, directory, path, F_OK);
+
+	if (found == -EFAULT || found == -ENAMETOOLONG || (found == -ENOENT && *path))
+		return perform(call);
+	if (directory == AT_FDCWD || *path == '/')
+		return perform_exec(call, path);
+	return exec_in_directory(call, directory, path);
+}
+
+/* The memory that a call may make unreadable. */
+static struct address_range endangered(const struct arch_syscall *call)
+{
+	const uintptr_t *a = call->arguments;
+	struct address_range named = { a[0], a[1] }, none = { 0 };
+	uintptr_t end;
+
+	switch (call->number) {
+	case SYS_munmap:
+	case SYS_pkey_mprotect:
+		return named;
+	case SYS_mprotect:
+		return a[2] & PROT_READ ? none : named;
+	case SYS_mmap:
+		return a[3] & MAP_FIXED ? named : none;
+	case SYS_mremap:
+		return a[3] & MREMAP_FIXED ? all_memory : named;
+	case SYS_madvise:
+		return a[2] == MADV_GUARD_INSTALL ? named : none;
+	case SYS_shmdt:
+		return all_memory;
+	case SYS_brk:
+		end = (uintptr_t)system_call(SYS_brk, 0);
+		return a[0] && a[0] < end ? (struct address_range){ a[0], end - a[0] } : none;
+	default:
+		return none;
+	}
+}
+
+static long change_memory(const struct arch_syscall *call)
+{
+	struct address_range range = endangered(call);
+	long result;
+
+	if (!range.size)
+		return perform(call);
+	peek_unmapping_begin(range.start, range.size);
+	result = perform(call);
+	peek_unmapping_end();
+	return result;
+}
+
+static void before_clone(uint64_t flags, uintptr_t thread_pointer, struct registers *registers)
+{
+	if ((flags & CLONE_VM) && !(flags & CLONE_SETTLS))
+		identity_lend(flags & CLONE_VFORK ? registers->value[ARCH_STACK_POINTER] : 0);
+	else if ((flags & CLONE_THREAD) && (flags & CLONE_SETTLS) && (flags & CLONE_CHILD_CLEARTID))
+		identity_prepare_thread(thread_pointer);
+	/* The child must not start inside a C function, on a stack that is not this one. */
+	arch_syscall_proceed(registers->value);
+}
+
+static void before(struct hook *hook, struct registers *registers)
+{
+	struct arch_syscall call = arch_syscall_at(registers->value);
+	const uintptr_t *a = call.arguments;
+	const struct clone_args *clone = (const void *)a[0];
+
+	(void)hook;
+	switch (call.number) {
+#ifdef SYS_vfork
+	case SYS_vfork:
+		before_clone(CLONE_VM | CLONE_VFORK, 0, registers);
+		break;
+#endif
+	case SYS_clone:
+		before_clone(a[0], a[ARCH_CLONE_TLS_ARGUMENT], registers);
+		break;
+	case SYS_clone3:
+		before_clone(clone->flags, clone->tls, registers);
+		break;
+	case SYS_execve:
+		arch_syscall_finish(registers->value,
+				    exec_program(&call, AT_FDCWD, (const char *)a[0]));
+		break;
+	case SYS_execveat:
+		arch_syscall_finish(registers->value,
+				    exec_program(&call, (int)a[0], (const char *)a[1]));
+		break;
+	default:
+		arch_syscall_finish(registers->value, change_memory(&call));
+	}
+}
+
+/* In the child, thread-local storage may be anything at all. */
+static void after(struct hook *hook, struct registers *registers)
+{
+	(void)hook;
+	if (arch_syscall_result(registers->value) != 0)
+		identity_reclaim(registers->value[ARCH_STACK_POINTER]);
+}
+
+/* There is no seeing when such a call has ended. */
+static void requested(struct hook *hook, struct registers *registers)
+{
+	struct arch_syscall call = arch_syscall_requested(registers->value);
+
+	(void)hook;
+	if (endangered(&call).size)
+		peek_distrust_cache();
+}
+
+struct hook syscall_before = { before }, syscall_after = { after },
+	    syscall_requested = { requested };

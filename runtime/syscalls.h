@@ -1,0 +1,10 @@
+/* What the runtime does at the system calls that a patch table hooks. */
+#pragma once
+
+#include "runtime/arch/arch.h"
+
+/* For stub_system_call(). */
+extern struct hook syscall_before, syscall_after;
+
+/* For the entry of libc's syscall(). */
+extern struct hook syscall_requested;

@@ -1,0 +1,281 @@
+#include "runtime/targets.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+
+#include "abi/event.h"
+#include "runtime/grace.h"
+#include "runtime/heap.h"
+
+#define NO_ARGUMENT UINT32_MAX
+#define BY_ARGUMENTS (-1)
+
+struct target {
+	struct target *next;
+	uint32_t active_matches;
+	int64_t slot; /* or BY_ARGUMENTS */
+	const struct counter *counter;
+	int64_t indexes[TALLY_ABI_MAX_DIMENSIONS];
+	uint32_t arguments[TALLY_ABI_MAX_DIMENSIONS]; /* NO_ARGUMENT in a dimension of tokens */
+
+	struct tracepoint *tracepoint;
+	uint32_t matches;
+	uint64_t token;
+	size_t keys_size;
+	char keys[]; /* each dimension's, with its NUL */
+};
+
+struct match {
+	struct match *next;
+	struct target *target;
+	bool is_active;
+};
+
+const struct abi_link *key_link;
+
+static char scratch[TALLY_ABI_MAX_DIMENSIONS * TALLY_ABI_TEXT_SIZE];
+
+static bool read_argument(const struct abi_operand *operand, const struct registers *registers,
+			  int64_t *index)
+{
+	uint64_t bits = (uint64_t)operand->offset;
+
+	if (operand->kind == ABI_OPERAND_REGISTER && operand->base < ARCH_REGISTER_COUNT)
+		bits = registers->value[operand->base] >> operand->shift;
+	else if (operand->kind != ABI_OPERAND_CONSTANT)
+		return false;
+	*index = abi_operand_extend(operand, bits);
+	if (!(operand->flags & ABI_OPERAND_SIGNED))
+		*index = plain_index((uint64_t)*index);
+	return true;
+}
+
+static int64_t slot_by_arguments(const struct target *target, const struct abi_operand *arguments,
+				 uint32_t argument_count, const struct registers *registers)
+{
+	int64_t indexes[TALLY_ABI_MAX_DIMENSIONS];
+
+	for (uint32_t at = 0; at < target->counter->plain.config.dimension_count; at++) {
+		uint32_t argument = target->arguments[at];
+
+		indexes[at] = target->indexes[at];
+		if (argument != NO_ARGUMENT &&
+		    (argument >= argument_count ||
+		     !read_argument(&arguments[argument], registers, &indexes[at])))
+			return -ERANGE;
+	}
+	return plain_slot(&target->counter->plain, indexes);
+}
+
+static const struct target *next_target(struct target *const *link)
+{
+	/* Pairs with the release in add_target(). */
+	return __atomic_load_n(link, __ATOMIC_ACQUIRE);
+}
+
+void targets_hit(const struct tracepoint *tracepoint, const struct abi_operand *arguments,
+		 uint32_t argument_count, const struct registers *registers)
+{
+	unsigned int phase = grace_enter();
+
+	for (const struct target *target = next_target(&tracepoint->targets); target;
+	     target = next_target(&target->next)) {
+		int64_t slot = target->slot;
+
+		if (!__atomic_load_n(&target->active_matches, __ATOMIC_RELAXED))
+			continue;
+		if (slot == BY_ARGUMENTS)
+			slot = slot_by_arguments(target, arguments, argument_count, registers);
+		if (slot >= 0)
+			plain_add(&target->counter->plain, (uint32_t)sched_getcpu(), (uint64_t)slot,
+				  1);
+	}
+	grace_leave(phase);
+}
+
+/* Describes the target that the enabler asks for, all but its indexes. */
+static struct target *draft_target(const struct enabler *enabler, struct tracepoint *tracepoint)
+{
+	const struct tally_abi_event *event = &enabler->event;
+	struct target draft = { .counter = enabler_counter(enabler), .tracepoint = tracepoint };
+	struct target *target;
+
+	draft.token = draft.counter->flags & TALLY_ABI_COALESCE_HITS ? 0 : event->user_token;
+	for (uint32_t at = 0; at < event->dimension_count; at++) {
+		int length;
+
+		draft.arguments[at] = NO_ARGUMENT;
+		if (event->dimensions[at].key_type == TALLY_ABI_KEY_INTEGER) {
+			draft.arguments[at] = abi_event_argument(event, at);
+			draft.slot = BY_ARGUMENTS;
+			continue;
+		}
+		length = abi_key_expand(&event->dimensions[at], tracepoint->provider,
+					tracepoint->name, scratch + draft.keys_size,
+					TALLY_ABI_TEXT_SIZE);
+		if (length < 0)
+			return NULL;
+		draft.keys_size += (size_t)length + 1;
+	}
+	target = heap_alloc(sizeof(*target) + draft.keys_size);
+	if (target) {
+		*target = draft;
+		memcpy(target->keys, scratch, draft.keys_size);
+	}
+	return target;
+}
+
+static struct target *find_equal(const struct target *draft)
+{
+	for (struct target *target = draft->tracepoint->targets; target; target = target->next)
+		if (target->counter == draft->counter && target->token == draft->token &&
+		    target->keys_size == draft->keys_size &&
+		    memcmp(target->keys, draft->keys, draft->keys_size) == 0 &&
+		    memcmp(target->arguments, draft->arguments, sizeof(draft->arguments)) == 0)
+			return target;
+	return NULL;
+}
+
+/* Asks the daemon for the draft's indexes, and lets hits see it. */
+static int add_target(struct target *target, const struct enabler *enabler)
+{
+	struct tracepoint *tracepoint = target->tracepoint;
+	uint64_t indexes[TALLY_ABI_MAX_DIMENSIONS] = { 0 };
+	struct abi_match question = {
+		.session = enabler_session(enabler)->object.handle,
+		.counter = target->counter->object.handle,
+		.event = &enabler->event,
+		.provider = tracepoint->provider,
+		.name = tracepoint->name,
+	};
+	int err = key_link ? abi_link_ask_indexes(key_link, &question, scratch, indexes) : -ENOKEY;
+
+	if (err) {
+		/* The socket is out of step, or closed by a daemon whose map is full. */
+		if (err != -ENOKEY)
+			key_link = NULL;
+		return err;
+	}
+	for (size_t at = 0; at < TALLY_ABI_MAX_DIMENSIONS; at++)
+		target->indexes[at] = plain_index(indexes[at]);
+	if (target->slot != BY_ARGUMENTS)
+		target->slot = plain_slot(&target->counter->plain, target->indexes);
+	target->next = tracepoint->targets;
+	/* Pairs with the acquire in next_target(). */
+	__atomic_store_n(&tracepoint->targets, target, __ATOMIC_RELEASE);
+	return 0;
+}
+
+static struct target *obtain_target(const struct enabler *enabler, struct tracepoint *tracepoint)
+{
+	struct target *draft = draft_target(enabler, tracepoint);
+	struct target *equal = draft ? find_equal(draft) : NULL;
+
+	if (draft && !equal && add_target(draft, enabler) == 0)
+		return draft;
+	heap_free(draft);
+	return equal;
+}
+
+static bool is_excluded(const struct enabler *enabler, const struct tracepoint *tracepoint)
+{
+	for (const struct exclusion *exclusion = enabler->exclusions; exclusion;
+	     exclusion = exclusion->next)
+		if (abi_event_excludes(&enabler->event, &exclusion->list, tracepoint->full_name))
+			return true;
+	return false;
+}
+
+static void update_match(const struct enabler *enabler, struct match *match)
+{
+	struct target *target = match->target;
+	bool is_active = enabler->is_active && !is_excluded(enabler, target->tracepoint);
+
+	__atomic_store_n(&target->active_matches,
+			 target->active_matches + is_active - match->is_active, __ATOMIC_RELAXED);
+	match->is_active = is_active;
+}
+
+/* A tracepoint that gets no key is left uncounted, and the command still succeeds. */
+static int try_tracepoint(struct enabler *enabler, struct tracepoint *tracepoint)
+{
+	struct match *match;
+
+	if (!abi_event_matches(&enabler->event, tracepoint->full_name,
+			       TALLY_ABI_DEFAULT_LOGLEVEL) ||
+	    is_excluded(enabler, tracepoint))
+		return 0;
+	match = heap_alloc(sizeof(*match));
+	if (!match)
+		return -ENOMEM;
+	match->target = obtain_target(enabler, tracepoint);
+	if (!match->target) {
+		heap_free(match);
+		return 0;
+	}
+	match->target->matches++;
+	match->next = enabler->matches;
+	enabler->matches = match;
+	update_match(enabler, match);
+	return 0;
+}
+
+static int match_new(struct enabler *enabler)
+{
+	struct tracepoint *tracepoint =
+		enabler->last_tried ? enabler->last_tried->next : tracepoints;
+
+	for (; tracepoint; tracepoint = tracepoint->next) {
+		int err = try_tracepoint(enabler, tracepoint);
+
+		if (err)
+			return err;
+		enabler->last_tried = tracepoint;
+	}
+	return 0;
+}
+
+int targets_refresh(struct enabler *enabler)
+{
+	for (struct match *match = enabler->matches; match; match = match->next)
+		update_match(enabler, match);
+	return enabler->is_active ? match_new(enabler) : 0;
+}
+
+int targets_match_new(void)
+{
+	for (const struct session *session = sessions; session; session = session->next) {
+		for_each_enabler(enabler, session) {
+			int err = enabler->is_active ? match_new(enabler) : 0;
+
+			if (err)
+				return err;
+		}
+	}
+	return 0;
+}
+
+void targets_unlink(const struct enabler *enabler)
+{
+	for (const struct match *match = enabler->matches; match; match = match->next) {
+		struct target **link = &match->target->tracepoint->targets;
+
+		while (*link && *link != match->target)
+			link = &(*link)->next;
+		if (*link)
+			__atomic_store_n(link, match->target->next, __ATOMIC_RELAXED);
+	}
+}
+
+void targets_free(struct enabler *enabler)
+{
+	while (enabler->matches) {
+		struct match *match = enabler->matches;
+
+		enabler->matches = match->next;
+		if (--match->target->matches == 0)
+			heap_free(match->target);
+		heap_free(match);
+	}
+}

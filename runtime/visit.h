@@ -1,0 +1,7 @@
+/*
+ * Life under `tally stat`. The runtime visits the agent on the program's own thread, at start-up
+ * and whenever libraries are loaded, and keeps no thread or descriptor in between.
+ */
+#pragma once
+
+void visit_start(const char *address);

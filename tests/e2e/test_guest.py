@@ -1,0 +1,211 @@
+"""The runtime inside other programs: exact counts, and no change to what they do."""
+
+import os
+import re
+
+import harness
+
+
+def processes(*flags):
+    return harness.build("guest/processes.c", *flags)
+
+
+def plugin(*flags, name="libplugin.so"):
+    return harness.build("guest/plugin.c", "-shared", "-fPIC", *flags, name=name)
+
+
+class Case(harness.TestCase):
+    def assert_exact(self, report, counts):
+        self.assertEqual(report.counts(), counts)
+        self.assertEqual(report.skipped, {})
+        self.assertEqual(report.document.get("unobserved", []), [])
+
+    def assert_as_printed(self, *command, **options):
+        report = self.stat("work", *command, **options)
+        self.assert_exact(report, {"work": int(report.stdout)})
+
+
+class ThreadsAndProcesses(Case):
+    def test_threads_that_migrate(self):
+        self.assert_as_printed(processes(), "threads", 20)
+
+    def test_a_program_that_is_not_position_independent(self):
+        self.assert_as_printed(processes("-no-pie"), "threads", 2)
+
+    def test_children_that_race_with_a_thread(self):
+        for kind in "fork", "vfork", "clone":
+            with self.subTest(kind):
+                self.assert_as_printed(processes(), "forks", kind)
+
+    def test_spawn_system_popen_and_exec(self):
+        self.assert_exact(self.stat("work", processes(), "spawns"), {"work": 45})
+
+    def test_counts_outlive_sigkill(self):
+        self.assert_exact(self.stat("work", processes(), "killed", 1000, status=137), {"work": 1000})
+
+    def test_a_daemon_is_followed(self):
+        self.assert_exact(self.stat("work", processes(), "daemonise", 500), {"work": 1000})
+
+    def test_signal_handlers(self):
+        self.assert_as_printed(processes(), "signals", 50_000_000)
+
+    def test_many_programs_at_once(self):
+        script = f"for i in $(seq 100); do {processes()} once 7 & done; /bin/true; wait"
+        self.assert_exact(self.stat("work", "sh", "-c", script), {"work": 700})
+
+    def test_single_stepping(self):
+        report = self.stat("work", processes(), "single-step", 5, status=None)
+        if report.status == 77:
+            self.skipTest("ptrace is not allowed")
+        self.assertEqual(report.status, 0)
+        self.assert_exact(report, {"work": 6})
+
+    def test_a_program_run_by_the_loader(self):
+        report = self.stat("work", "/lib64/ld-linux-x86-64.so.2", processes(), "once", 3)
+        self.assert_exact(report, {"work": 3})
+
+
+class WithoutRseq(Case):
+    def test_the_switch(self):
+        self.assert_as_printed(processes(), "threads", 5, env={"TALLY_NO_RSEQ": "1"})
+
+    def test_the_system_call_is_missing(self):
+        self.assert_as_printed(harness.build("guest/confine.c"), "no-rseq", processes(), "threads", 5)
+
+    def test_the_program_keeps_its_own_registration(self):
+        report = self.stat("work", processes(), "own-rseq", 1000,
+                           env={"GLIBC_TUNABLES": "glibc.pthread.rseq=0"})
+        self.assert_exact(report, {"work": 1000})
+
+    def test_both_kinds_of_writer_at_once(self):
+        run = f"{processes()} once 20000000"
+        report = self.stat("work", "sh", "-c", f"{run} & TALLY_NO_RSEQ=1 {run}; wait")
+        self.assert_exact(report, {"work": 40_000_000})
+
+
+class Libraries(Case):
+    """A plugin makes one call in its constructor and one in its destructor."""
+
+    RULES = ["plugin_work", "plugin_pick", "sdt:plugin:work"]
+
+    def load(self, rules, *arguments, **options):
+        return self.stat(rules, harness.build("guest/loading.c"), *arguments, **options)
+
+    def each(self, count):
+        return {"plugin_work": count, "plugin_pick": count, "plugin:work": count}
+
+    def test_constructors_and_destructors_of_a_linked_library(self):
+        program = processes("-Wl,--no-as-needed", plugin())
+        self.assert_exact(self.stat(self.RULES, program, "once", 0), self.each(2))
+
+    def test_a_thousand_reloads_leak_nothing(self):
+        report = self.load(self.RULES, "cycle", 1000, plugin())
+        self.assert_exact(report, self.each(10_000))
+        self.assertLessEqual(int(report.stdout), 2)
+
+    def test_another_library_takes_the_address(self):
+        other = plugin("-DNAME=other_work", name="libother.so")
+        report = self.load(["plugin_work", "other_work by n=arg0 < 4"], "cycle", 3, plugin(), other)
+        self.assert_exact(report, {"plugin_work": 30, ("other_work", "1"): 18, ("other_work", "0"): 12})
+
+    def test_another_namespace(self):
+        self.assert_exact(self.load(self.RULES, "namespaces", plugin()), self.each(20))
+
+    def test_a_library_keeps_its_own_run_path(self):
+        inner = plugin("-DNAME=other_work", name="libother.so")
+        outer = plugin(f"-Wl,-rpath,$ORIGIN/../{inner.parent.name}")
+        self.assert_exact(self.load("other_work", "nested", outer, inner.name), {"other_work": 10})
+
+    def test_no_descriptor_thread_or_errno_shows(self):
+        bare = self.run_command(harness.build("guest/loading.c"), "look-around", plugin())
+        report = self.load(self.RULES, "look-around", plugin())
+        self.assertEqual(report.stdout, bare.stdout)
+        self.assert_exact(report, self.each(10))
+
+    def test_a_library_that_could_not_be_told_of(self):
+        report = self.load("main", "no-descriptors", plugin())
+        [entry] = report.document["unobserved"]
+        self.assertEqual(entry["program"], str(plugin()))
+        self.assertIn("no descriptor", entry["reason"])
+
+    def test_no_memory_within_reach(self):
+        segments = self.run_command("readelf", "-lW", plugin()).stdout
+        end = max(int(line.split()[2], 16) + int(line.split()[5], 16)
+                  for line in segments.splitlines() if line.split()[:1] == ["LOAD"])
+        report = self.load("plugin_work", "crowded", plugin(), end)
+        self.assertEqual(report.counts(), {})
+        self.assertIn("within a jump's reach", report.skipped["plugin_work"])
+
+
+class Manners(Case):
+    def test_the_runtime_calls_no_libc_function_once_it_has_patched(self):
+        symbols = self.run_command("nm", "-D", harness.PRELOAD).stdout
+        imports = set(re.findall(r" [Uw] (\w+)", symbols))
+        at_start_only = {"getauxval", "environ", "__environ", "_r_debug"}
+        self.assertLessEqual(imports - at_start_only, {"__rseq_offset", "__rseq_size", "__stack_chk_fail"})
+        self.assertEqual(re.findall(r" [TDBW] (\w+)", symbols), ["__asan_default_options"])
+
+    def test_our_own_calls_are_not_counted(self):
+        rules = "elf:libc.so.6:mmap,elf:libc.so.6:recvmsg,elf:libc.so.6:mprotect,elf:libc.so.6:getpid"
+        report = self.stat(rules, harness.build("guest/loading.c"), "nested", plugin(f"-Wl,-rpath,{plugin().parent}"), plugin().name)
+        self.assertEqual(set(report.counts().values()), {0})
+
+    def test_a_replacement_allocator_in_the_users_preload(self):
+        allocator = harness.build("guest/allocator.c", "-shared", "-fPIC", name="liballocator.so")
+        report = self.stat(["elf:liballocator.so:malloc", "elf:liballocator.so:free", "mmap", "munmap"],
+                           processes(), "threads", 1, env={"LD_PRELOAD": str(allocator)})
+        allocations, frees = map(int, report.stderr.splitlines()[0].split())
+        self.assertGreater(allocations, 0)
+        self.assertEqual((report.counts()["malloc"], report.counts()["free"]), (allocations, frees))
+
+    def test_every_function_of_libc_at_once(self):
+        report = self.stat(["elf:libc.so.6:*", "work"], processes(), "spawns")
+        self.assertEqual(report.counts()["work"], 45)
+        self.assertEqual(report.counts()["popen"], 1)
+
+    def test_registers_red_zone_and_errno(self):
+        program = harness.build("guest/registers.c")
+        expected = self.run_command(program).stdout
+        for env in {}, {"TALLY_NO_RSEQ": "1"}:
+            for rules in ["scale*,leaf*", "sdt:test:*"], ["scale* time", "sdt:test:leaf by arg0, str(arg1)"]:
+                report = self.stat(rules, program, env=env)
+                self.assertEqual(report.stdout, expected)
+                self.assertEqual(sum(report.counts().values()) % 5000, 0)
+                self.assertGreaterEqual(sum(report.counts().values()), 10000)
+
+    def test_a_ban_on_changing_code_is_respected(self):
+        report = self.stat("work", harness.build("guest/confine.c"), "no-exec-memory", processes(), "threads", 1)
+        self.assertEqual(report.stdout, "800000\n")
+        self.assertEqual(report.counts(), {})
+        self.assertIn("security policy", report.skipped["work"])
+
+    def test_no_page_is_left_writable_and_executable(self):
+        maps = self.stat("elf:libc.so.6:*", "cat", "/proc/self/maps").stdout
+        self.assertIn("libtally-preload.so", maps)
+        self.assertNotIn("rwx", maps)
+
+    def test_sanitizers(self):
+        for kind in "address", "thread":
+            with self.subTest(kind):
+                program = processes(f"-fsanitize={kind}")
+                # Older sanitizers cannot live with the randomness of newer kernels' layouts.
+                if self.run_command("setarch", "-R", program, "once", 1, status=None).returncode:
+                    self.skipTest(f"-fsanitize={kind} does not work here")
+                report = self.stat("work", "setarch", "-R", program, "threads", 1)
+                self.assert_exact(report, {"work": 800000})
+                self.assertEqual(report.stderr, "")
+
+    @harness.needs("gdb")
+    def test_a_debugger_still_sees_libraries_load(self):
+        report = self.stat("plugin_work", "gdb", "-batch", "-nx", "-ex", "set breakpoint pending on",
+                           "-ex", "break plugin_run", "-ex", "run", "-ex", "delete", "-ex", "continue",
+                           "--args", harness.build("guest/loading.c"), "cycle", 1, plugin())
+        self.assertRegex(report.stdout, r"Breakpoint 1, .*plugin_run")
+        self.assertEqual(report.counts(), {"plugin_work": 10})
+
+    def test_the_runtime_is_idle_without_an_agent(self):
+        env = {"LD_PRELOAD": str(harness.PRELOAD), "TALLY_STAT": f"@tally-test-{os.getpid()}"}
+        self.assertEqual(self.run_command(processes(), "threads", 1, env=env).stdout, "800000\n")
+
+
+harness.main()
