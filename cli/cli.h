@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <tally/tally.h>
 
 #include "agent/format.h"
 
@@ -19,6 +20,7 @@ struct command {
 	int (*run)(int argc, char **argv); /* argv[0] is its name; returns the exit status */
 };
 
+extern const struct command stat_command;
 extern const struct command diff_command;
 extern const struct command list_command;
 
@@ -99,6 +101,8 @@ struct cli_map_settings {
 
 /* Returns whether the option was one of CLI_MAP_OPTIONS, whose argument is in optarg. */
 bool cli_map_option(struct cli_map_settings *settings, int option);
+
+struct tally_options cli_map_options(const struct cli_map_settings *settings);
 
 /* Where and how snapshots are written. Start with all zeroes; set writer.stream for intervals. */
 struct cli_output {

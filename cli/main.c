@@ -4,6 +4,7 @@
 
 /* In the order of --help. */
 static const struct command *const commands[] = {
+	&stat_command,
 	&list_command,
 	&diff_command,
 	NULL,

@@ -138,3 +138,13 @@ bool cli_map_option(struct cli_map_settings *settings, int option)
 		return false;
 	}
 }
+
+struct tally_options cli_map_options(const struct cli_map_settings *settings)
+{
+	struct tally_options options = TALLY_OPTIONS_INIT;
+
+	options.capacity = settings->capacity;
+	options.width = settings->width;
+	options.arithmetic = settings->saturate ? TALLY_SATURATING : TALLY_MODULAR;
+	return options;
+}

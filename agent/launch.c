@@ -1,0 +1,181 @@
+#include "agent/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "abi/troubles.h"
+#include "util/alloc.h"
+
+#define RUNTIME_FILE "libtally-preload.so"
+#define SIGNAL_STATUS_BASE 128
+
+/* Relative to this program, so that a build tree works and an installation can be moved. */
+static int find_runtime(char **path, struct error *error)
+{
+	static const char *const places[] = { ".libs", LIBDIR_FROM_BINDIR };
+	char *self = realpath("/proc/self/exe", NULL);
+	const char *directory = self ? dirname(self) : BINDIR;
+
+	*path = NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(places) && !*path; i++) {
+		char *candidate = xasprintf("%s/%s/" RUNTIME_FILE, directory, places[i]);
+
+		*path = realpath(candidate, NULL);
+		if (!*path)
+			error_from_errno(error, "cannot find the runtime, %s", candidate);
+		free(candidate);
+	}
+	free(self);
+	if (!*path)
+		return -ENOENT;
+	if (strpbrk(*path, " :"))
+		return error_set(error, -EINVAL,
+				 "LD_PRELOAD cannot name %s: its path has a space or a colon",
+				 *path);
+	return 0;
+}
+
+/* We come last, so that the user's own libraries keep their places. */
+static int set_environment(const char *agent_address, struct error *error)
+{
+	const char *before = getenv("LD_PRELOAD");
+	char *runtime, *preload;
+	int err = find_runtime(&runtime, error);
+
+	if (!err) {
+		preload =
+			before && *before ? xasprintf("%s:%s", before, runtime) : xstrdup(runtime);
+		if (setenv("LD_PRELOAD", preload, true) != 0 ||
+		    setenv(ABI_STAT_VARIABLE, agent_address, true) != 0)
+			err = error_from_errno(error, "cannot set the environment");
+		free(preload);
+	}
+	free(runtime);
+	return err;
+}
+
+void launch_init(struct launch *launch)
+{
+	struct rlimit raised;
+
+	*launch = (struct launch){ .signals = -1 };
+	getrlimit(RLIMIT_NOFILE, &launch->descriptors);
+	raised = (struct rlimit){ launch->descriptors.rlim_max, launch->descriptors.rlim_max };
+	setrlimit(RLIMIT_NOFILE, &raised);
+}
+
+static int catch_signals(struct launch *launch, struct error *error)
+{
+	static const int caught[] = { SIGCHLD, SIGINT,	SIGQUIT, SIGTERM,
+				      SIGHUP,  SIGUSR1, SIGUSR2, SIGPIPE };
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
+		sigaddset(&set, caught[i]);
+	sigprocmask(SIG_BLOCK, &set, &launch->mask);
+	/* If it were ignored, there would be no status to wait for. */
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &launch->on_child);
+	launch->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return launch->signals < 0 ? error_from_errno(error, "cannot watch for signals") : 0;
+}
+
+/* Gives a pid, or a negative errno. posix_spawn() cannot restore limits or an ignored signal. */
+static pid_t spawn(const struct launch *launch, const char *path, char *const *argv)
+{
+	volatile int failure = 0;
+	pid_t pid;
+
+	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	pid = vfork();
+	if (pid == 0) {
+		setrlimit(RLIMIT_NOFILE, &launch->descriptors);
+		sigaction(SIGCHLD, &launch->on_child, NULL);
+		sigprocmask(SIG_SETMASK, &launch->mask, NULL);
+		execvp(path, argv);
+		failure = errno;
+		_exit(EXIT_FAILURE);
+	}
+	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+	if (pid < 0)
+		return -errno;
+	if (failure)
+		waitpid(pid, NULL, 0);
+	return failure ? -failure : pid;
+}
+
+int launch_start(struct launch *launch, const char *path, char *const *argv,
+		 const char *agent_address, struct error *error)
+{
+	int err = set_environment(agent_address, error);
+
+	if (!err)
+		err = catch_signals(launch, error);
+	if (err)
+		return err;
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	launch->pid = spawn(launch, path, argv);
+	if (launch->pid == -ENOENT)
+		return error_set(
+			error, -ENOENT,
+			"cannot run %s: its interpreter is missing, or its first line ends in a carriage return",
+			path);
+	if (launch->pid < 0)
+		return error_set(error, launch->pid, "cannot run %s: %s", path,
+				 strerror(-launch->pid));
+	launch->has_descendants = true;
+	return 0;
+}
+
+static void reap(struct launch *launch)
+{
+	int status;
+	pid_t pid;
+
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+		if (pid != launch->pid)
+			continue;
+		launch->has_ended = true;
+		launch->exit_status = WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status)
+							  : WEXITSTATUS(status);
+	}
+	launch->has_descendants = pid == 0;
+}
+
+void launch_update(struct launch *launch)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(launch->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		/* What a terminal sends, it sends to the command too. */
+		bool is_for_us_alone =
+			signal.ssi_code != SI_KERNEL && (pid_t)signal.ssi_pid != launch->pid;
+
+		if (signal.ssi_signo == SIGCHLD)
+			reap(launch);
+		else if (signal.ssi_signo == SIGPIPE)
+			continue;
+		else if (launch->has_ended)
+			launch->is_interrupted = true;
+		else if (is_for_us_alone)
+			kill(launch->pid, (int)signal.ssi_signo);
+	}
+}
+
+void launch_cancel(struct launch *launch)
+{
+	kill(launch->pid, SIGKILL);
+	waitpid(launch->pid, NULL, 0);
+}
+
+void launch_close(struct launch *launch)
+{
+	if (launch->signals >= 0)
+		close(launch->signals);
+}

@@ -1,0 +1,40 @@
+/* Running a command with the runtime preloaded, and waiting for it and its descendants. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+
+#include "util/error.h"
+
+struct launch {
+	pid_t pid;
+	int signals; /* readable when there is something for launch_update() */
+
+	bool has_ended;
+	int exit_status; /* as a shell would give it */
+	bool has_descendants;
+	bool is_interrupted; /* since it ended */
+
+	/* How we were started, and so how the command must be. */
+	sigset_t mask;
+	struct sigaction on_child;
+	struct rlimit descriptors;
+};
+
+/* Comes first: raises our own limit on descriptors, of which an agent holds many. */
+void launch_init(struct launch *launch);
+
+/*
+ * From here on, signals that would end us are passed to the command instead, and its orphans
+ * become our children.
+ */
+int launch_start(struct launch *launch, const char *path, char *const *argv,
+		 const char *agent_address, struct error *error);
+
+void launch_update(struct launch *launch);
+
+/* Ends a command that has not got past the runtime's constructor. */
+void launch_cancel(struct launch *launch);
+
+void launch_close(struct launch *launch);
