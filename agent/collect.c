@@ -1,7 +1,6 @@
 #include "agent/collect.h"
 
 #include <numa.h>
-#include <stdio.h>
 
 #include "libcounter/maps.h"
 
@@ -77,31 +76,46 @@ static void add_histogram(struct collector *collector, const struct tally_series
 	}
 }
 
-static void add_share(struct collector *collector, const struct tally_series *from, size_t cpu)
+static void add_share(struct collector *collector, const struct tally_series *from,
+		      struct tally_part owner, int64_t share)
 {
 	size_t size = collector->key.size;
-	int number = (int)cpu;
-	char text[sizeof("2147483647")];
 
-	/* A kernel without NUMA has no node files, and one node. */
-	if (collector->options->split == COLLECT_PER_NODE)
-		number = numa_node_of_cpu(number);
-	key_add_part(&collector->key, text,
-		     (size_t)snprintf(text, sizeof(text), "%d", number < 0 ? 0 : number));
-	append(collector, from, from->per_cpu[cpu]);
+	key_add_part(&collector->key, owner.text, owner.length);
+	append(collector, from, share);
 	collector->key.size = size;
 }
 
-/* Only CPUs that have a share, so that the output follows use; but every key at least once. */
+static int owner_of(const struct collector *collector, int cpu)
+{
+	/* A kernel without NUMA lists no nodes, and has one. */
+	int owner = collector->options->split == COLLECT_PER_NODE ? numa_node_of_cpu(cpu) : cpu;
+
+	return owner < 0 ? 0 : owner;
+}
+
+/*
+ * Only CPUs that have a share, so that the output follows use. "-" stands for the global shard,
+ * and keeps a key that has no share at all in sight.
+ */
 static void add_shares(struct collector *collector, const struct tally_series *from)
 {
 	size_t before = collector->map->series.count;
+	uint64_t rest = (uint64_t)from->value;
+	char text[TALLY_DECIMAL_SIZE];
+	int64_t global;
 
-	for (size_t cpu = 0; cpu < from->cpu_count; cpu++)
-		if (from->per_cpu[cpu])
-			add_share(collector, from, cpu);
-	if (collector->map->series.count == before)
-		add_share(collector, from, 0);
+	for (size_t cpu = 0; cpu < from->cpu_count; cpu++) {
+		if (!from->per_cpu[cpu])
+			continue;
+		add_share(collector, from, tally_decimal(owner_of(collector, (int)cpu), text),
+			  from->per_cpu[cpu]);
+		rest -= (uint64_t)from->per_cpu[cpu];
+	}
+	/* The shares of a value out of range are as they were before it was wrapped or clamped. */
+	global = from->flags && collector->map->series.count > before ? 0 : (int64_t)rest;
+	if (global || collector->map->series.count == before)
+		add_share(collector, from, (struct tally_part){ "-", 1 }, global);
 }
 
 static void add_series(struct collector *collector, const struct tally_series *from)
@@ -146,6 +160,8 @@ int collect_map(struct snapshot *snapshot, const char *name, struct tally_map *m
 	int err;
 
 	add_map(&collector, snapshot, name, map);
+	if (!collector.options->info_only)
+		snapshot_reserve(collector.map, tally_map_keys(map));
 	err = read_series(&collector, map);
 	free(collector.key.bytes);
 	if (err) {

@@ -5,17 +5,19 @@
 
 #include "agent/snapshot.h"
 
+enum collect_split {
+	COLLECT_SUMMED,
+	COLLECT_PER_CPU,
+	COLLECT_PER_NODE,
+};
+
 struct collect_options {
 	unsigned int
 		how; /* TALLY_READ_RESET for an interval, TALLY_READ_TOTAL for a scrape, or 0 */
 	const char *source; /* if not NULL, the value of a first label, "source" */
 
 	/* A series for each CPU or NUMA node, under a last label; not of histograms or gauges. */
-	enum {
-		COLLECT_SUMMED,
-		COLLECT_PER_CPU,
-		COLLECT_PER_NODE
-	} split;
+	enum collect_split split;
 	bool info_only; /* no series */
 };
 

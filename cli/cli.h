@@ -21,6 +21,10 @@ struct command {
 };
 
 extern const struct command stat_command;
+extern const struct command show_command;
+extern const struct command add_command;
+extern const struct command clear_command;
+extern const struct command rm_command;
 extern const struct command diff_command;
 extern const struct command list_command;
 

@@ -6,6 +6,10 @@
 static const struct command *const commands[] = {
 	&stat_command,
 	&list_command,
+	&show_command,
+	&add_command,
+	&clear_command,
+	&rm_command,
 	&diff_command,
 	NULL,
 };

@@ -55,7 +55,23 @@ static bool needs_no_change(const struct snapshot_map *map, const char *name)
 	       strcmp(map->name + length, map->kind == SNAPSHOT_COUNTER ? "_total" : "") == 0;
 }
 
-char **metric_names(struct names *names, const struct snapshot *snapshot)
+static char *take_name(struct names *names, const struct snapshot_map *map, const char *wanted,
+		       struct snapshot *remarks)
+{
+	const char *const *endings = metric_endings[map->kind];
+	char *name = names_take(names, wanted, endings);
+
+	if (strcmp(name, wanted) != 0) {
+		char *text = xasprintf("exported as %s%s, because its own name is taken", name,
+				       endings[0]);
+
+		snapshot_note(remarks, map->name, text);
+		free(text);
+	}
+	return name;
+}
+
+char **metric_names(struct names *names, const struct snapshot *snapshot, struct snapshot *remarks)
 {
 	char **list = xcalloc(snapshot->maps.count, sizeof(*list));
 
@@ -66,7 +82,7 @@ char **metric_names(struct names *names, const struct snapshot *snapshot)
 			char *wanted = wanted_name(map);
 
 			if (!list[i] && (round || needs_no_change(map, wanted)))
-				list[i] = names_take(names, wanted, metric_endings[map->kind]);
+				list[i] = take_name(names, map, wanted, remarks);
 			free(wanted);
 		}
 	}

@@ -4,8 +4,11 @@
 #include "agent/names.h"
 #include "agent/snapshot.h"
 
-/* Gives each map its name, without the _total of a counter. Takes the names of its samples. */
-char **metric_names(struct names *names, const struct snapshot *snapshot);
+/*
+ * Gives each map its name, without the _total of a counter, and takes the names of its samples.
+ * A map that has to give way gets a note in `remarks`.
+ */
+char **metric_names(struct names *names, const struct snapshot *snapshot, struct snapshot *remarks);
 
 /* Gives each label its name. */
 char **metric_labels(const struct snapshot_map *map);

@@ -351,20 +351,24 @@ static void put_remarks(struct metrics *metrics, const struct snapshot_remarks *
 void write_metrics(struct sink *sink, struct format_writer *writer, const struct snapshot *snapshot)
 {
 	struct metrics metrics = { sink, .open = writer->format == FORMAT_OPENMETRICS };
+	struct snapshot remarks = { 0 };
 	char **names;
 
+	vector_each(note, &snapshot->notes.list)
+		snapshot_note(&remarks, note->subject, note->text);
 	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
 		names_try(&metrics.names, own[i].name, metric_endings[own[i].kind]);
-	names = metric_names(&metrics.names, snapshot);
+	names = metric_names(&metrics.names, snapshot, &remarks);
 	for (size_t i = 0; !snapshot->info_only && i < snapshot->maps.count; i++)
 		put_map(&metrics, snapshot->maps.items[i], names[i]);
 	for (size_t which = OWN_DROPPED; which <= OWN_OMITTED; which++)
 		put_figures(&metrics, snapshot, which);
 	put_remarks(&metrics, &snapshot->skipped, &own[OWN_SKIPPED]);
 	put_remarks(&metrics, &snapshot->unobserved, &own[OWN_UNOBSERVED]);
-	put_remarks(&metrics, &snapshot->notes, &own[OWN_NOTES]);
+	put_remarks(&metrics, &remarks.notes, &own[OWN_NOTES]);
 	if (metrics.open)
 		sink_text(sink, "# EOF\n");
 	metric_names_free(names, snapshot->maps.count);
 	names_free(&metrics.names);
+	snapshot_free(&remarks);
 }

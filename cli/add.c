@@ -1,0 +1,211 @@
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+
+#include "agent/named_maps.h"
+#include "cli/cli.h"
+#include "libcounter/handles.h"
+#include "libcounter/keys.h"
+#include "libcounter/maps.h"
+
+struct request {
+	const char *name;
+	const char *labels[TALLY_LABELS_MAX], *values[TALLY_LABELS_MAX];
+	size_t count;
+	const char *amount;
+	struct cli_map_settings settings;
+};
+
+static void take_amount(struct request *request, const char *word)
+{
+	if (request->amount)
+		cli_usage_error("'%s' and '%s' cannot both be the amount; a key is LABEL=VALUE",
+				request->amount, word);
+	request->amount = word;
+}
+
+/* Splits the word in place. */
+static void take_word(struct request *request, char *word)
+{
+	char *equals = strchr(word, '=');
+
+	if (!request->name) {
+		request->name = word;
+		return;
+	}
+	if (!equals) {
+		take_amount(request, word);
+		return;
+	}
+	if (equals == word || memchr(word, ',', (size_t)(equals - word)))
+		cli_usage_error("'%s' needs the name of one label before the '='", word);
+	if (request->count == TALLY_LABELS_MAX)
+		cli_usage_error("a map has at most %d labels", TALLY_LABELS_MAX);
+	*equals = '\0';
+	for (size_t i = 0; i < request->count; i++)
+		if (strcmp(request->labels[i], word) == 0)
+			cli_usage_error("the label '%s' is given twice", word);
+	request->labels[request->count] = word;
+	request->values[request->count++] = equals + 1;
+}
+
+/* Words are taken in order, so that getopt never sees a negative amount. */
+static void parse(int argc, char **argv, struct request *request)
+{
+	static const struct option options[] = { CLI_MAP_OPTIONS, CLI_OPTIONS_END };
+
+	while (optind < argc && strcmp(argv[optind], "--") != 0) {
+		const char *word = argv[optind];
+
+		if (word[0] != '-' || !word[1] || isdigit((unsigned char)word[1]))
+			take_word(request, argv[optind++]);
+		else
+			cli_map_option(&request->settings,
+				       cli_next_option(argc, argv, "+", options));
+	}
+	while (++optind < argc)
+		take_word(request, argv[optind]);
+	if (!request->name)
+		cli_usage_error("add needs the name of a map");
+}
+
+static int64_t parse_amount(const char *text)
+{
+	int64_t amount;
+	char *end;
+
+	if (!text)
+		return 1;
+	errno = 0;
+	/* Spaces around it are fine: wc and the like pad their numbers. */
+	amount = strtoll(text, &end, 10);
+	if (end == text || end[strspn(end, " \t\r\n")])
+		cli_usage_error("'%s' is neither LABEL=VALUE nor a whole number", text);
+	if (errno)
+		cli_usage_error("%s does not fit in a signed 64-bit number", text);
+	return amount;
+}
+
+static char *join_labels(const char *const *labels, size_t count)
+{
+	struct key_buffer list = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		if (i)
+			list.bytes[list.size - 1] = ',';
+		key_add_part(&list, labels[i], strlen(labels[i]));
+	}
+	return list.bytes ? list.bytes : xstrdup("");
+}
+
+static int create(const struct request *request)
+{
+	struct tally_options options = TALLY_OPTIONS_INIT;
+	char *labels = join_labels(request->labels, request->count);
+	struct tally_map *map;
+	int err;
+
+	options.labels = labels;
+	options.capacity = request->settings.capacity;
+	options.width = request->settings.width;
+	options.arithmetic = request->settings.saturate ? TALLY_SATURATING : TALLY_MODULAR;
+	err = tally_map_open(request->name, &options, &map);
+	if (!err)
+		tally_map_close(map);
+	free(labels);
+	/* Someone else was quicker. Whether their map will do is checked as for any other. */
+	return err == -EEXIST ? 0 : err;
+}
+
+static int check_map(const struct request *request, const struct tally_map *map)
+{
+	const struct tally_options *options = tally_map_options(map);
+	const struct cli_map_settings *wanted = &request->settings;
+
+	if (!tally_map_is_writable(map))
+		return cli_fail("you may read '%s', but not add to it", request->name);
+	if (options->kind == TALLY_LIVE_GAUGE)
+		return cli_fail(
+			"'%s' is a live gauge, which would lose the amount when this command ends",
+			request->name);
+	if (wanted->width && wanted->width != options->width)
+		return cli_fail("'%s' exists with a width of %" PRIu32, request->name,
+				options->width);
+	if (wanted->saturate && options->arithmetic != TALLY_SATURATING)
+		return cli_fail("'%s' exists, and does not saturate", request->name);
+	if (wanted->capacity && wanted->capacity != options->capacity)
+		cli_warn("'%s' exists, and keeps its capacity of %" PRIu64, request->name,
+			 options->capacity);
+	return 0;
+}
+
+/* Puts the values in the order of the map's labels. */
+static int make_key(const struct request *request, const struct tally_map *map, const char **key)
+{
+	size_t count, found = 0;
+	const char *const *labels = tally_map_labels(map, &count);
+
+	for (size_t i = 0; i < count; i++)
+		for (size_t given = 0; given < request->count; given++)
+			if (strcmp(labels[i], request->labels[given]) == 0)
+				key[found++] = request->values[given];
+	if (found == count && count == request->count)
+		return 0;
+	if (!count)
+		return cli_fail("'%s' has no labels", request->name);
+	return cli_fail("'%s' needs a value for each of its labels, and no others: %s",
+			request->name, tally_map_options(map)->labels);
+}
+
+static int add(const struct request *request, struct tally_map *map, const char *const *key,
+	       int64_t amount)
+{
+	const struct tally_options *options = tally_map_options(map);
+
+	if (options->kind == TALLY_HISTOGRAM && amount < 0)
+		return cli_fail("'%s' is a histogram, which takes no negative values",
+				request->name);
+	if (tally_slot_of(map, key, request->count) == TALLY_NO_SLOT)
+		cli_warn("'%s' has no room for this key, so it counts as dropped", request->name);
+	if (options->kind == TALLY_HISTOGRAM)
+		tally_observe(tally_histogram(map, key, request->count), (uint64_t)amount);
+	else if (options->kind == TALLY_GAUGE)
+		tally_gauge_add(tally_gauge(map, key, request->count), amount);
+	else
+		tally_add(tally_counter_labels(map, key, request->count), amount);
+	return 0;
+}
+
+static int run(int argc, char **argv)
+{
+	struct request request = { 0 };
+	const char *key[TALLY_LABELS_MAX];
+	struct tally_map *map;
+	struct error error;
+	int64_t amount;
+	int err, status;
+
+	parse(argc, argv, &request);
+	amount = parse_amount(request.amount);
+	err = tally_map_find(NULL, request.name, &map);
+	if (err == -ENOENT)
+		err = create(&request) ?: tally_map_find(NULL, request.name, &map);
+	if (err) {
+		named_map_error(&error, request.name, err);
+		return cli_fail("%s", error.text);
+	}
+	status = check_map(&request, map) ?: make_key(&request, map, key);
+	if (!status)
+		status = add(&request, map, key, amount);
+	tally_map_release(map);
+	return status;
+}
+
+const struct command add_command = {
+	.name = "add",
+	.summary = "Count from a shell script",
+	.help = "Usage: tally add [OPTION]... MAP [LABEL=VALUE]... [N]\n"
+		"Add N, or 1, to a series of a map; on a histogram, observe N. A map that does not\n"
+		"exist is made as a counter with these labels, and with these options:\n\n" CLI_MAP_HELP,
+	.run = run,
+};
