@@ -1,6 +1,7 @@
 #include "abi/link.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
@@ -100,6 +101,21 @@ static int receive_all(const struct abi_link *link, int socket, unsigned char *b
 	return 0;
 }
 
+/* Only the main thread can ask for it directly. Without /proc, the caller's own has to do. */
+static void read_process_name(char *name, size_t size)
+{
+	bool is_main = syscall(SYS_gettid) == getpid();
+	int fd = is_main ? -1 : open("/proc/self/comm", O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd >= 0 ? read(fd, name, size) : 0;
+
+	if (length > 0)
+		name[length - 1] = '\0'; /* the newline */
+	else
+		syscall(SYS_prctl, (long)PR_GET_NAME, name, 0L, 0L, 0L);
+	if (fd >= 0)
+		close(fd);
+}
+
 int abi_link_register(const struct abi_link *link, uint32_t flags)
 {
 	struct tally_abi_registration registration = {
@@ -119,7 +135,7 @@ int abi_link_register(const struct abi_link *link, uint32_t flags)
 	/* A pid means nothing outside its namespace, but no two live sockets share an inode. */
 	if (flags & TALLY_ABI_EXTENDED && fstat(link->command, &status) == 0)
 		registration.cookie = status.st_ino;
-	syscall(SYS_prctl, (long)PR_GET_NAME, registration.name, 0L, 0L, 0L);
+	read_process_name(registration.name, sizeof(registration.name));
 	abi_registration_encode(&registration, bytes);
 	err = send_bytes(link, link->command, bytes, sizeof(bytes));
 	if (err)
