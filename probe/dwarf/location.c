@@ -7,6 +7,7 @@
 #include "probe/dwarf/arch/convention.h"
 
 #define TOO_COMPLEX "is described in a way that is not supported"
+#define WORD_BITS 64
 
 struct translation {
 	const struct reading *reading;
@@ -183,6 +184,28 @@ static void emit_load(struct translation *work, uint64_t size)
 	emit(work, DEBUG_OP_LOAD, size);
 }
 
+/* Between integer types, a conversion cuts the value to the type and extends it again. */
+static void emit_conversion(struct translation *work, const Dwarf_Op *op)
+{
+	uint64_t encoding, bits;
+	Dwarf_Die type;
+
+	if (!op->number)
+		return;
+	if (dwarf_getlocation_die(work->attribute, op, &type))
+		return fail(work, -ENOTSUP, TOO_COMPLEX);
+	encoding = die_number(&type, DW_AT_encoding, 0);
+	/* clang gives its one-bit type no bytes. */
+	bits = die_number(&type, DW_AT_byte_size, 0) * CHAR_BIT ?: 1;
+	if ((encoding != DW_ATE_signed && encoding != DW_ATE_unsigned) || bits > WORD_BITS)
+		return fail(work, -ENOTSUP, TOO_COMPLEX);
+	emit(work, DEBUG_OP_CONSTANT, WORD_BITS - bits);
+	emit(work, DEBUG_OP_SHIFT_LEFT, 0);
+	emit(work, DEBUG_OP_CONSTANT, WORD_BITS - bits);
+	emit(work, encoding == DW_ATE_signed ? DEBUG_OP_SHIFT_RIGHT_SIGNED : DEBUG_OP_SHIFT_RIGHT,
+	     0);
+}
+
 static void translate_op(struct translation *work, const Dwarf_Op *op)
 {
 	switch (op->atom) {
@@ -205,6 +228,9 @@ static void translate_op(struct translation *work, const Dwarf_Op *op)
 		return emit_load(work, sizeof(uint64_t));
 	case DW_OP_deref_size:
 		return emit_load(work, op->number);
+	case DW_OP_convert:
+	case DW_OP_GNU_convert:
+		return emit_conversion(work, op);
 	case DW_OP_entry_value:
 	case DW_OP_GNU_entry_value:
 		return emit_entry_value(work, op);
