@@ -69,24 +69,34 @@ static int share_table(const struct plan *plan, struct error *error)
 	return err ? err : -ENOSPC;
 }
 
-static void record_outcome(struct catalog *catalog, struct rule_outcome *outcome, size_t matches,
+static void record_outcome(struct rule_outcome *outcome, size_t matches,
 			   const struct plan_verdict *verdict)
 {
 	outcome->has_matched |= matches > 0;
 	outcome->verdict.end_matched |= verdict->end_matched;
 	outcome->verdict.makes_sense |= verdict->makes_sense;
-	if (!verdict->mistake || outcome->verdict.makes_sense)
+	if (!verdict->mistake || outcome->verdict.is_settled)
 		return;
-	if (!outcome->verdict.mistake)
-		outcome->verdict.mistake = xstrdup(verdict->mistake);
-	if (verdict->is_settled && !catalog->mistake)
-		catalog->mistake = xstrdup(verdict->mistake);
+	free(outcome->verdict.mistake);
+	outcome->verdict.mistake = xstrdup(verdict->mistake);
+	outcome->verdict.is_settled = verdict->is_settled;
+}
+
+void catalog_settle(struct catalog *catalog)
+{
+	for (size_t rule = 0; rule < catalog->ledger->rules->rules.count; rule++) {
+		const struct plan_verdict *verdict = &catalog->outcomes[rule].verdict;
+
+		if (!catalog->has_released && !catalog->mistake && verdict->is_settled &&
+		    !verdict->makes_sense)
+			catalog->mistake = xstrdup(verdict->mistake);
+	}
 }
 
 static void record_findings(struct catalog *catalog, const struct plan *plan)
 {
 	for (size_t rule = 0; rule < catalog->ledger->rules->rules.count; rule++)
-		record_outcome(catalog, &catalog->outcomes[rule], plan->matches[rule],
+		record_outcome(&catalog->outcomes[rule], plan->matches[rule],
 			       &plan->verdicts[rule]);
 	vector_each(remark, &plan->skipped)
 		ledger_trouble(catalog->ledger, ABI_TROUBLE_SKIPPED, remark->event, remark->text,

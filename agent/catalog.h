@@ -55,6 +55,9 @@ const struct catalog_table *catalog_table(struct catalog *catalog, struct catalo
 /* Forgets the files if they have become many. No program may be using one. */
 void catalog_trim(struct catalog *catalog);
 
+/* Once a program's modules have all been planned: looks for a rule that suits none of them. */
+void catalog_settle(struct catalog *catalog);
+
 /* Whether a rule has proved a mistake so early that the first program need not start at all. */
 static inline bool catalog_holds_first(const struct catalog *catalog)
 {

@@ -85,6 +85,7 @@ static void finish(struct visit *visit)
 					   &(struct tally_abi_command){ .type = TALLY_ABI_KEEP },
 					   NULL, NULL);
 	}
+	catalog_settle(visit->catalog);
 	if (catalog_holds_first(visit->catalog))
 		return;
 	visit->catalog->has_released = true;
