@@ -25,7 +25,7 @@ static const char *quote(struct search *search, const char *name)
 /* An event that is not just its function's name, as it was marked or cut, goes by its symbol. */
 static const char *function_name(const struct site *site)
 {
-	bool same = false;
+	bool same = strcmp(site->symbol, site->name) == 0;
 
 	for (int with_parameters = 0; with_parameters < 2 && !same; with_parameters++) {
 		char *name = symbol_source_name(site->symbol, with_parameters);
@@ -207,7 +207,7 @@ static struct listed_place list_place(struct search *search, const struct rule *
 	const struct dictionary_entry *note =
 		dictionary_find(notes, site->name, strlen(site->name));
 
-	return (struct listed_place){
+	struct listed_place place = {
 		.place = place_of(search, rule, site),
 		.kind = site->marker			  ? "marker"
 			: place_is_function(&rule->place) ? "function"
@@ -221,6 +221,11 @@ static struct listed_place list_place(struct search *search, const struct rule *
 		.site_count = group->count,
 		.inlined_count = group->inlined,
 	};
+
+	if (!site->marker && place_is_function(&rule->place) && function_name(site) != site->name)
+		place.note = search_format(search, "%s%s%s", site->name, place.note ? "; " : "",
+					   place.note ?: "");
+	return place;
 }
 
 static int list_places(struct listing *listing, const struct rule_set *rules, struct error *error)
@@ -243,57 +248,61 @@ static int list_places(struct listing *listing, const struct rule_set *rules, st
 	return err;
 }
 
-static int find_sites(struct search *search, const struct rule_set *rules, struct error *error)
+static int try_sites(struct search *search, struct error *error)
 {
 	struct table_builder table = { 0 };
+	int err = search_plan_sites(search, NULL, 0, &table, error);
+
+	table_builder_free(&table);
+	return err;
+}
+
+static int find_sites(struct search *search, const struct rule_set *rules, struct error *error)
+{
 	int err = 0;
 
 	for (size_t i = 0; !err && i < rules->rules.count; i++)
 		err = search_place(search, &rules->rules.items[i], i, &rules->rules.items[i].place,
 				   error);
-	err = err ?: search_plan_sites(search, NULL, 0, &table, error);
-	table_builder_free(&table);
-	return err;
+	return err ?: try_sites(search, error);
 }
 
-/* Whether a rule for just this line would be counted in full. */
-static int judge_line(struct search *search, struct listed_line *line, struct error *error)
+static void list_line(struct listing *listing, const struct rule *rule,
+		      const struct debug_line *line, const struct site *sites)
 {
-	struct search trial = { .module = search->module, .is_main = true };
-	struct place place = { .kind = PLACE_LINE,
-			       .source = (char *)line->file,
-			       .number = line->number };
-	struct rule rule = { .text = "", .place = place };
-	struct rule_set rules = { .rules = { .items = &rule, .count = 1 } };
-	struct site_group all = { 0 };
-	int err = find_sites(&trial, &rules, error);
+	struct search *search = &listing->search;
+	struct listed_line listed = { .file = line->file,
+				      .number = line->number,
+				      .text = line->text };
+	struct site_group group = { 0 };
 
-	vector_each(site, &trial.sites)
-		site_group_add(&all, site);
-	line->refusal = site_group_refusal(search, &all);
-	search_free(&trial);
-	return err;
+	for (unsigned i = 0; i < line->sites; i++)
+		site_group_add(&group, &sites[i]);
+	listed.refusal = site_group_refusal(search, &group);
+	if (line->event)
+		listed.place = in_module(search, rule,
+					 "elf:", line_place(search, line->event, line->number));
+	vector_push(&listing->lines, listed);
 }
 
 static int list_lines(struct listing *listing, const struct rule *rule,
 		      const struct debug_place *place, struct error *error)
 {
-	struct search *search = &listing->search;
+	struct search trial = { .module = listing->search.module };
 	debug_line_list lines = { 0 };
-	int err = debug_list_lines(search->module->debug_info, place, &lines, error);
+	debug_site_list sites = { 0 };
+	int err = debug_list_lines(trial.module->debug_info, place, &lines, &sites, error);
 
-	vector_each(line, &lines) {
-		struct listed_line *listed =
-			vector_push(&listing->lines, (struct listed_line){ .file = line->file,
-									   .number = line->number,
-									   .text = line->text });
+	vector_each(site, &sites)
+		search_add_site(&trial, site_from_debug_info(site));
+	err = err ?: try_sites(&trial, error);
 
-		if (!line->event || err)
-			continue;
-		listed->place = in_module(search, rule,
-					  "elf:", line_place(search, line->event, line->number));
-		err = judge_line(search, listed, error);
-	}
+	const struct site *next = trial.sites.items;
+
+	for (size_t i = 0; !err && next && i < lines.count; next += lines.items[i++].sites)
+		list_line(listing, rule, &lines.items[i], next);
+	search_free(&trial);
+	vector_free(&sites);
 	vector_free(&lines);
 	return err == -ENOENT || err == -ENODATA ? 0 : err;
 }

@@ -16,7 +16,6 @@ struct query {
 	bool by_version;	       /* what follows the place's @ proved to be a version */
 };
 
-/* Fills in the rule and, unless it has one, the provider. */
 struct site *query_add_site(struct query *query, struct site site);
 
 /* A note that was made before is dropped. Both strings must last as long as the search. */

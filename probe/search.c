@@ -43,17 +43,20 @@ const char *search_shorten(struct search *search, const char *name)
 			     (unsigned long long)XXH3_64bits(name, length));
 }
 
-struct site *query_add_site(struct query *query, struct site site)
+struct site *search_add_site(struct search *search, struct site site)
 {
-	struct search *search = query->search;
-
-	site.rule = query->index;
-	site.has_debug_info = query->debug_info;
 	site.provider = search_shorten(search, site.provider ?: module_file_name(search->module));
 	site.name = search_shorten(search, site.name);
 	if (search->module->is_go)
 		site.refusal = "it is in a Go program, whose code cannot be patched safely";
 	return vector_push(&search->sites, site);
+}
+
+struct site *query_add_site(struct query *query, struct site site)
+{
+	site.rule = query->index;
+	site.has_debug_info = query->debug_info;
+	return search_add_site(query->search, site);
 }
 
 void search_note(struct search *search, size_t rule, const char *event, const char *text)

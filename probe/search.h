@@ -71,6 +71,9 @@ struct search {
 int search_place(struct search *search, const struct rule *rule, size_t index,
 		 const struct place *place, struct error *error);
 
+/* Fills in the provider, unless the site has one. */
+struct site *search_add_site(struct search *search, struct site site);
+
 /* Whether searching for the place will need the answer of some ifunc resolver. */
 int search_needs_ifuncs(struct search *search, const struct rule *rule, const struct place *place,
 			bool *needs, struct error *error);
@@ -105,6 +108,7 @@ void search_group_sites(struct search *search, site_groups_t *groups);
 /* Why the group, or what part of it, is not counted; NULL if all of it is. */
 const char *site_group_refusal(struct search *search, const struct site_group *group);
 
+struct site site_from_debug_info(const struct debug_site *site);
 struct debug_place place_for_debug_info(const struct place *place);
 
 /* The module's debug information, or NULL. It lasts as long as the module. */

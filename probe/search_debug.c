@@ -69,23 +69,30 @@ int query_debug_sites(struct query *query, debug_site_list *sites)
 	return err == -ENOENT || err == -ENODATA ? 0 : err;
 }
 
-void query_add_debug_site(struct query *query, const struct debug_site *site, const char *refusal)
+struct site site_from_debug_info(const struct debug_site *site)
 {
-	if (query_excludes(query, site->symbol) || query_excludes(query, site->event))
+	return (struct site){
+		.address = site->address,
+		.kind = site->calls_only ? POINT_ENTRY : POINT_INSTRUCTION,
+		.name = site->event,
+		.symbol = site->symbol,
+		.file = site->file,
+		.line = site->line,
+		.inlined = site->kind == DEBUG_SITE_INLINED,
+		.scope = site->scope,
+	};
+}
+
+void query_add_debug_site(struct query *query, const struct debug_site *found, const char *refusal)
+{
+	struct site site = site_from_debug_info(found);
+
+	if (query_excludes(query, site.symbol) || query_excludes(query, site.name))
 		return;
-	if (site->note && !refusal)
-		query_note(query, site->event, site->note);
-	query_add_site(query, (struct site){
-				      .address = site->address,
-				      .kind = site->calls_only ? POINT_ENTRY : POINT_INSTRUCTION,
-				      .name = site->event,
-				      .symbol = site->symbol,
-				      .file = site->file,
-				      .line = site->line,
-				      .inlined = site->kind == DEBUG_SITE_INLINED,
-				      .scope = site->scope,
-				      .refusal = refusal,
-			      });
+	if (found->note && !refusal)
+		query_note(query, site.name, found->note);
+	site.refusal = refusal;
+	query_add_site(query, site);
 }
 
 static bool exports_function(struct query *query)

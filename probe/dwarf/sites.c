@@ -269,20 +269,19 @@ static void list_site(struct listing *listing, const struct debug_site *site, bo
 }
 
 int debug_list_lines(struct debug_info *info, const struct debug_place *place,
-		     debug_line_list *lines, struct error *error)
+		     debug_line_list *lines, debug_site_list *sites, struct error *error)
 {
 	struct selection selection;
 	struct listing listing = { &selection, .lines = lines };
-	debug_site_list sites = { 0 };
 	int result = selection_make(&selection, info, place, true, error);
 
 	if (!result)
-		find_lines(&selection, NULL, 0, &sites);
-	vector_each(site, &sites)
-		list_site(&listing, site, site == sites.items || !sites_share_line(site, site - 1));
+		find_lines(&selection, NULL, 0, sites);
+	vector_each(site, sites)
+		list_site(&listing, site,
+			  site == sites->items || !sites_share_line(site, site - 1));
 	if (!place->function)
 		list_text(&listing, UINT_MAX);
-	vector_free(&sites);
 	selection_free(&selection);
 	return debug_outcome(info, result, error);
 }

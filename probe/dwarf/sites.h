@@ -103,7 +103,7 @@ typedef VECTOR(struct debug_line) debug_line_list;
 /*
  * Appends every line of the place's functions, or of its file, for a listing. The place's line and
  * pattern are ignored. Without the source there are only the lines with code. Fails as
- * debug_find_sites() does.
+ * debug_find_sites() does. `sites`, which starts empty, gets those of the lines, in their order.
  */
 int debug_list_lines(struct debug_info *info, const struct debug_place *place,
-		     debug_line_list *lines, struct error *error);
+		     debug_line_list *lines, debug_site_list *sites, struct error *error);
