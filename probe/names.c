@@ -2,8 +2,10 @@
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <string.h>
 
+#define MAX_DEMANGLED_LENGTH 32768
 #define ANONYMOUS "(anonymous namespace)::"
 
 /* Words that the demanglers write though the symbol does not spell them, each between blanks. */
@@ -77,14 +79,47 @@ static void remove_abi_tags(char *name)
 		cut(name, strchr(name, ']') + 1);
 }
 
+struct demangling {
+	char text[MAX_DEMANGLED_LENGTH];
+	size_t length;
+	jmp_buf too_long;
+};
+
+/* A symbol can refer back to its own parts, so a short one may stand for terabytes. */
+static void append_piece(const char *piece, size_t length, void *context)
+{
+	struct demangling *demangling = context;
+
+	if (length > sizeof(demangling->text) - demangling->length)
+		longjmp(demangling->too_long, 1);
+	memcpy(demangling->text + demangling->length, piece, length);
+	demangling->length += length;
+}
+
+static bool run_demanglers(const char *stem, int options, struct demangling *demangling)
+{
+	if (setjmp(demangling->too_long))
+		return false;
+	/* Rust first, as its older symbols are also valid C++ ones. */
+	demangling->length = 0;
+	if (rust_demangle_callback(stem, options, append_piece, demangling))
+		return true;
+	demangling->length = 0;
+	return cplus_demangle_v3_callback(stem, options, append_piece, demangling);
+}
+
 /* Takes a symbol without suffixes. Gives NULL if it is not a mangled one. */
 static char *demangle(const char *stem, bool with_parameters)
 {
-	int options = DMGL_AUTO | DMGL_ANSI | (with_parameters ? DMGL_PARAMS | DMGL_RET_DROP : 0);
-	char *name = symbol_is_mangled(stem) ? cplus_demangle(stem, options) : NULL;
+	int options = DMGL_ANSI | (with_parameters ? DMGL_PARAMS | DMGL_RET_DROP : 0);
+	struct demangling demangling;
 
-	if (name)
-		remove_abi_tags(name);
+	if (!symbol_is_mangled(stem) || !run_demanglers(stem, options, &demangling))
+		return NULL;
+
+	char *name = xstrndup(demangling.text, demangling.length);
+
+	remove_abi_tags(name);
 	return name;
 }
 

@@ -17,7 +17,6 @@ typedef VECTOR(struct draft) drafts_t;
 
 static void free_rule(struct rule *rule)
 {
-	free(rule->text);
 	free(rule->map);
 	place_free(&rule->place);
 	vector_each(exclusion, &rule->exclusions)
@@ -174,7 +173,7 @@ static void add_draft(struct rule_set *set, const struct scanner *scanner, struc
 	struct rule *rule = &draft->rule;
 	bool added;
 
-	rule->text = xstrdup(scanner->text);
+	rule->text = scanner->text;
 	rule->map = draft->name.end ? scanner_copy(scanner, draft->name)
 				    : make_map_name(set, scanner, &rule->place);
 
@@ -214,6 +213,8 @@ int rule_set_add(struct rule_set *set, const char *text, struct error *error)
 			   : error_set(error, -EINVAL, "a rule is empty");
 
 	err = err ?: check_drafts(set, &scanner, &drafts);
+	if (!err)
+		scanner.text = arena_string(&set->texts, trimmed);
 	vector_each(draft, &drafts)
 		if (err)
 			free_rule(&draft->rule);
@@ -230,4 +231,5 @@ void rule_set_free(struct rule_set *set)
 		free_rule(rule);
 	vector_free(&set->rules);
 	dictionary_free(&set->maps);
+	arena_free(&set->texts);
 }

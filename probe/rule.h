@@ -12,6 +12,7 @@
 
 #include "probe/expression.h"
 #include "probe/place.h"
+#include "util/arena.h"
 #include "util/dictionary.h"
 
 #define RULE_MAX_LENGTH 16384
@@ -35,7 +36,8 @@ struct rule_label {
 };
 
 struct rule {
-	char *text;    /* as typed; the rules of one comma-separated list all have the whole list */
+	const char
+		*text; /* as typed; the rules of one comma-separated list all have the whole list */
 	char *map;     /* the map's name: NAME, or one made from PLACE that no earlier rule has */
 	size_t leader; /* the index of the first rule that fills this map; often its own */
 
@@ -58,6 +60,7 @@ struct rule {
 struct rule_set {
 	VECTOR(struct rule) rules;
 	struct dictionary maps; /* from a map's name to its leader */
+	struct arena texts;
 };
 
 /* Adds the rule, or the several of `malloc,free`. After a mistake the set is as it was. */

@@ -122,13 +122,17 @@ static int compare_match_address(const void *key, const void *item)
 		       ((const struct function_match *)item)->function.address);
 }
 
-/* Nobody needs telling that `malloc` is also `__libc_malloc`. */
-static bool is_worth_naming(const struct module_function *alias,
+/* Nobody needs telling that `open` is also `__open` and `open64`. */
+static bool is_worth_naming(const struct rule *rule, const struct module_function *alias,
 			    const struct module_function *chosen)
 {
-	size_t length;
+	size_t length = strlen(chosen->name);
 
-	if (strcmp(alias->name, chosen->name) == 0)
+	if (strncmp(alias->name, chosen->name, length) == 0 &&
+	    (!alias->name[length] || (chosen->version && strcmp(alias->name + length, "64") == 0)))
+		return false;
+	if (rule->imports.entries.count && !alias->ifunc &&
+	    !dictionary_find(&rule->imports, alias->name, strlen(alias->name)))
 		return false;
 	symbol_role(alias->name, &length);
 	return !alias->name[length] &&
@@ -188,7 +192,8 @@ static void note_aliases(struct query *query, const function_matches_t *matches)
 				: bsearch(&alias.address, matches->items, matches->count,
 					  sizeof(*chosen), compare_match_address);
 
-		if (chosen && !chosen->refusal && is_worth_naming(&alias, &chosen->function))
+		if (chosen && !chosen->refusal &&
+		    is_worth_naming(query->rule, &alias, &chosen->function))
 			add_alias(query->search, &lists[chosen - matches->items], chosen,
 				  alias.name);
 	}

@@ -1,3 +1,5 @@
+#include <stdio.h>
+
 #include "probe/names.h"
 #include "tests/unit/unit.h"
 
@@ -93,8 +95,30 @@ START_TEST(a_base_variant_knows_the_complete_one)
 }
 END_TEST
 
+/* Each template argument is a pair of the one before, so the name doubles 33 times. */
+START_TEST(a_name_too_long_to_write_stays_mangled)
+{
+	static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+	char symbol[512], *end = stpcpy(symbol, "_Z1fI1PIiiE");
+
+	for (int i = 1; i <= 33; i++) {
+		end += sprintf(end, "S0_IS%c_S%c_E", digits[i], digits[i]);
+		stpcpy(end, "Evv");
+
+		char *name = symbol_source_name(symbol, false);
+
+		if (i == 1)
+			ck_assert_str_eq(name, "f<P<int, int>, P<P<int, int>, P<int, int> > >");
+		if (i == 33)
+			ck_assert_str_eq(name, symbol);
+		free(name);
+	}
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_name_too_long_to_write_stays_mangled);
 	tcase_add_test(tests, a_base_variant_knows_the_complete_one);
 	tcase_add_loop_test(tests, patterns_match_source_names, 0, ARRAY_SIZE(cases));
 	tcase_add_test(tests, fragments_are_told_from_clones);

@@ -1,0 +1,25 @@
+"""The programs that the tests of places and of listings share."""
+
+from harness import PROGRAMS, build
+
+PLACES = PROGRAMS / "places"
+
+
+def functions(*flags):
+    return build("places/functions.c", PLACES / "left_twin.c", PLACES / "right_twin.c", *flags)
+
+
+def versions_library(*flags):
+    return build("places/versions.c", "-shared", "-fPIC", "-Wl,-soname,libversions.so.1",
+                 f"-Wl,--version-script={PLACES}/versions.map", *flags, name="libversions.so.1")
+
+
+def versions_user(*library_flags):
+    library = versions_library(*library_flags)
+    return build("places/versions_user.c", library, f"-Wl,-rpath,{library.parent}")
+
+
+def line_of(source, text):
+    """The place of the first line of a program that holds the text."""
+    lines = (PLACES / source).read_text().splitlines()
+    return f"{source}:{next(n for n, line in enumerate(lines, 1) if text in line)}"
