@@ -149,19 +149,30 @@ static void look_elsewhere(struct inquiry *inquiry, const struct loaded_module *
 			inquiry->rule->text + place->span.start));
 }
 
+static bool looks_like_file(const struct place *place)
+{
+	return place->kind == PLACE_ENTRY &&
+	       !fnmatch("*.@(c|cc|cpp|cxx|h|hh|hpp|rs)", place->name.text, FNM_EXTMATCH);
+}
+
 /* What the module that the user most likely meant is lacking. */
 static char *describe_lack(const struct place *place, struct search *search)
 {
 	const struct module *module = search->module;
 	const char *name = module_file_name(module);
+	bool names_file = !place->name.text;
 
 	if (module->is_go)
 		return xasprintf("%s is a Go program, whose code cannot be patched safely", name);
 	if (place->kind == PLACE_MARKER)
 		return search->markers.count ? NULL : xasprintf("%s has no markers", name);
+	if (search_debug_info(search) && looks_like_file(place))
+		return xstrdup("a place in a source file is written FILE:LINE or FILE;PATTERN");
 	if (search_debug_info(search))
-		return NULL;
-	if (!place_is_function(place))
+		return names_file
+			       ? xasprintf("%s has no code from a source file of that name", name)
+			       : NULL;
+	if (!place_is_function(place) || looks_like_file(place))
 		return xasprintf("%s has no debug information, which source lines need (-g)", name);
 	if (!module->has_symtab)
 		return xasprintf("%s is stripped, so only the functions that it exports have names",

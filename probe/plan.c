@@ -56,10 +56,14 @@ int plan_start(struct plan *plan, struct module *module, const struct rule_set *
 		.search = xcalloc(1, sizeof(*plan->search)),
 	};
 	*plan->search = (struct search){ .module = module, .is_main = is_main };
-	vector_each(rule, &rules->rules)
-		if (!err && !needs_ifuncs)
-			err = search_needs_ifuncs(plan->search, rule, &rule->place, &needs_ifuncs,
+	vector_each(rule, &rules->rules) {
+		err = err
+			      ?: search_needs_ifuncs(plan->search, rule, &rule->place,
+						     &needs_ifuncs, error);
+		if (!err && rule->action == RULE_TIME_TO)
+			err = search_needs_ifuncs(plan->search, rule, &rule->end, &needs_ifuncs,
 						  error);
+	}
 	if (needs_ifuncs)
 		list_ifuncs(plan, module);
 	return err;

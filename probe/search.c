@@ -144,7 +144,7 @@ int search_needs_ifuncs(struct search *search, const struct rule *rule, const st
 	struct query query = { .search = search, .rule = rule, .place = place };
 	struct name_match match;
 
-	if (!place_is_function(place) || !is_in_scope(search, rule, place))
+	if (*needs || !place_is_function(place) || !is_in_scope(search, rule, place))
 		return 0;
 	query.error = error;
 	query_init(&query);

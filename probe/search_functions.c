@@ -33,6 +33,11 @@ static void add_offset(struct query *query, const struct function_match *match)
 		query_miss(query, search_format(query->search,
 						"an offset in the clone %s needs that full name",
 						function->name));
+	} else if (function->ifunc && offset) {
+		query_miss(query,
+			   search_format(query->search,
+					 "%s is an ifunc, whose code depends on the processor",
+					 match->name.event));
 	} else if (function->size && offset >= function->size) {
 		query_miss(query, search_format(query->search, "%s is only %" PRIu64 " bytes long",
 						match->name.event, function->size));

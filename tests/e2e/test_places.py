@@ -76,6 +76,9 @@ class Names(PlaceTest):
         self.assertEqual(self.counts("chosen*", functions()), {"chosen": 6})
         self.assertIn("chosen_too", self.remarks("chosen", functions()))
 
+    def test_an_ifunc_can_end_a_span(self):
+        self.assertEqual(self.counts("main time to chosen", functions()), {"main": 1})
+
     def test_an_ifunc_in_the_vdso_is_skipped(self):
         report = self.stat("time,puts", functions(), status=None)
         self.assertIn("vDSO", report.skipped["time"])
@@ -232,6 +235,9 @@ class NoMatch(PlaceTest):
             ("work_* except w*", functions(), "'except' takes away all"),
             ("elf:libc.so.7:puts", functions(), "no such module was loaded; did you mean 'libc.so.6'"),
             ("twin@middle.c", functions("-g"), "another file defines it"),
+            ("middle.c:3", functions("-g"), "no code from a source file of that name"),
+            ("functions.c", functions("-g"), "FILE:LINE"),
+            ("chosen+4", functions(), "is an ifunc"),
             ("add", build("places/shop.cc"), "as in shop::Cart::add"),
             ("sdt:shop:sael", build("places/sdt.c"), "did you mean 'sale'"),
             ("sdt:shpo:refund", build("places/sdt.c"), "sdt:shop:refund"),
