@@ -106,6 +106,8 @@ enum abi_action {
 	ABI_ACTION_BEGIN, /* begins a span, whose end does the counting; has no programs */
 	ABI_ACTION_HAND_OVER, /* at a tail call that the span follows */
 	ABI_ACTION_TAKE_OVER, /* at the entry of that call's target */
+	ABI_ACTION_HAND_BACK, /* at a tail call to the span's own function, whose new span ends with
+				 it */
 	ABI_ACTION_END, /* ends the span, if there is one; after BEGIN, it then acts like COUNT */
 	ABI_ACTION_WATCH_SYSCALL, /* at the entry of libc's syscall(); has no enabler */
 };

@@ -8,11 +8,13 @@
 #include "runtime/keys.h"
 
 #define CACHE_LINE 64
+#define MAX_OUTER_SPANS UINT16_MAX
 
 enum span_state {
 	SPAN_CLOSED,
 	SPAN_OPEN,
 	SPAN_HANDED_OVER, /* between a tail call and its target's entry */
+	SPAN_HANDED_BACK, /* likewise, where that entry begins the next span */
 };
 
 /* Only the thread that has the stack, or the thread pointer, touches one. */
@@ -21,6 +23,8 @@ struct span {
 	uint64_t witness; /* the return address or the thread's id, which its end must have too */
 	struct destination destination;
 	uint32_t pid; /* whose count of unfinished spans it is in */
+	/* Earlier calls that led to this one by tail calls. Each has a record, and ends with it. */
+	uint16_t outer_count;
 	uint8_t state;
 	bool is_counted_at_end;
 };
@@ -79,6 +83,8 @@ static inline struct span *open_span(const struct site *site, const struct regis
 	tally_add(destination->unfinished, 1);
 	if (!span && !(span = add_span(&key, is_counted_at_end)))
 		return NULL;
+	if (span->state != SPAN_HANDED_BACK || span->witness != key.witness)
+		span->outer_count = 0;
 	span->witness = key.witness;
 	span->destination = *destination;
 	span->pid = identity_pid();
@@ -102,6 +108,18 @@ static inline struct span *current_span(const struct site *site, const struct re
 	return NULL;
 }
 
+/* For a call that begins no span. Whatever was left open here must not take its end. */
+static void pass_over(const struct site *site, const struct registers *registers)
+{
+	struct span *span = current_span(site, registers, SPAN_HANDED_BACK);
+
+	/* The call that led here is still in this record too. */
+	if (span) {
+		span->outer_count--;
+		span->state = SPAN_OPEN;
+	}
+}
+
 static void time_fixed(struct hook *hook, struct registers *registers)
 {
 	const struct site *site = (const struct site *)hook;
@@ -118,8 +136,8 @@ static void time_selected(struct hook *hook, struct registers *registers)
 
 	if (site_is_active(site) && hit_select(site, &hit, &destination))
 		open_span(site, registers, &destination, false);
-	else /* whatever was left open here must not take this call's end */
-		current_span(site, registers, SPAN_CLOSED);
+	else
+		pass_over(site, registers);
 }
 
 static void begin(struct hook *hook, struct registers *registers)
@@ -148,6 +166,35 @@ static void take_over(struct hook *hook, struct registers *registers)
 		span->state = SPAN_OPEN;
 }
 
+static struct span_key outer_key(const struct site *site, const struct registers *registers,
+				 uint16_t number)
+{
+	struct span_key key = span_key(site, registers);
+
+	key.words[0] = memo_mix(key.words[0], number);
+	return key;
+}
+
+/* The next call has the same stack pointer, so this one moves to a record of its own. */
+static void hand_back(struct hook *hook, struct registers *registers)
+{
+	const struct site *site = (const struct site *)hook;
+	struct span *span = current_span(site, registers, SPAN_OPEN), *outer;
+	struct span_key key;
+
+	if (!span || span->outer_count == MAX_OUTER_SPANS)
+		return;
+	key = outer_key(site, registers, span->outer_count);
+	outer = find_span(&key);
+	if (!outer && !(outer = add_span(&key, span->is_counted_at_end)))
+		return;
+	*outer = *span;
+	if (span->is_counted_at_end)
+		*registers_of(outer) = *registers_of(span);
+	span->outer_count++;
+	span->state = SPAN_HANDED_BACK;
+}
+
 static __attribute__((noinline)) void count_at_end(const struct site *site,
 						   const struct registers *registers,
 						   struct span *span, uint64_t elapsed_ns)
@@ -159,16 +206,11 @@ static __attribute__((noinline)) void count_at_end(const struct site *site,
 	hit_count(site, &hit);
 }
 
-static void end(struct hook *hook, struct registers *registers)
+static inline __attribute__((always_inline)) void
+finish(const struct site *site, const struct registers *registers, struct span *span, uint64_t now)
 {
-	uint64_t now = clock_now(), elapsed_ns;
-	const struct site *site = (const struct site *)hook;
-	struct span *span = current_span(site, registers, SPAN_OPEN);
+	uint64_t elapsed_ns = clock_ns_between(span->start, now);
 
-	if (!span)
-		return;
-	span->state = SPAN_CLOSED;
-	elapsed_ns = clock_ns_between(span->start, now);
 	/* A call that forks returns twice, but began once. */
 	if (span->pid == identity_pid())
 		tally_add(span->destination.unfinished, -1);
@@ -176,6 +218,33 @@ static void end(struct hook *hook, struct registers *registers)
 		count_at_end(site, registers, span, elapsed_ns);
 	else
 		tally_observe(span->destination.series.histogram, elapsed_ns);
+}
+
+static __attribute__((cold, noinline)) void finish_outer(const struct site *site,
+							 const struct registers *registers,
+							 uint16_t count, uint64_t now)
+{
+	while (count--) {
+		struct span_key key = outer_key(site, registers, count);
+		struct span *outer = find_span(&key);
+
+		if (outer)
+			finish(site, registers, outer, now);
+	}
+}
+
+static void end(struct hook *hook, struct registers *registers)
+{
+	uint64_t now = clock_now();
+	const struct site *site = (const struct site *)hook;
+	struct span *span = current_span(site, registers, SPAN_OPEN);
+
+	if (!span)
+		return;
+	span->state = SPAN_CLOSED;
+	finish(site, registers, span, now);
+	if (span->outer_count)
+		finish_outer(site, registers, span->outer_count, now);
 }
 
 static size_t count_labels(const struct tally_map *map)
@@ -203,6 +272,9 @@ static void choose_hook(struct site *site)
 		break;
 	case ABI_ACTION_TAKE_OVER:
 		site->hook.hit = take_over;
+		break;
+	case ABI_ACTION_HAND_BACK:
+		site->hook.hit = hand_back;
 		break;
 	default:
 		site->hook.hit = end;

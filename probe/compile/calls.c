@@ -34,12 +34,8 @@ static const char *follow(struct walk *walk, const struct function_exit *exit)
 	if (exit->kind == EXIT_INDIRECT_TAIL_CALL)
 		return "through a pointer";
 	if (!exit->target)
-		return search_format(walk->search, "to %s, which is chosen as the program loads",
-				     exit->symbol ?: "an ifunc");
-	/* That is a new call, whose span takes the place of this one. */
-	if (exit->target == walk->functions[0])
-		return "back to its start";
-	for (size_t i = 1; i < walk->function_count; i++)
+		return search_format(walk->search, "to %s", exit->symbol ?: "an ifunc");
+	for (size_t i = 0; i < walk->function_count; i++)
 		if (walk->functions[i] == exit->target)
 			return NULL;
 	if (walk->function_count == MAX_FUNCTIONS)
@@ -50,13 +46,19 @@ static const char *follow(struct walk *walk, const struct function_exit *exit)
 
 static void add_exit(struct walk *walk, size_t function, const struct function_exit *exit)
 {
-	bool ends = exit->kind == EXIT_RETURN || !walk->span->follows_tail_calls;
-	const char *lost = ends ? NULL : follow(walk, exit);
+	enum abi_action action = ABI_ACTION_END;
 
-	if (!lost)
-		add_site(walk, function, exit->address, POINT_EXIT,
-			 ends ? ABI_ACTION_END : ABI_ACTION_HAND_OVER);
-	walk->lost = walk->lost ?: lost;
+	if (exit->kind != EXIT_RETURN && walk->span->follows_tail_calls) {
+		const char *lost = follow(walk, exit);
+
+		if (lost) {
+			walk->lost = walk->lost ?: lost;
+			return;
+		}
+		action = exit->target == walk->functions[0] ? ABI_ACTION_HAND_BACK
+							    : ABI_ACTION_HAND_OVER;
+	}
+	add_site(walk, function, exit->address, POINT_EXIT, action);
 }
 
 static void add_target(struct walk *walk, size_t function)
@@ -85,10 +87,12 @@ void call_span_add(struct search *search, const struct call_span *span)
 	for (size_t function = 1; function < walk.function_count; function++)
 		add_target(&walk, function);
 	if (walk.lost)
-		search_note(search, first->rule, first->name,
-			    search_format(search,
-					  "a call that ends in a tail call %s counts as unfinished",
-					  walk.lost));
+		search_note(
+			search, first->rule, first->name,
+			search_format(
+				search,
+				"a tail call %s cannot be followed, so calls that end in it are unfinished",
+				walk.lost));
 }
 
 void call_spans_settle(struct search *search)

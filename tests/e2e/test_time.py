@@ -71,6 +71,18 @@ class Spans(TestCase):
             self.assert_outcomes(middle, {"": (2, 0)})
             self.assert_outcomes(nap, {"": (4, 0)})
 
+    def test_tail_calls_that_come_back_round(self):
+        timed, some, results = self.play("mutual", [
+            "is_even time", "is_even if arg0 % 4 > 1 time", "is_even by arg0 % 2, retval"])
+        self.assert_outcomes(timed, {"": (10002, 0)})
+        self.assert_outcomes(some, {"": (5000, 0)})
+        self.assert_outcomes(results, {"0 1": (5001, 0), "1 0": (5001, 0)})
+
+    def test_too_long_a_round_of_tail_calls_is_partly_unfinished(self):
+        (timed,) = self.play("endless", ["is_even time"])
+        self.assertEqual(sum(outcome(timed[""])), 200001)
+        self.assertGreater(timed[""]["unfinished"], 0)
+
     def test_other_tail_calls_are_unfinished(self):
         pointer, library, returns = self.play("tails", [
             "through_pointer time", "through_library sum retval", "through_library%return by str(arg0)"])

@@ -89,6 +89,29 @@ static void tails(void)
 	USE(through_library("text"));
 }
 
+int is_odd(int n);
+
+PROBED int is_even(int n)
+{
+	return n ? is_odd(n - 1) : 1;
+}
+
+PROBED int is_odd(int n)
+{
+	return n ? is_even(n - 1) : 0;
+}
+
+static void mutual(void)
+{
+	for (volatile int i = 0; i < 2; i++)
+		USE(is_even(10000 + i));
+}
+
+static void endless(void)
+{
+	USE(is_even(400000));
+}
+
 PROBED int suspended(int n)
 {
 	swapcontext(&coroutine, &resumer);
@@ -180,9 +203,10 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{ "naps", naps },   { "recursion", recursion }, { "jumps", jumps },
-		{ "tails", tails }, { "migration", migration }, { "trace", trace },
-		{ "waits", waits }, { "forks", forks },
+		{ "naps", naps },	{ "recursion", recursion }, { "jumps", jumps },
+		{ "tails", tails },	{ "migration", migration }, { "trace", trace },
+		{ "waits", waits },	{ "forks", forks },	    { "mutual", mutual },
+		{ "endless", endless },
 	};
 
 	only_inlined(argc);
