@@ -42,10 +42,12 @@ static inline bool plain_is_ready(const struct plain_counter *counter)
 	return counter->attached == counter->cpu_count;
 }
 
-/* Whether an add is one atomic addition to a cell, and plain_flag() if that overflows. */
-static inline bool plain_is_simple(const struct plain_counter *counter)
+/* To a cell from 0 to below this, adding 1 raises no flag and moves no half step. */
+static inline int64_t plain_quiet_limit(const struct plain_counter *counter)
 {
-	return counter->config.arithmetic == TALLY_ABI_MODULAR && counter->config.sum_step == 0;
+	int64_t largest = counter->cell_size == sizeof(int32_t) ? INT32_MAX : INT64_MAX;
+
+	return counter->config.sum_step ? counter->config.sum_step : largest;
 }
 
 /* For an unsigned value, such as a daemon's answer: what is too large must not turn negative. */

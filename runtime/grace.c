@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <poll.h>
+#include <string.h>
 
 #include "libcounter/guest.h"
 #include "runtime/heap.h"
@@ -34,6 +35,21 @@ int grace_start(void)
 		row[cpu] = (uintptr_t)(cells + cpu * CACHE_LINE_PAIR);
 	grace_row = row;
 	return 0;
+}
+
+static bool restart_sequences(void)
+{
+	return system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) == 0;
+}
+
+bool grace_covers_sequences(void)
+{
+	static bool is_known, covers;
+
+	if (!is_known)
+		covers = strcmp(tally_add_method(), "rseq") == 0 && restart_sequences();
+	is_known = true;
+	return covers;
 }
 
 static int64_t sum_of(unsigned int cell)
@@ -70,7 +86,7 @@ bool grace_wait(void)
 
 	if (!grace_row)
 		return true;
-	if (!wait_for_phase(!phase))
+	if ((grace_covers_sequences() && !restart_sequences()) || !wait_for_phase(!phase))
 		return false;
 	__atomic_store_n(&grace_phase, !phase, __ATOMIC_RELAXED);
 	return wait_for_phase(phase);

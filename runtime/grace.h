@@ -29,6 +29,9 @@ int grace_start(void);
  */
 bool grace_wait(void);
 
+/* Whether a restartable sequence is a reader too, with no need to count itself. */
+bool grace_covers_sequences(void);
+
 static inline void grace_count(unsigned int cell)
 {
 	/* These order the count with the reader's loads; their partners are in grace_wait(). */

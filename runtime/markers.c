@@ -12,7 +12,7 @@
 #include "runtime/targets.h"
 
 struct marker {
-	struct hook hook;
+	struct marker_hook hook;
 	struct marker *next;
 	struct tracepoint *tracepoint;
 	uint8_t *site;
@@ -47,7 +47,11 @@ static void add_marker(struct module *module, uint8_t *site, const char *const s
 	if (!marker)
 		return;
 	*marker = (struct marker){
-		{ marker_hit }, module->markers, tracepoint, site, .argument_count = count
+		.hook = { { marker_hit }, &tracepoint->shortcut, __rseq_offset },
+		.next = module->markers,
+		.tracepoint = tracepoint,
+		.site = site,
+		.argument_count = count,
 	};
 	memcpy(marker->arguments, arguments, count * sizeof(*arguments));
 	module->markers = marker;

@@ -18,6 +18,7 @@ struct target {
 	const struct counter *counter;
 	int64_t indexes[TALLY_ABI_MAX_DIMENSIONS];
 	uint32_t arguments[TALLY_ABI_MAX_DIMENSIONS]; /* NO_ARGUMENT in a dimension of tokens */
+	struct shortcut shortcut;		      /* if the slot is fixed */
 
 	struct tracepoint *tracepoint;
 	uint32_t matches;
@@ -42,7 +43,7 @@ static bool read_argument(const struct abi_operand *operand, const struct regist
 	uint64_t bits = (uint64_t)operand->offset;
 
 	if (operand->kind == ABI_OPERAND_REGISTER && operand->base < ARCH_REGISTER_COUNT)
-		bits = registers->value[operand->base] >> operand->shift;
+		bits = registers->value[operand->base];
 	else if (operand->kind != ABI_OPERAND_CONSTANT)
 		return false;
 	*index = abi_operand_extend(operand, bits);
@@ -137,6 +138,20 @@ static struct target *find_equal(const struct target *draft)
 	return NULL;
 }
 
+static void fix_slot(struct target *target)
+{
+	const struct plain_counter *plain = &target->counter->plain;
+
+	target->slot = plain_slot(plain, target->indexes);
+	target->shortcut = (struct shortcut){
+		.shards = plain->shards,
+		.offset = (uint64_t)target->slot * plain->cell_size,
+		.limit = plain_quiet_limit(plain),
+		.cpu_count = plain->cpu_count,
+		.cell_size = (uint32_t)plain->cell_size,
+	};
+}
+
 /* Asks the daemon for the draft's indexes, and lets hits see it. */
 static int add_target(struct target *target, const struct enabler *enabler)
 {
@@ -160,7 +175,7 @@ static int add_target(struct target *target, const struct enabler *enabler)
 	for (size_t at = 0; at < TALLY_ABI_MAX_DIMENSIONS; at++)
 		target->indexes[at] = plain_index(indexes[at]);
 	if (target->slot != BY_ARGUMENTS)
-		target->slot = plain_slot(&target->counter->plain, target->indexes);
+		fix_slot(target);
 	target->next = tracepoint->targets;
 	/* Pairs with the acquire in next_target(). */
 	__atomic_store_n(&tracepoint->targets, target, __ATOMIC_RELEASE);
@@ -187,6 +202,20 @@ static bool is_excluded(const struct enabler *enabler, const struct tracepoint *
 	return false;
 }
 
+/* There is one if a hit does nothing, or adds to just one slot that is known beforehand. */
+static void choose_shortcut(struct tracepoint *tracepoint)
+{
+	static const struct shortcut nothing;
+	const struct shortcut *chosen = grace_covers_sequences() ? &nothing : NULL;
+
+	for (const struct target *target = tracepoint->targets; target && chosen;
+	     target = target->next)
+		if (target->active_matches)
+			chosen = chosen == &nothing && target->slot >= 0 ? &target->shortcut : NULL;
+	/* Its members before the pointer. Pairs with the load in the marker's stub. */
+	__atomic_store_n(&tracepoint->shortcut, chosen, __ATOMIC_RELEASE);
+}
+
 static void update_match(const struct enabler *enabler, struct match *match)
 {
 	struct target *target = match->target;
@@ -195,6 +224,7 @@ static void update_match(const struct enabler *enabler, struct match *match)
 	__atomic_store_n(&target->active_matches,
 			 target->active_matches + is_active - match->is_active, __ATOMIC_RELAXED);
 	match->is_active = is_active;
+	choose_shortcut(target->tracepoint);
 }
 
 /* A tracepoint that gets no key is left uncounted, and the command still succeeds. */

@@ -12,7 +12,8 @@ struct tracepoint {
 	struct tracepoint *next_in_bucket;
 	uint32_t marker_count; /* in the modules that are loaded */
 	uint32_t argument_count;
-	struct target *targets; /* what a hit adds to */
+	struct target *targets;		 /* what a hit adds to */
+	const struct shortcut *shortcut; /* the same, if a stub can do it unaided; or NULL */
 	const char *provider, *name;
 	char full_name[]; /* provider:name, and then the provider alone */
 };

@@ -68,8 +68,28 @@ uintptr_t arch_call_resolver(uintptr_t resolver);
 /* Whether the ARCH_MARKER_SIZE bytes of a TALLY_EVENT are as they were compiled. */
 bool arch_marker_is_intact(const uint8_t *marker);
 
+/*
+ * An atomic add of 1 to the cell at `shards[cpu] + offset`, while that is from 0 to below `limit`.
+ * It is one restartable sequence, from the load of the pointer to this struct onwards: once that
+ * pointer has changed and an rseq membarrier has followed, nobody uses the struct or the shards.
+ */
+struct shortcut {
+	const uintptr_t *shards;
+	uint64_t offset;
+	int64_t limit;
+	uint32_t cpu_count;
+	uint32_t cell_size; /* 4 or 8; or 0, to do nothing at all */
+};
+
+/* The hook is called only when there is no shortcut, or it could not be taken. */
+struct marker_hook {
+	struct hook hook;
+	const struct shortcut *const *shortcut;
+	ptrdiff_t rseq_offset;
+};
+
 /* Writes a marker's stub, and gives its address. */
-uintptr_t stub_marker(struct stub_writer *writer, struct hook *hook, const uint8_t *marker);
+uintptr_t stub_marker(struct stub_writer *writer, struct marker_hook *hook, const uint8_t *marker);
 
 /*
  * Sends a marker through its stub while threads may be running it, in two steps. Every processor

@@ -305,6 +305,19 @@ class Version11(Fixture):
                 self.rule("demo:hit")
                 self.assert_sums({"demo:hit": 600000}, ["threads 100000", "fork 100000"])
 
+    def test_a_rule_stays_exact_while_another_is_switched(self):
+        for environment in {}, {"TALLY_NO_RSEQ": "1"}:
+            self.env |= environment
+            self.count(bits=32)
+            self.rule("demo:hit", ["steady"])
+            switched = self.rule("demo:hit", ["switched"])
+            self.program.tell("threads 1000000")
+            while not self.program.has_answered(0):
+                self.app.call(switched, DISABLE)
+                self.app.call(switched, ENABLE)
+            self.program.await_answer()
+            self.assertEqual(self.counter.sums()["steady"], 4000000)
+
     # Dimensions
 
     def test_token_dimensions(self):

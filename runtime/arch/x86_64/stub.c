@@ -7,6 +7,15 @@
 
 void x86_trampoline(void);
 void x86_trampoline_keeping_flags(void);
+void x86_shortcut(void);
+
+_Static_assert(offsetof(struct marker_hook, shortcut) == 8 &&
+		       offsetof(struct marker_hook, rseq_offset) == 16 &&
+		       offsetof(struct shortcut, offset) == 8 &&
+		       offsetof(struct shortcut, limit) == 16 &&
+		       offsetof(struct shortcut, cpu_count) == 24 &&
+		       offsetof(struct shortcut, cell_size) == 28 && RSEQ_SIG == 0x53053053,
+	       "as in shortcut.S");
 
 #define EMIT(at, ...) \
 	emit_bytes(at, (const uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
@@ -197,11 +206,11 @@ uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t f
 }
 
 /* Compilers take every asm statement to destroy the flags, so they are dead at a marker. */
-uintptr_t stub_marker(struct stub_writer *writer, struct hook *hook, const uint8_t *marker)
+uintptr_t stub_marker(struct stub_writer *writer, struct marker_hook *hook, const uint8_t *marker)
 {
-	uintptr_t start = (uintptr_t)writer->hot;
+	uintptr_t start = (uintptr_t)writer->hot, entry = (uintptr_t)x86_shortcut;
 
-	stub_call(writer, hook, 0);
+	emit_hook_call(&writer->hot, &hook->hook, entry, emit_literal(writer, entry));
 	emit_jump(&writer->hot, (uintptr_t)marker + ARCH_MARKER_SIZE);
 	return start;
 }
