@@ -162,7 +162,7 @@ static void explain_exec(struct snapshot *snapshot, const char *path, uint64_t c
 		snapshot, path, count,
 		obstacle
 			? obstacle
-			: "it never reported to tally: its environment was cleared, it ran in a sandbox, or it ended while it was loading");
+			: "it never reported to tally: it ran in a sandbox, or under a user who cannot read the runtime, or it ended while loading");
 	free(obstacle);
 }
 

@@ -34,6 +34,8 @@ struct source source_from(const struct abi_table *table, const struct abi_progra
 	return source;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): abi_bytecode_check() has seen to the stack */
+
 /* Leaves whether they are equal in `*left`. */
 static bool compare_strings(uint64_t *left, uint64_t right)
 {
@@ -140,7 +142,6 @@ bool evaluate(const uint8_t *code, uintptr_t bias, struct hit *hit, uint64_t *re
 	uint64_t stack[ABI_BYTECODE_MAX_DEPTH + 2], *below = stack, top = 0, left;
 	const uint8_t *pc = code, *slow_pc;
 
-	/* NOLINTBEGIN(clang-analyzer-core.*): abi_bytecode_check() has bounded the stack */
 	for (;;) {
 		switch (*pc++) {
 			BINARY(ABI_OP_MULTIPLY, left * top);
@@ -223,5 +224,6 @@ bool evaluate(const uint8_t *code, uintptr_t bias, struct hit *hit, uint64_t *re
 			top = *below--;
 		}
 	}
-	/* NOLINTEND(clang-analyzer-core.*) */
 }
+
+/* NOLINTEND(clang-analyzer-core.*) */

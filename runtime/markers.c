@@ -141,8 +141,7 @@ static int make_stubs(struct module *module)
 		marker->stub = stub_marker(&block->writer, &marker->hook, marker->site);
 	}
 	err = code_block_seal(block);
-	if (err)
-		module->markers->stub = 0;
+	module->has_marker_stubs = !err;
 	return err;
 }
 
@@ -191,7 +190,7 @@ static int patch_markers_of(struct module *module)
 	err = code_unprotect(module);
 	if (err)
 		return err;
-	if (!module->markers->stub)
+	if (!module->has_marker_stubs)
 		err = make_stubs(module);
 	if (!err)
 		err = redirect(module);

@@ -12,6 +12,7 @@
 #include "runtime/troubles.h"
 
 struct module *modules;
+const char *runtime_path;
 
 static const struct r_debug *first_namespace;
 static uintptr_t vdso;
@@ -125,6 +126,9 @@ void modules_start(void)
 
 	first_namespace = real && real->d_un.d_ptr ? (const void *)real->d_un.d_ptr : &_r_debug;
 	vdso = getauxval(AT_SYSINFO_EHDR);
+	for (const struct link_map *link = first_namespace->r_map; link; link = link->l_next)
+		if (link->l_ld == _DYNAMIC)
+			runtime_path = link->l_name;
 	modules_update();
 	for (struct module *module = modules; module; module = module->next)
 		module->is_permanent = module->is_relocated = true;

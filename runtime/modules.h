@@ -26,18 +26,22 @@ struct module {
 	struct code_block *blocks;
 	struct site_set *sites;
 	struct marker *markers;
+	bool has_marker_stubs;
 	struct deferral *deferral;
 	const struct abi_table *table; /* for its symbols and frames */
 
 	char name[]; /* the loader's, or for the program the path that was passed to exec */
 };
 
-#define for_each_segment(segment, module)                    \
-	for (const ElfW(Phdr) *segment = (module)->segments; \
-	     segment < (module)->segments + (module)->segment_count; segment++)
+#define for_each_segment(segment, module)                       \
+	for (const ElfW(Phdr) * (segment) = (module)->segments; \
+	     (segment) < (module)->segments + (module)->segment_count; (segment)++)
 
 /* In order of loading. Hits may walk it within a grace period, through modules_next(). */
 extern struct module *modules;
+
+/* The runtime's own file, as LD_PRELOAD names it. */
+extern const char *runtime_path;
 
 /* What the loader tells debuggers, for each of its namespaces in turn. */
 const struct r_debug *loader_namespaces(void);

@@ -71,9 +71,9 @@ struct enabler {
 	char text[];
 };
 
-#define for_each_enabler(enabler, session)                                           \
-	for (struct enabler *enabler = session_next_enabler(session, NULL); enabler; \
-	     enabler = session_next_enabler(session, enabler))
+#define for_each_enabler(each, session)                                             \
+	for (struct enabler * (each) = session_next_enabler(session, NULL); (each); \
+	     (each) = session_next_enabler(session, each))
 
 extern struct session *sessions;
 

@@ -10,10 +10,9 @@
 #include "runtime/syscalls.h"
 #include "runtime/troubles.h"
 
-#define for_each_in(item, array, range)                      \
-	for (__auto_type item = (array) + (range).first;     \
-	     item < (array) + (range).first + (range).count; \
-	     item++) /* NOLINT(bugprone-macro-parentheses) */
+#define for_each_in(item, array, range)                              \
+	for (__typeof__ (&*(array))(item) = (array) + (range).first; \
+	     (item) < (array) + (range).first + (range).count; (item)++)
 
 struct patching {
 	const struct session *session;

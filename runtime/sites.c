@@ -36,7 +36,7 @@ static int map_table(int fd, uint64_t size, void **file, struct abi_table *table
 
 int sites_load(struct module *module, int fd, uint64_t size, struct site_set **out)
 {
-	struct abi_table table;
+	struct abi_table table = { 0 };
 	struct site_set *set;
 	void *file;
 	int err = map_table(fd, size, &file, &table);

@@ -6,10 +6,10 @@
 
 #include "abi/command.h"
 #include "libcounter/guest.h"
+#include "runtime/environment.h"
 #include "runtime/libc/system.h"
 #include "runtime/listener.h"
 #include "runtime/modules.h"
-#include "runtime/troubles.h"
 #include "runtime/visit.h"
 
 /*
@@ -22,21 +22,10 @@ const char *__asan_default_options(void)
 	return "verify_asan_link_order=0";
 }
 
-/* NULL if it is unset or empty. */
-static const char *variable(char *const *environment, const char *name)
-{
-	size_t length = strlen(name);
-
-	for (; *environment; environment++)
-		if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
-			return (*environment)[length + 1] ? *environment + length + 1 : NULL;
-	return NULL;
-}
-
 static void obey_daemon(const char *address, char **environment)
 {
 	static const char complaint[] = "tally: TALLY_ABI must be 10 or 11; nothing is counted\n";
-	const char *version = variable(environment, "TALLY_ABI");
+	const char *version = environment_get(environment, "TALLY_ABI");
 
 	if (version && strcmp(version, "10") != 0 && strcmp(version, "11") != 0) {
 		system_call(SYS_write, STDERR_FILENO, complaint, sizeof(complaint) - 1);
@@ -50,14 +39,17 @@ static void obey_daemon(const char *address, char **environment)
 
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment)
 {
-	const char *agent = variable(environment, ABI_STAT_VARIABLE);
-	const char *daemon_address = variable(environment, "TALLY_SOCKET");
-	const char *no_rseq = variable(environment, "TALLY_NO_RSEQ");
+	const char *agent;
+	const char *daemon_address = environment_get(environment, "TALLY_SOCKET");
+	const char *no_rseq = environment_get(environment, "TALLY_NO_RSEQ");
 
 	(void)argc, (void)argv;
-	if ((!agent && !daemon_address) || getauxval(AT_SECURE))
+	if (getauxval(AT_SECURE))
 		return;
 	system_start();
+	agent = environment_claim(environment);
+	if (!agent && !daemon_address)
+		return;
 	if (no_rseq && strcmp(no_rseq, "1") == 0)
 		tally_force_atomics();
 	modules_start();

@@ -1,19 +1,13 @@
 #include "runtime/syscalls.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <linux/sched.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include "libcounter/guest.h"
+#include "runtime/exec.h"
 #include "runtime/identity.h"
 #include "runtime/libc/system.h"
 #include "runtime/peek.h"
-#include "runtime/troubles.h"
 
 #ifndef MADV_GUARD_INSTALL
 #define MADV_GUARD_INSTALL 102
@@ -31,45 +25,6 @@ static long perform(const struct arch_syscall *call)
 	const uintptr_t *a = call->arguments;
 
 	return system_call(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
-
-static long perform_exec(const struct arch_syscall *call, const char *path)
-{
-	long result;
-
-	trouble_add(ABI_TROUBLE_EXEC, path, "", 1);
-	result = perform(call);
-	trouble_add(ABI_TROUBLE_EXEC, path, "", -1);
-	return result;
-}
-
-/* Spells the path as the kernel will for the new program. Not inline, for its large buffer. */
-static __attribute__((noinline)) long exec_in_directory(const struct arch_syscall *call,
-							int directory, const char *path)
-{
-	static const char prefix[] = "/dev/fd/";
-	char digits[TALLY_DECIMAL_SIZE], name[sizeof(prefix) + sizeof(digits) + PATH_MAX],
-		*end = name;
-	struct tally_part number = tally_decimal(directory, digits);
-
-	end = (char *)memcpy(end, prefix, sizeof(prefix)) + strlen(prefix);
-	end = (char *)memcpy(end, number.text, number.length) + number.length;
-	*end = *path ? '/' : '\0';
-	memcpy(end + 1, path, strlen(path) + 1);
-	return perform_exec(call, name);
-}
-
-static long exec_program(const struct arch_syscall *call, int directory, const char *path)
-{
-	/* This proves the pointer good, and keeps the misses of a search of $PATH out of the map.
-	 */
-	long found = system_call(SYS_faccessat, directory, path, F_OK);
-
-	if (found == -EFAULT || found == -ENAMETOOLONG || (found == -ENOENT && *path))
-		return perform(call);
-	if (directory == AT_FDCWD || *path == '/')
-		return perform_exec(call, path);
-	return exec_in_directory(call, directory, path);
 }
 
 /* The memory that a call may make unreadable. */
@@ -144,12 +99,8 @@ static void before(struct hook *hook, struct registers *registers)
 		before_clone(clone->flags, clone->tls, registers);
 		break;
 	case SYS_execve:
-		arch_syscall_finish(registers->value,
-				    exec_program(&call, AT_FDCWD, (const char *)a[0]));
-		break;
 	case SYS_execveat:
-		arch_syscall_finish(registers->value,
-				    exec_program(&call, (int)a[0], (const char *)a[1]));
+		arch_syscall_finish(registers->value, exec_perform(&call));
 		break;
 	default:
 		arch_syscall_finish(registers->value, change_memory(&call));

@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "runtime/code.h"
 #include "runtime/controller.h"
-#include "runtime/heap.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
 #include "runtime/troubles.h"
@@ -109,11 +107,8 @@ static void first_visit(void)
 
 void visit_start(const char *address)
 {
-	if (!control_lock())
-		return;
-	/* The program may write over its environment, as those that set a process title do. */
-	agent_address = heap_copy_string(address);
-	if (agent_address)
-		first_visit();
+	agent_address = address;
+	control_lock();
+	first_visit();
 	control_unlock();
 }

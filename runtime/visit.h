@@ -4,4 +4,5 @@
  */
 #pragma once
 
+/* The address must last. */
 void visit_start(const char *address);

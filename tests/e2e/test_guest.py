@@ -40,6 +40,22 @@ class ThreadsAndProcesses(Case):
     def test_spawn_system_popen_and_exec(self):
         self.assert_exact(self.stat("work", processes(), "spawns"), {"work": 45})
 
+    def test_a_cleared_or_changed_environment_is_followed_and_stays_as_it_was(self):
+        for change in "-i", "-i A=1 LD_PRELOAD=libm.so.6 B=2", "-i TALLY_STAT=":
+            script = f"env {change} /bin/sh -c '{processes()} once 3; /usr/bin/env; {processes()} auxiliary'"
+            report = self.stat("work", "sh", "-c", script)
+            self.assert_exact(report, {"work": 3})
+            self.assertEqual(report.stdout, self.run_command("sh", "-c", script).stdout)
+
+    def test_a_program_with_another_loader_is_not_given_the_runtime(self):
+        loader = self.dir / "loader"
+        loader.symlink_to("/lib64/ld-linux-x86-64.so.2")
+        foreign = processes(f"-Wl,--dynamic-linker={loader}")
+        report = self.stat("read", "env", foreign, "preload", env={"LD_PRELOAD": "libm.so.6"})
+        self.assertEqual(report.stdout, "libm.so.6\n")
+        [entry] = report.document["unobserved"]
+        self.assertIn("another C library", entry["reason"])
+
     def test_counts_outlive_sigkill(self):
         self.assert_exact(self.stat("work", processes(), "killed", 1000, status=137), {"work": 1000})
 

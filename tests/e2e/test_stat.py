@@ -155,10 +155,10 @@ class NeverASilentZero(harness.TestCase):
         self.assertIn("Go program", self.refusal("-e", "main.main", "gofmt"))
 
     def test_descendants_that_cannot_be_counted_are_named(self):
-        script = f"{program()} once 1; {program('-static')} once 10; env -i {program()} once 100"
+        script = f"{program()} once 1; {program('-static')} once 10"
         report = self.stat("work", "sh", "-c", script)
         self.assertEqual(report.counts(), {"work": 1})
-        self.assertIn("statically linked", self.unobserved(report).pop(str(program("-static"))))
+        self.assertIn("statically linked", self.unobserved(report)[str(program("-static"))])
         self.stat("work", "sh", "-c", script, flags=["--strict"], status=125)
         self.stat("work", program(), "once", 1, flags=["--strict"])
 

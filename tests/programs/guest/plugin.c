@@ -22,7 +22,7 @@ static long chosen(long value)
 /* Reads data that is right only once the library has been relocated. */
 static long (*volatile choice)(long) = chosen;
 
-static long (*resolve_pick(void))(long)
+__attribute__((used)) static long (*resolve_pick(void))(long)
 {
 	return choice;
 }

@@ -1,4 +1,5 @@
 /* Calls work() a known number of times, from threads, processes and signal handlers. */
+#include <elf.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -156,9 +157,31 @@ static void spawns(char **arguments)
 	CHECK(system(command) == 0);
 	CHECK(pclose(popen(command, "r")) == 0);
 	CHECK(execv(bad_pointer, argv) == -1 && errno == EFAULT);
+	CHECK(execve(argv[0], argv, (char **)bad_pointer) == -1 && errno == EFAULT);
+	CHECK(execve(argv[0], argv, (char *[]){ (char *)bad_pointer, NULL }) == -1 &&
+	      errno == EFAULT);
 	repeat(5);
 	fexecve(fileno(fopen(argv[0], "re")), argv, environ);
 	CHECK(!"fexecve");
+}
+
+/* Finds the auxiliary vector past the environment, as some language runtimes do. */
+static void auxiliary(char **arguments)
+{
+	char **end = environ;
+
+	(void)arguments;
+	while (*end++)
+		continue;
+	for (const Elf64_auxv_t *entry = (const void *)end; entry->a_type != AT_NULL; entry++)
+		if (entry->a_type == AT_PAGESZ)
+			printf("pages of %lu\n", entry->a_un.a_val);
+}
+
+static void preload(char **arguments)
+{
+	(void)arguments;
+	puts(getenv("LD_PRELOAD") ?: "");
 }
 
 static void killed(char **arguments)
@@ -225,11 +248,12 @@ static void own_rseq(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "once", once },	  { "threads", threads },
-		{ "forks", forks },	  { "spawns", spawns },
-		{ "killed", killed },	  { "daemonise", daemonise },
-		{ "signals", signals },	  { "single-step", single_step },
-		{ "own-rseq", own_rseq }, { 0 },
+		{ "once", once },	    { "threads", threads },
+		{ "forks", forks },	    { "spawns", spawns },
+		{ "auxiliary", auxiliary }, { "preload", preload },
+		{ "killed", killed },	    { "daemonise", daemonise },
+		{ "signals", signals },	    { "single-step", single_step },
+		{ "own-rseq", own_rseq },   { 0 },
 	};
 
 	CHECK(argc > 1);
