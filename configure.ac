@@ -33,6 +33,13 @@ PKG_CHECK_MODULES([NUMA], [numa])
 PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 
+libdir_from_bindir=$(
+	test "$prefix" = NONE && prefix=$ac_default_prefix
+	test "$exec_prefix" = NONE && exec_prefix=$prefix
+	eval "realpath -ms --relative-to=\"$bindir\" \"$libdir\"")
+AC_DEFINE_UNQUOTED([LIBDIR_FROM_BINDIR], ["$libdir_from_bindir"],
+	[Where the installed command finds the runtime.])
+
 # Only `make check` needs these.
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([the unit tests need Check])])
 AC_PATH_PROG([PYTHON], [python3], [python3])

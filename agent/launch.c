@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "abi/troubles.h"
+#include "config.h"
 #include "util/alloc.h"
 
 #define RUNTIME_FILE "libtally-preload.so"
@@ -20,9 +21,11 @@ static int find_runtime(char **path, struct error *error)
 {
 	static const char *const places[] = { ".libs", LIBDIR_FROM_BINDIR };
 	char *self = realpath("/proc/self/exe", NULL);
-	const char *directory = self ? dirname(self) : BINDIR;
+	const char *directory = dirname(self);
 
 	*path = NULL;
+	if (!self)
+		return error_from_errno(error, "cannot find the runtime without /proc/self/exe");
 	for (size_t i = 0; i < ARRAY_SIZE(places) && !*path; i++) {
 		char *candidate = xasprintf("%s/%s/" RUNTIME_FILE, directory, places[i]);
 

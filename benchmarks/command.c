@@ -48,7 +48,8 @@ static double ns_of(struct timeval time)
 struct outcome command_run(const char *const *argv)
 {
 	static char *path;
-	int output = open(scratch_file(&path, "output"), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	int output =
+		open(scratch_file(&path, "output"), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	posix_spawn_file_actions_t actions;
 	struct outcome outcome = { "", 0, 0 };
 	struct rusage usage;
@@ -77,8 +78,8 @@ struct outcome command_stat(const char *rule, const char *const *argv)
 	struct outcome outcome;
 	size_t count = 0;
 
-	while (words[count])
-		count++;
+	while (words[++count])
+		continue;
 	while (*argv && count < MAX_WORDS - 1)
 		words[count++] = *argv++;
 	outcome = command_run(words);
@@ -88,9 +89,11 @@ struct outcome command_stat(const char *rule, const char *const *argv)
 
 static uint64_t add_series(json_object *series, struct dictionary *by_event)
 {
-	const char *event = json_object_get_string(json_object_array_get_idx(json_object_object_get(series, "key"), 0));
+	const char *event = json_object_get_string(
+		json_object_array_get_idx(json_object_object_get(series, "key"), 0));
 	json_object *value = json_object_object_get(series, "value");
-	uint64_t count = json_object_get_uint64(value ? value : json_object_object_get(series, "count"));
+	uint64_t count =
+		json_object_get_uint64(value ? value : json_object_object_get(series, "count"));
 
 	if (by_event)
 		dictionary_add(by_event, event, strlen(event), NULL)->number += count;

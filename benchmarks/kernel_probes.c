@@ -68,8 +68,8 @@ static int make_counts(uint32_t count)
 	return bpf(BPF_MAP_CREATE, &map, sizeof(map));
 }
 
-int kernel_probes_attach(struct kernel_probes *probes, const struct module *file, const uint64_t *addresses,
-			 uint32_t count)
+int kernel_probes_attach(struct kernel_probes *probes, const struct module *file,
+			 const uint64_t *addresses, uint32_t count)
 {
 	uint64_t *offsets = xcalloc(count, sizeof(*offsets));
 	uint64_t *cookies = xcalloc(count, sizeof(*cookies));
@@ -82,7 +82,8 @@ int kernel_probes_attach(struct kernel_probes *probes, const struct module *file
 	};
 
 	for (uint32_t i = 0; i < count; i++) {
-		offsets[i] = (uint64_t)((const uint8_t *)module_bytes(file, addresses[i], 1) - file->image);
+		offsets[i] = (uint64_t)((const uint8_t *)module_bytes(file, addresses[i], 1) -
+					file->image);
 		cookies[i] = i;
 	}
 	probes->counts = make_counts(count);
@@ -136,7 +137,8 @@ struct module *private_copy(const char *path)
 		err(EXIT_FAILURE, "cannot copy %s", path);
 	close(from);
 	close(to);
-	if (module_open_path(copy, &module, &error) != 0 || module_read_symbols(module, &error) != 0)
+	if (module_open_path(copy, &module, &error) != 0 ||
+	    module_read_symbols(module, &error) != 0)
 		errx(EXIT_FAILURE, "%s", error.text);
 	free(copy);
 	return module;

@@ -11,8 +11,8 @@ struct kernel_probes {
 };
 
 /* Probes these addresses in every process that maps the file, so pass a private copy. */
-int kernel_probes_attach(struct kernel_probes *probes, const struct module *file, const uint64_t *addresses,
-			 uint32_t count);
+int kernel_probes_attach(struct kernel_probes *probes, const struct module *file,
+			 const uint64_t *addresses, uint32_t count);
 uint64_t kernel_probes_hits(const struct kernel_probes *probes, uint32_t index);
 void kernel_probes_detach(const struct kernel_probes *probes);
 

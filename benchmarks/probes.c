@@ -25,10 +25,13 @@ static const struct form forms[] = {
 	{ "TALLY_EVENT marker", "marker", "sdt:workload:own", "1000", 400, NULL },
 	{ "foreign SDT marker", "foreign", "sdt:workload:foreign", "1000", 400, NULL },
 	{ "source line", "entry", "workload.c;*the*line*that*is*counted*", "1000", 400, NULL },
-	{ "hist arg0", "entry", "entry hist arg0", "1000", 100, "uprobe:%1$s:entry { @ = hist(arg0) }" },
-	{ "by arg0, 1k keys", "entry", "entry by arg0", "1000", 75, "uprobe:%1$s:entry { @[arg0] = count() }" },
+	{ "hist arg0", "entry", "entry hist arg0", "1000", 100,
+	  "uprobe:%1$s:entry { @ = hist(arg0) }" },
+	{ "by arg0, 1k keys", "entry", "entry by arg0", "1000", 75,
+	  "uprobe:%1$s:entry { @[arg0] = count() }" },
 	{ "by arg0, 100k keys", "entry", "entry by arg0", "100000", 0, NULL },
-	{ "by str(arg1), 1k keys", "entry", "entry by str(arg1)", "1000", 35, "uprobe:%1$s:entry { @[str(arg1)] = count() }" },
+	{ "by str(arg1), 1k keys", "entry", "entry by str(arg1)", "1000", 35,
+	  "uprobe:%1$s:entry { @[str(arg1)] = count() }" },
 	{ "by str(arg1), 100k keys", "entry", "entry by str(arg1)", "100000", 0, NULL },
 	{ "time", "entry", "entry time", "1000", 25,
 	  "uprobe:%1$s:entry { @start[tid] = nsecs } uretprobe:%1$s:entry { @ = hist(nsecs - @start[tid]) }" },
@@ -105,9 +108,13 @@ static void compare_with_bpftrace(const struct form *form, const char *bpftrace,
 {
 	char *script = xasprintf(form->bpftrace, workload->path);
 	char *command = xasprintf("%s entry %s 1 " KERNEL_CALLS, workload->path, form->keys);
-	const char *argv[] = { "sh", "-c", "\"$@\" 2>/dev/null", "sh", bpftrace, "-e", script, "-c", command, NULL };
+	const char *argv[] = {
+		"sh", "-c", "\"$@\" 2>/dev/null", "sh", bpftrace, "-e", script, "-c", command, NULL
+	};
 
-	measure_print((struct measure_row){ form->what, "ns", ours, "bpftrace", sample_of(command_run(argv)).ns, MEASURE_NO_TARGET, 0 });
+	measure_print((struct measure_row){ form->what, "ns", ours, "bpftrace",
+					    sample_of(command_run(argv)).ns, MEASURE_NO_TARGET,
+					    0 });
 	free(command);
 	free(script);
 }
@@ -115,11 +122,13 @@ static void compare_with_bpftrace(const struct form *form, const char *bpftrace,
 static void compare_with_one_thread(const struct form *form, double alone)
 {
 	int *cpus, count = crew_cpus(CREW_ANY_NODE, &cpus);
-	char *threads = xasprintf("%d", count), *what = xasprintf("%s, %d threads", form->what, count);
+	char *threads = xasprintf("%d", count),
+	     *what = xasprintf("%s, %d threads", form->what, count);
 	double ns = added_by_tally(form, threads);
 
 	if (ns > 0)
-		measure_print((struct measure_row){ what, "ns", ns, "1 thread", alone, MEASURE_AT_MOST_TIMES, SAME_COST });
+		measure_print((struct measure_row){ what, "ns", ns, "1 thread", alone,
+						    MEASURE_AT_MOST_TIMES, SAME_COST });
 	else
 		measure_skipped(what, "the threads never ran together");
 	free(what);
@@ -146,8 +155,10 @@ int main(int argc, char **argv)
 		if (argc > 1 && !strstr(form->what, argv[1]))
 			continue;
 		ns = added_by_tally(form, "1");
-		measure_print((struct measure_row){ form->what, "ns", ns, uprobe > 0 ? "bare uprobe" : NULL, uprobe,
-						    uprobe > 0 && form->target > 0 ? MEASURE_TIMES_BETTER : MEASURE_NO_TARGET, form->target });
+		measure_print((struct measure_row){
+			form->what, "ns", ns, uprobe > 0 ? "bare uprobe" : NULL, uprobe,
+			uprobe > 0 && form->target > 0 ? MEASURE_TIMES_BETTER : MEASURE_NO_TARGET,
+			form->target });
 		if (bpftrace && form->bpftrace)
 			compare_with_bpftrace(form, bpftrace, ns);
 		if (form < forms + 2)

@@ -1,4 +1,5 @@
-/* A real program with every export of its library counted: cost, start-up, and the kernel's word. */
+/* A real program with every export of its library counted: cost, start-up, and the kernel's word.
+ */
 #include <dlfcn.h>
 #include <err.h>
 #include <inttypes.h>
@@ -14,13 +15,13 @@
 #define EVERY_EXPORT "elf:" LIBRARY ":*"
 #define LOCK_PREFIX 0xf0
 
-#define JOB(rows)                                                                            \
-	"create table t(a integer primary key, b text, c real);"                             \
-	"with recursive n(i) as (select 1 union all select i + 1 from n where i < " rows ")" \
+#define JOB(rows)                                                                                \
+	"create table t(a integer primary key, b text, c real);"                                 \
+	"with recursive n(i) as (select 1 union all select i + 1 from n where i < " rows ")"     \
 	" insert into t select i, printf('%x-%d', i * 2654435761 % 1000003, i), i / 7.0 from n;" \
-	"create index by_b on t(b);"                                                         \
-	"select count(*), sum(length(u.b)) from t join t u on u.b = t.b where t.b like '%1%';" \
-	"update t set c = c + 1 where a % 3 = 0;"                                            \
+	"create index by_b on t(b);"                                                             \
+	"select count(*), sum(length(u.b)) from t join t u on u.b = t.b where t.b like '%1%';"   \
+	"update t set c = c + 1 where a % 3 = 0;"                                                \
 	"select count(*) from (select substr(b, 1, 3), avg(c) from t group by 1);"
 
 static void keep_least(double *least, double value)
@@ -38,17 +39,22 @@ static void measure_large_job(void)
 	char *what;
 
 	for (int i = 0; i < 9; i++) {
-		struct outcome alone = command_run(argv), with_us = command_stat(EVERY_EXPORT, argv);
+		struct outcome alone = command_run(argv),
+			       with_us = command_stat(EVERY_EXPORT, argv);
 
 		measure_expect("the same output", strcmp(alone.output, with_us.output), 0);
 		keep_least(&bare, alone.cpu_ns);
 		keep_least(&counted, with_us.cpu_ns);
 	}
-	what = xasprintf("CPU time, %" PRIu64 "M calls", command_counts(&counts, &skipped) / 1000000);
-	measure_print((struct measure_row){ what, "ms", counted / 1e6, "bare", bare / 1e6, MEASURE_AT_MOST_TIMES, 1.3 });
+	what = xasprintf("CPU time, %" PRIu64 "M calls",
+			 command_counts(&counts, &skipped) / 1000000);
+	measure_print((struct measure_row){ what, "ms", counted / 1e6, "bare", bare / 1e6,
+					    MEASURE_AT_MOST_TIMES, 1.3 });
 	free(what);
 	what = xasprintf("skipped, of %zu functions", counts.entries.count + skipped);
-	measure_print((struct measure_row){ what, "%", 100.0 * (double)skipped / (double)(counts.entries.count + skipped), NULL, 0, MEASURE_UNDER, 1 });
+	measure_print((struct measure_row){
+		what, "%", 100.0 * (double)skipped / (double)(counts.entries.count + skipped), NULL,
+		0, MEASURE_UNDER, 1 });
 	free(what);
 	dictionary_free(&counts);
 }
@@ -63,7 +69,8 @@ static void measure_start(const char *what, const char *rule, double target)
 		keep_least(&counted, command_stat(rule, argv).wall_ns);
 	}
 	measure_print((struct measure_row){ what, "ms", counted / 1e6, "bare", bare / 1e6,
-					    target > 0 ? MEASURE_AT_MOST_TIMES : MEASURE_NO_TARGET, target });
+					    target > 0 ? MEASURE_AT_MOST_TIMES : MEASURE_NO_TARGET,
+					    target });
 }
 
 static struct module *copy_library(void)
@@ -78,16 +85,19 @@ static struct module *copy_library(void)
 
 /* Prints each function on which the two disagree, and gives their number. */
 static int compare_counts(const struct module *library, const struct kernel_probes *probes,
-			  const struct module_function *const *functions, const struct dictionary *ours)
+			  const struct module_function *const *functions,
+			  const struct dictionary *ours)
 {
 	int differing = 0;
 
 	for (uint32_t i = 0; i < ours->entries.count; i++) {
-		uint64_t hits = kernel_probes_hits(probes, i), calls = ours->entries.items[i].number;
+		uint64_t hits = kernel_probes_hits(probes, i),
+			 calls = ours->entries.items[i].number;
 		const uint8_t *code = module_bytes(library, functions[i]->address, 1);
 
 		if (hits != calls && *code != LOCK_PREFIX) {
-			printf("  %s: %" PRIu64 " calls, but the kernel counts %" PRIu64 "\n", functions[i]->name, calls, hits);
+			printf("  %s: %" PRIu64 " calls, but the kernel counts %" PRIu64 "\n",
+			       functions[i]->name, calls, hits);
 			differing++;
 		}
 	}
@@ -107,7 +117,8 @@ static void check_against_kernel(const struct module *library)
 	functions = xcalloc(ours.entries.count, sizeof(*functions));
 	addresses = xcalloc(ours.entries.count, sizeof(*addresses));
 	vector_each(function, &library->functions) {
-		const struct dictionary_entry *entry = dictionary_find(&ours, function->name, strlen(function->name));
+		const struct dictionary_entry *entry =
+			dictionary_find(&ours, function->name, strlen(function->name));
 
 		if (entry) {
 			functions[entry - ours.entries.items] = function;
@@ -116,8 +127,11 @@ static void check_against_kernel(const struct module *library)
 	}
 	if (kernel_probes_attach(&probes, library, addresses, (uint32_t)ours.entries.count) == 0) {
 		command_run(argv);
-		measure_expect("functions that the kernel counts otherwise", compare_counts(library, &probes, functions, &ours), 0);
-		printf("The kernel agrees on each of %zu functions, with %" PRIu64 " calls in all.\n", ours.entries.count, total);
+		measure_expect("functions that the kernel counts otherwise",
+			       compare_counts(library, &probes, functions, &ours), 0);
+		printf("The kernel agrees on each of %zu functions, with %" PRIu64
+		       " calls in all.\n",
+		       ours.entries.count, total);
 		kernel_probes_detach(&probes);
 	} else {
 		measure_skipped("counts beside the kernel's", "uprobes need root and Linux 6.6");
