@@ -9,6 +9,7 @@
 
 #include "runtime/identity.h"
 #include "runtime/libc/system.h"
+#include "runtime/troubles.h"
 
 struct peek_cache *peek_cache;
 
@@ -83,6 +84,7 @@ bool peek_through_kernel(uintptr_t address, uint64_t *word)
 	struct iovec to = { word, sizeof(*word) }, from = { (void *)address, sizeof(*word) };
 	uintptr_t *slot = peek_slot(address), ticket = (uintptr_t)&to; /* no other check has it */
 	bool is_cacheable;
+	long result;
 
 	if (address < PEEK_PAGE)
 		return false;
@@ -91,7 +93,11 @@ bool peek_through_kernel(uintptr_t address, uint64_t *word)
 	__atomic_store_n(slot, ticket, __ATOMIC_SEQ_CST); /* [unmapping] */
 	is_cacheable = may_cache();
 	/* The thread's id, as the first thread may have exited. */
-	if (system_call(SYS_process_vm_readv, identity_tid(), &to, 1, &from, 1) != sizeof(*word))
+	result = system_call(SYS_process_vm_readv, identity_tid(), &to, 1, &from, 1);
+	if (result < 0 && result != -EFAULT)
+		trouble(ABI_TROUBLE_NOTE, "process_vm_readv",
+			"a process was refused this system call, so its memory counts as unreadable");
+	if (result != sizeof(*word))
 		return false;
 	if (is_cacheable)
 		__atomic_compare_exchange_n(slot, &ticket, address | (PEEK_PAGE - 1), false,

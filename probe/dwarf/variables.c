@@ -258,11 +258,11 @@ static bool has_child(struct debug_info *info, Dwarf_Die *die, int tag)
 /* Assemblers, and compilers at -g1, name a function and say nothing of its type. */
 static bool has_signature(struct debug_info *info, struct instance *instance)
 {
-	Dwarf_Die *die = &instance->function->die;
-	const struct debug_type *result = type_of(info, die);
+	Dwarf_Die *die = &instance->function->die, result;
 
 	return die_flag(die, DW_AT_prototyped) || has_child(info, die, DW_TAG_formal_parameter) ||
-	       (result->kind != DEBUG_TYPE_VOID && result->kind != DEBUG_TYPE_OTHER);
+	       (die_follow(die, DW_AT_type, &result) &&
+		dwarf_tag(&result) != DW_TAG_unspecified_type);
 }
 
 static bool has_fixed_parameters(struct debug_info *info, struct instance *instance)

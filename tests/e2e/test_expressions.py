@@ -194,6 +194,12 @@ class WithDebugInformation(RuleCase):
             "shop::checkout by order.id sum count": {"7": 36},
         })
 
+    def test_the_calling_convention_says_what_is_not_recorded(self):
+        self.check(build("values.c", "-g1"), {"status by (int)arg0 + retval": {"0": 4}})
+        self.check(build("values.c", "-g"), {"printf by arg1 == pid, arg2 == tid": {"1 1": 1}})
+        report = self.stat("elf:operands:main by arg0, retval", build("operands.S", "-g"), status=5)
+        self.assertEqual(report.counts(), {("main", "1", "5"): 1})
+
     def test_functions_that_lack_a_name_are_skipped(self):
         report = self.stat("elf:values:le* by n", build("values.c", "-g"))
         self.assertEqual(report.counts(), {("left", "1"): 1})
@@ -258,6 +264,11 @@ class BadPointers(TestCase):
     def test_a_page_that_another_thread_keeps_protecting(self):
         counts, _ = self.look("race")
         self.assertEqual(counts["good"] + counts.get(UNREADABLE, 0), 20000)
+
+    def test_a_sandbox_that_forbids_reading_is_named(self):
+        report = self.stat("look by str(arg0)", build("bad_pointers.c"), "sandboxed")
+        self.assertEqual(report.counts(), {("look", UNREADABLE): 2})
+        self.assertEqual([note["event"] for note in report.document["notes"]], ["process_vm_readv"])
 
 
 class Markers(RuleCase):

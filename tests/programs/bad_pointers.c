@@ -1,5 +1,7 @@
 /* Passes strings that cannot all be read. Its argument names a scene. */
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -7,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -145,6 +148,21 @@ static void race(void)
 	pthread_join(thread, NULL);
 }
 
+static void sandboxed(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+	      &(struct sock_fprog){ sizeof(code) / sizeof(*code), code });
+	seen_page();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -152,7 +170,7 @@ int main(int argc, char **argv)
 		void (*play)(void);
 	} scenes[] = {
 		{ "edges", edges },	    { "blocked", blocked }, { "handled", handled },
-		{ "withdrawn", withdrawn }, { "race", race },
+		{ "withdrawn", withdrawn }, { "race", race },	    { "sandboxed", sandboxed },
 	};
 
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)
