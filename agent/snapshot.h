@@ -71,7 +71,7 @@ struct series {
 
 struct snapshot_map {
 	const char *name;
-	const char *help; /* may be NULL */
+	const char *help; /* of a rule's map, the rule; may be NULL */
 	enum snapshot_kind kind;
 	enum snapshot_unit unit;
 	double scale; /* what a value is multiplied by for Prometheus and for people; 0 means 1 */

@@ -216,6 +216,11 @@ static void write_map(struct table *table, const struct snapshot_map *map)
 		add_footer(table, &grid, map->compared ? "" : "0", 0,
 			   map->compared ? "no change" : "nothing counted");
 	table_paragraph(table);
+	if (map->of_rule && map->help && strchr(map->help, ' ')) {
+		sink_repeat(table->sink, ' ', INDENT);
+		table_text(table, map->help);
+		sink_text(table->sink, ":\n");
+	}
 	grid_finish(&grid, table->sink);
 	if (map->dropped)
 		write_drops(table, map);
@@ -245,13 +250,22 @@ static bool has_same_letters(const char *name, const char *event)
 	}
 }
 
+/* A rule's own text says best what its number is. */
+static char *name_single(const struct snapshot_map *map, const char *event)
+{
+	if (!map->of_rule)
+		return xstrdup(map->name);
+	if (map->help && strstr(map->help, event))
+		return xstrdup(map->help);
+	if (!map->help && has_same_letters(map->name, event))
+		return xstrdup(event);
+	return xasprintf("%s (%s)", map->help ? map->help : map->name, event);
+}
+
 static void add_single(struct snapshot_map *block, const struct snapshot_map *map)
 {
 	const struct series *series = map->series.items;
-	char *name = !map->label_count ? xstrdup(map->name)
-		     : has_same_letters(map->name, series->key)
-			     ? xstrdup(series->key)
-			     : xasprintf("%s (%s)", map->name, series->key);
+	char *name = name_single(map, series->key);
 	struct series *row = snapshot_append(block, name, strlen(name) + 1);
 
 	row->value = series->value;

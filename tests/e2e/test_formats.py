@@ -113,7 +113,7 @@ class Formats(harness.TestCase):
 
     def test_the_table_folds_what_would_fill_the_screen(self):
         self.assertEqual(self.sample("table"), """\
- 4096  bytes (malloc)
+ 4096  bytes=malloc sum arg0
     0  free
    -5  sqlite_balance (close)  (underflow)
 
@@ -124,6 +124,7 @@ class Formats(harness.TestCase):
                     0  (1360 more, never hit)
  17 dropped: the map is full, at its capacity of 1363 keys
 
+ latency=* time:
  latency    sum    mean     p50     p90     p99     max  event
      100  124us  1.24us  1.02us  1.02us  2.05us  16.4us  handle  (4 unfinished)
        0      -       -       -       -       -       -  unused

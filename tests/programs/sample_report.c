@@ -38,7 +38,9 @@ static void add_calls(struct snapshot *snapshot)
 	map->keys = map->capacity = map->series.count;
 
 	set(add_rule(snapshot, "free", SNAPSHOT_COUNTER), "free", 0);
-	set(add_rule(snapshot, "bytes", SNAPSHOT_COUNTER), "malloc", 4096);
+	map = add_rule(snapshot, "bytes", SNAPSHOT_COUNTER);
+	map->help = "bytes=malloc sum arg0";
+	set(map, "malloc", 4096);
 	set(add_rule(snapshot, "sqlite_balance", SNAPSHOT_COUNTER), "close", -5)->flags =
 		SERIES_UNDERFLOW;
 }
@@ -52,6 +54,7 @@ static void add_timings(struct snapshot *snapshot)
 	};
 	struct snapshot_map *map = add_rule(snapshot, "latency", SNAPSHOT_HISTOGRAM);
 
+	map->help = "latency=* time";
 	map->unit = SNAPSHOT_NANOSECONDS;
 	*snapshot_detail(map, set(map, "handle", 100)) = (struct series_detail){
 		.sum = 124000,
