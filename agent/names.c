@@ -1,6 +1,7 @@
 #include "agent/names.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* Returns whether the name was free. */
@@ -33,11 +34,13 @@ bool names_try(struct names *names, const char *name, const char *const *endings
 
 char *names_take(struct names *names, const char *name, const char *const *endings)
 {
+	struct dictionary_entry *repeats =
+		dictionary_add(&names->repeats, name, strlen(name), NULL);
 	char *candidate = xstrdup(name);
 
-	for (size_t number = 2; !names_try(names, candidate, endings); number++) {
+	while (!names_try(names, candidate, endings)) {
 		free(candidate);
-		candidate = xasprintf("%s_%zu", name, number);
+		candidate = xasprintf("%s_%" PRIu64, name, ++repeats->number + 1);
 	}
 	return candidate;
 }
@@ -45,4 +48,5 @@ char *names_take(struct names *names, const char *name, const char *const *endin
 void names_free(struct names *names)
 {
 	dictionary_free(&names->taken);
+	dictionary_free(&names->repeats);
 }

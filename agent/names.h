@@ -5,6 +5,7 @@
 
 struct names {
 	struct dictionary taken;
+	struct dictionary repeats; /* how many numbers each name has used up */
 	bool ignore_case;
 };
 

@@ -198,7 +198,7 @@ void snapshot_select_map(struct snapshot_map *map, const struct snapshot_selecti
 
 void snapshot_select(struct snapshot *snapshot, const struct snapshot_selection *selection)
 {
-	snapshot->order = selection->order;
+	snapshot->selection = *selection;
 	vector_each(map, &snapshot->maps)
 		snapshot_select_map(*map, selection);
 }

@@ -36,6 +36,12 @@ enum snapshot_order {
 	SNAPSHOT_BY_KEY,
 };
 
+struct snapshot_selection {
+	enum snapshot_order order;
+	size_t limit; /* series per map; 0 for all */
+	bool non_zero;
+};
+
 enum series_flag {
 	SERIES_OVERFLOW = 1,
 	SERIES_UNDERFLOW = 2,
@@ -115,10 +121,10 @@ struct snapshot {
 	struct snapshot_remarks skipped;    /* sites that could not be counted */
 	struct snapshot_remarks unobserved; /* processes that ran without being counted */
 	struct snapshot_remarks notes;
-	uint64_t elapsed_ns;	   /* in a stream, from its start to this snapshot */
-	bool info_only;		   /* it is about the maps' sizes, and has no series */
-	bool compared;		   /* it holds the changes between two runs */
-	enum snapshot_order order; /* set by snapshot_select() */
+	uint64_t elapsed_ns;		     /* in a stream, from its start to this snapshot */
+	bool info_only;			     /* it is about the maps' sizes, and has no series */
+	bool compared;			     /* it holds the changes between two runs */
+	struct snapshot_selection selection; /* set by snapshot_select() */
 	struct arena arena;
 };
 
@@ -187,12 +193,6 @@ void snapshot_add_series(struct snapshot_map *map, struct series *to, const stru
 /* Adds up the series whose keys are equal. Returns by how many there are now fewer. */
 size_t snapshot_merge_equal(struct snapshot_map *map);
 
-struct snapshot_selection {
-	enum snapshot_order order;
-	size_t limit; /* series per map; 0 for all */
-	bool non_zero;
-};
-
 /* Sorts the series of every map, and leaves out those that are not wanted. */
 void snapshot_select(struct snapshot *snapshot, const struct snapshot_selection *selection);
 
@@ -204,6 +204,15 @@ extern const char *const snapshot_kind_names[3];
 static inline const char *series_next_part(const char *part)
 {
 	return part + strlen(part) + 1;
+}
+
+/* Sorting scatters the keys: a loop over many series calls this for each, to ask for them early. */
+static inline void series_look_ahead(const struct snapshot_map *map, const struct series *series)
+{
+	const ptrdiff_t ahead = 16;
+
+	if (map->series.items + map->series.count - series > ahead)
+		__builtin_prefetch(series[ahead].key);
 }
 
 /* The detail for reading: all zeroes if the series has none. */

@@ -133,6 +133,7 @@ static void put_map(struct csv *csv, const struct snapshot_map *map)
 	vector_each(series, &map->series) {
 		const char *part = series->key;
 
+		series_look_ahead(map, series);
 		for (size_t i = 0; i < map->label_count; i++, part = series_next_part(part))
 			csv->cells[columns[i]] = part;
 		put_series(csv, map, series);

@@ -127,6 +127,7 @@ static void put_map(const struct json *json, const struct snapshot_map *map)
 	put_description(json->sink, map);
 	sink_text(json->sink, ", \"series\": [");
 	vector_each(series, &map->series) {
+		series_look_ahead(map, series);
 		begin_item(json, series == map->series.items, 2);
 		put_series(json->sink, map, series);
 	}

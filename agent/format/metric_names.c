@@ -1,6 +1,9 @@
 #include "agent/format/metric_names.h"
 
 #include <ctype.h>
+#include <stdio.h>
+
+#include "util/text.h"
 
 const char *const *const metric_endings[] = {
 	[SNAPSHOT_COUNTER] = (const char *const[]){ "_total", NULL },
@@ -9,18 +12,29 @@ const char *const *const metric_endings[] = {
 		(const char *const[]){ "_bucket", "_count", "_sum", "_created", "", NULL },
 };
 
-/* Colons go too, being meant for recording rules. Names that begin with __ are reserved. */
+/*
+ * Colons go too, being meant for recording rules, and names that begin with __ are reserved.
+ * Other scripts than Latin are spelt out as u65e5, or their names would all look alike.
+ */
 static char *sanitise(const char *name)
 {
-	char *clean = xasprintf("%s%s", !*name || isdigit((unsigned char)*name) ? "_" : "", name);
-	size_t underscores;
+	size_t length = strlen(name), size;
+	char *clean = xcalloc(3 * length + sizeof("_unnamed"), 1), *to = clean;
+	uint32_t character;
 
-	for (char *at = clean; *at; at++)
-		if (!isalnum((unsigned char)*at))
-			*at = '_';
-	underscores = strspn(clean, "_");
-	if (underscores > 1)
-		memmove(clean + 1, clean + underscores, strlen(clean + underscores) + 1);
+	if (isdigit((unsigned char)*name))
+		*to++ = '_';
+	for (size_t at = 0; at < length; at += size ? size : 1) {
+		size = text_decode(name + at, length - at, &character);
+		if (size > 1)
+			to += sprintf(to, "u%04x", character);
+		else if (isalnum((int)character))
+			*to++ = (char)character;
+		else if (to != clean + 1 || *clean != '_')
+			*to++ = '_';
+	}
+	if (!clean[*clean == '_'])
+		stpcpy(to, "unnamed");
 	return clean;
 }
 

@@ -139,6 +139,7 @@ static void put_series(struct sql *sql, const struct snapshot_map *map, const st
 {
 	const struct series_detail *detail = series_detail(series);
 
+	series_look_ahead(map, series);
 	begin_series_row(sql, series);
 	put_integer(sql->sink, series->value);
 	if (map->kind == SNAPSHOT_HISTOGRAM || map->compared)

@@ -204,9 +204,11 @@ static void write_map(struct table *table, const struct snapshot_map *map)
 	struct grid grid = begin_grid(map);
 	size_t folded = count_folded(map);
 
-	vector_each(series, &map->series)
+	vector_each(series, &map->series) {
+		series_look_ahead(map, series);
 		if (!folded || !series_is_zero(series))
 			add_row(table, &grid, map, series);
+	}
 	if (folded)
 		add_footer(table, &grid, "0", folded,
 			   folded < map->series.count ? " more, never hit" : " events, never hit");
@@ -282,7 +284,8 @@ static void write_singles(struct table *table, const struct snapshot *snapshot)
 	vector_each(map, &snapshot->maps)
 		if (is_single(*map))
 			add_single(&block, *map);
-	snapshot_select_map(&block, &(struct snapshot_selection){ .order = snapshot->order });
+	snapshot_select_map(&block,
+			    &(struct snapshot_selection){ .order = snapshot->selection.order });
 	if (block.series.count)
 		write_map(table, &block);
 	vector_free(&block.series);
@@ -314,6 +317,11 @@ static void write_info(struct table *table, const struct snapshot *snapshot)
 	grid_finish(&grid, table->sink);
 }
 
+static bool is_left_out(const struct snapshot *snapshot, const struct snapshot_map *map)
+{
+	return snapshot->selection.non_zero && !map->series.count && !map->dropped;
+}
+
 void write_table(struct sink *sink, struct format_writer *writer, const struct snapshot *snapshot)
 {
 	const uint64_t ns_per_ms = 1000000;
@@ -332,7 +340,7 @@ void write_table(struct sink *sink, struct format_writer *writer, const struct s
 	} else {
 		write_singles(&table, snapshot);
 		vector_each(map, &snapshot->maps)
-			if (!is_single(*map))
+			if (!is_single(*map) && !is_left_out(snapshot, *map))
 				write_map(&table, *map);
 	}
 	table_remarks(&table, snapshot);

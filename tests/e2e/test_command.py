@@ -35,6 +35,12 @@ class Command(harness.TestCase):
                 self.assertIn(cause, result.stderr)
                 self.assertEqual(result.stdout, "")
 
+    def test_times(self):
+        for text in "60", "1.5m", "90000ms", "1h":
+            self.tally("stat", "-I", text, "-e", "exit", "true")
+        for text in "", "0s", "0.1ns", "-1s", "1e3", "1.2.3s", "10 s", "5x", "inf", "999999d":
+            self.assertIn("--interval", self.tally("stat", "-I", text, "true", status=125).stderr)
+
     def test_the_extension_implies_the_format(self):
         self.tally("add", "jobs")
         for name, start in {"a.json": "{", "a.CSV": "map,", "a.prom": "# HELP", "a.sql": "BEGIN",

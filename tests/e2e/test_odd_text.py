@@ -60,7 +60,7 @@ class Keys(named_maps.TestCase):
 
 
 class Names(named_maps.TestCase):
-    NAMES = ["a.b", "a_b", "a_b_total", "A_B", "9 lives", "größe", "__x", 'q"\n', "=cmd", "sqlite_x",
+    NAMES = ["a.b", "a_b", "a_b_total", "A_B", "9 lives", "größe", "__x", "%%", 'q"\n', "=cmd", "sqlite_x",
              "tally_dropped", "tally_maps", "sizes_buckets", "depth_total", "sizes_count",
              os.fsdecode(b"\xff"), r"\xff"]
 
@@ -78,7 +78,9 @@ class Names(named_maps.TestCase):
         metrics = consumers.Metrics(self.text("openmetrics"))
         self.assertLessEqual(self.amounts, {value for *_, value in metrics.samples})
         self.assertEqual(metrics.values("a_b_total"), {(): 1003})
-        self.assertEqual(metrics.values("depth_total"), {(): 1014})
+        self.assertEqual(metrics.values("depth_total"), {(): 1015})
+        self.assertEqual(metrics.values("gru00f6u00dfe_total"), {(): 1006})
+        self.assertEqual([name for name in metrics.types if name.startswith("__")], [])
         self.assertIn("a_b_2_total", " ".join(metrics.values("tally_notes", "text")))
 
     def test_sql_keeps_them_apart(self):

@@ -38,8 +38,10 @@ class Show(named_maps.TestCase):
                             (["--sort=none"], "10 9 idle top"), (["--non-zero"], "top 10 9"),
                             (["--limit=2"], "top 10")]:
             self.assertEqual(list(self.show(*flags).counts()), keys.split())
+        self.tally("add", "unused", "k=idle", 0)
+        self.assertNotIn("unused", self.tally("show", "--non-zero").stdout)
         self.assertEqual(self.show("--limit=1").maps["m"]["omitted"], 3)
-        self.assertEqual(self.tally("show", "--limit=1").stdout,
+        self.assertEqual(self.tally("show", "m", "--limit=1").stdout,
                          "   m  k\n   9  top\n ...  (3 more)\n")
 
     def test_histograms_and_gauges(self):
