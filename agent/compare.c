@@ -8,7 +8,8 @@
 #define RANGE_FLAGS (SERIES_OVERFLOW | SERIES_UNDERFLOW)
 
 struct pair {
-	struct snapshot_map *before, *after; /* one of them may be NULL */
+	const struct snapshot_map *like;     /* either of them */
+	struct snapshot_map *before, *after; /* one may be NULL */
 };
 
 static wide_int measure(const struct series *series, bool sums)
@@ -18,10 +19,11 @@ static wide_int measure(const struct series *series, bool sums)
 	return sums ? series_detail(series)->sum : series->value;
 }
 
-static void add_change(struct snapshot_map *map, const struct series *before,
-		       const struct series *after, bool sums)
+/* `like` is `before` or `after`, whichever is not NULL. */
+static void add_change(struct snapshot_map *map, const struct series *like,
+		       const struct series *before, const struct series *after, bool sums)
 {
-	struct series change = after ? *after : *before;
+	struct series change = *like;
 	struct series_detail detail = { .before = measure(before, sums) };
 
 	change.value = measure(after, sums) - detail.before;
@@ -36,7 +38,7 @@ static void add_change(struct snapshot_map *map, const struct series *before,
 
 static void add_changes(struct snapshot *changes, const char *name, struct pair pair, bool sums)
 {
-	const struct snapshot_map *like = pair.after ? pair.after : pair.before;
+	const struct snapshot_map *like = pair.like;
 	struct snapshot_map *map =
 		snapshot_add_map(changes, name, SNAPSHOT_GAUGE, like->labels, like->label_count);
 
@@ -48,14 +50,14 @@ static void add_changes(struct snapshot *changes, const char *name, struct pair 
 	for (size_t i = 0; pair.after && i < pair.after->series.count; i++) {
 		const struct series *after = &pair.after->series.items[i];
 
-		add_change(map, pair.before ? snapshot_find(pair.before, after) : NULL, after,
-			   sums);
+		add_change(map, after, pair.before ? snapshot_find(pair.before, after) : NULL,
+			   after, sums);
 	}
 	for (size_t i = 0; pair.before && i < pair.before->series.count; i++) {
 		const struct series *before = &pair.before->series.items[i];
 
 		if (!pair.after || !snapshot_find(pair.after, before))
-			add_change(map, before, NULL, sums);
+			add_change(map, before, before, NULL, sums);
 	}
 	if (!sums && pair.after) {
 		uint64_t earlier = pair.before ? pair.before->dropped : 0;
@@ -114,7 +116,7 @@ static void carry_caveats(struct snapshot *changes, const struct snapshot *from,
 static int compare_pair(struct snapshot *changes, struct pair pair, struct names *names,
 			struct error *error)
 {
-	const struct snapshot_map *map = pair.after ? pair.after : pair.before;
+	const struct snapshot_map *map = pair.like;
 
 	if (pair.before && !snapshot_same_shape(pair.before, map))
 		return error_set(
@@ -133,12 +135,14 @@ static int compare_pair(struct snapshot *changes, struct pair pair, struct names
 	return 0;
 }
 
-static struct pair *pair_for(struct dictionary *pairs, struct arena *arena, const char *name)
+static struct pair *pair_for(struct dictionary *pairs, struct arena *arena,
+			     const struct snapshot_map *map)
 {
-	struct dictionary_entry *entry = dictionary_add(pairs, name, strlen(name), NULL);
+	struct dictionary_entry *entry = dictionary_add(pairs, map->name, strlen(map->name), NULL);
 
 	if (!entry->pointer)
-		entry->pointer = arena_copy(arena, &(struct pair){ 0 }, sizeof(struct pair));
+		entry->pointer =
+			arena_copy(arena, &(struct pair){ .like = map }, sizeof(struct pair));
 	return entry->pointer;
 }
 
@@ -150,9 +154,9 @@ int snapshot_compare(struct snapshot *changes, struct snapshot *before, struct s
 	int err = 0;
 
 	vector_each(map, &after->maps)
-		pair_for(&pairs, &changes->arena, (*map)->name)->after = *map;
+		pair_for(&pairs, &changes->arena, *map)->after = *map;
 	vector_each(map, &before->maps)
-		pair_for(&pairs, &changes->arena, (*map)->name)->before = *map;
+		pair_for(&pairs, &changes->arena, *map)->before = *map;
 	vector_each(entry, &pairs.entries)
 		names_try(&names, entry->key, NULL);
 	vector_each(entry, &pairs.entries)

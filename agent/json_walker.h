@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <json.h>
+#include <json-c/json.h>
 #include <stdbool.h>
 
 #include "util/error.h"

@@ -132,7 +132,9 @@ static int compare_parts(const char *a, const char *b)
 	if (order || class == 2)
 		return order ? order : strcmp(a, b);
 	order = COMPARE(strlen(a), strlen(b));
-	return class * (order ? order : strcmp(a, b));
+	if (!order)
+		order = strcmp(a, b);
+	return class * order;
 }
 
 static int compare_keys(const void *left, const void *right)

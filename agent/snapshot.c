@@ -181,15 +181,20 @@ static void make_empty_index(struct snapshot_map *map)
 	map->index = xcalloc(map->index_size, sizeof(*map->index));
 }
 
-struct series *snapshot_find(struct snapshot_map *map, const struct series *like)
+/* As in the index: plus one, or zero. */
+static uint32_t position_of(struct snapshot_map *map, const struct series *like)
 {
-	uint32_t position;
-
 	if (map->index_size <= 2 * map->series.count)
 		make_empty_index(map);
 	for (; map->indexed < map->series.count; map->indexed++)
 		*find_slot(map, &map->series.items[map->indexed]) = (uint32_t)map->indexed + 1;
-	position = *find_slot(map, like);
+	return *find_slot(map, like);
+}
+
+struct series *snapshot_find(struct snapshot_map *map, const struct series *like)
+{
+	uint32_t position = position_of(map, like);
+
 	return position ? &map->series.items[position - 1] : NULL;
 }
 
@@ -205,15 +210,16 @@ void key_add_part(struct key_buffer *key, const char *part, size_t length)
 
 struct series *snapshot_series(struct snapshot_map *map, const char *const *parts)
 {
-	struct series wanted = { 0 }, *found;
+	struct series wanted = { 0 };
 	struct key_buffer key = { 0 };
+	uint32_t position;
 
 	for (size_t i = 0; i < map->label_count; i++)
 		key_add_part(&key, parts[i], strlen(parts[i]));
 	set_key(map, &wanted, key.bytes, key.size);
 	free(key.bytes);
-	found = snapshot_find(map, &wanted);
-	return found ? found : vector_push(&map->series, wanted);
+	position = position_of(map, &wanted);
+	return position ? &map->series.items[position - 1] : vector_push(&map->series, wanted);
 }
 
 struct series_detail *snapshot_detail(struct snapshot_map *map, struct series *series)

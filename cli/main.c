@@ -3,6 +3,7 @@
 #include "util/text.h"
 
 /* In the order of --help. */
+/* clang-format off */
 static const struct command *const commands[] = {
 	&stat_command,
 	&list_command,
@@ -13,6 +14,7 @@ static const struct command *const commands[] = {
 	&diff_command,
 	NULL,
 };
+/* clang-format on */
 
 static void print_help(FILE *file)
 {

@@ -2,9 +2,6 @@
 #include "agent/format/writers.h"
 #include "agent/names.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 struct csv {
 	struct sink *sink;
 	const struct snapshot *snapshot;
@@ -174,7 +171,7 @@ static uint64_t choose_columns(struct csv *csv)
 			column_of(csv, (*map)->labels[i]);
 	csv->cells = xcalloc(csv->labels.entries.count, sizeof(*csv->cells));
 	vector_each(label, &csv->labels.entries)
-		hash = XXH64(label->key, label->length, hash);
+		hash = 31 * hash + label->hash;
 	return hash;
 }
 

@@ -12,10 +12,10 @@ struct metrics {
 /* The samples that share a name and labels. */
 struct family {
 	const char *name;
-	enum snapshot_kind kind;
 	const char *help;
 	const char *const *labels;
 	size_t label_count;
+	enum snapshot_kind kind;
 	bool negative; /* it has a value below zero, which no OpenMetrics counter may */
 };
 
@@ -220,11 +220,11 @@ static void put_caveat(struct metrics *metrics, struct family family,
 		       const struct snapshot_map *map, enum caveat caveat)
 {
 	static const struct family kinds[] = {
-		{ "overflow", SNAPSHOT_GAUGE, .help = "The true value is above the map's range." },
-		{ "underflow", SNAPSHOT_GAUGE, .help = "The true value is below the map's range." },
-		{ "unfinished", SNAPSHOT_GAUGE, .help = "Timings that began and have not ended." },
-		{ "unreadable", SNAPSHOT_COUNTER,
-		  .help = "Hits whose argument could not be read." },
+		{ "overflow", "The true value is above the map's range.", .kind = SNAPSHOT_GAUGE },
+		{ "underflow", "The true value is below the map's range.", .kind = SNAPSHOT_GAUGE },
+		{ "unfinished", "Timings that began and have not ended.", .kind = SNAPSHOT_GAUGE },
+		{ "unreadable", "Hits whose argument could not be read.",
+		  .kind = SNAPSHOT_COUNTER },
 	};
 	const char *const *endings = metric_endings[kinds[caveat].kind];
 	char *wanted = xasprintf("%s_%s", family.name, kinds[caveat].name), *name = NULL;
@@ -249,12 +249,11 @@ static void put_caveat(struct metrics *metrics, struct family family,
 static void put_map(struct metrics *metrics, const struct snapshot_map *map, const char *name)
 {
 	char **labels = metric_labels(map), *help = xasprintf("The Tally map %s.", map->name);
-	struct family family = { name,
-				 map->kind,
-				 map->help ? map->help : help,
-				 (const char *const *)labels,
-				 map->label_count,
-				 false };
+	struct family family = { .name = name,
+				 .help = map->help ? map->help : help,
+				 .labels = (const char *const *)labels,
+				 .label_count = map->label_count,
+				 .kind = map->kind };
 	bool plain = true;
 
 	vector_each(series, &map->series) {
@@ -289,22 +288,22 @@ enum {
 
 /* clang-format off */
 static const struct family own[] = {
-	[OWN_DROPPED] = { "tally_dropped", SNAPSHOT_COUNTER,
-		"What found no slot in a map.", LABELS("map"), false },
-	[OWN_KEYS] = { "tally_map_keys", SNAPSHOT_GAUGE,
-		"Keys in a map.", LABELS("map"), false },
-	[OWN_CAPACITY] = { "tally_map_capacity", SNAPSHOT_GAUGE,
-		"Keys that a map has room for.", LABELS("map"), false },
-	[OWN_BYTES] = { "tally_map_bytes", SNAPSHOT_GAUGE,
-		"Memory that a map occupies.", LABELS("map"), false },
-	[OWN_OMITTED] = { "tally_omitted_series", SNAPSHOT_GAUGE,
-		"Series that a limit cut off.", LABELS("map"), false },
-	[OWN_SKIPPED] = { "tally_skipped_sites", SNAPSHOT_GAUGE,
-		"Sites that are not counted.", LABELS("event", "reason"), false },
-	[OWN_UNOBSERVED] = { "tally_unobserved_processes", SNAPSHOT_GAUGE,
-		"Processes that ran without being counted.", LABELS("program", "reason"), false },
-	[OWN_NOTES] = { "tally_notes", SNAPSHOT_GAUGE,
-		"What to know when reading the values.", LABELS("event", "text"), false },
+	[OWN_DROPPED] = { "tally_dropped", "What found no slot in a map.",
+		LABELS("map"), .kind = SNAPSHOT_COUNTER },
+	[OWN_KEYS] = { "tally_map_keys", "Keys in a map.",
+		LABELS("map"), .kind = SNAPSHOT_GAUGE },
+	[OWN_CAPACITY] = { "tally_map_capacity", "Keys that a map has room for.",
+		LABELS("map"), .kind = SNAPSHOT_GAUGE },
+	[OWN_BYTES] = { "tally_map_bytes", "Memory that a map occupies.",
+		LABELS("map"), .kind = SNAPSHOT_GAUGE },
+	[OWN_OMITTED] = { "tally_omitted_series", "Series that a limit cut off.",
+		LABELS("map"), .kind = SNAPSHOT_GAUGE },
+	[OWN_SKIPPED] = { "tally_skipped_sites", "Sites that are not counted.",
+		LABELS("event", "reason"), .kind = SNAPSHOT_GAUGE },
+	[OWN_UNOBSERVED] = { "tally_unobserved_processes", "Processes that ran without being counted.",
+		LABELS("program", "reason"), .kind = SNAPSHOT_GAUGE },
+	[OWN_NOTES] = { "tally_notes", "What to know when reading the values.",
+		LABELS("event", "text"), .kind = SNAPSHOT_GAUGE },
 };
 /* clang-format on */
 
