@@ -69,6 +69,24 @@ static bool start_call(struct debug_info *info, struct instance *host, struct ca
 	       is_passed_as_in_c(host, result) && convention_start(call, result, passing);
 }
 
+/* Unoptimised Rust says so in no other way. A parameter that was dropped would have no slot. */
+static bool has_slot_for_each_parameter(struct debug_info *info, struct instance *host)
+{
+	Dwarf_Attribute location;
+	size_t count;
+	Dwarf_Op *ops;
+
+	if (!strstr(die_string(&host->unit->die, DW_AT_producer) ?: "", "rustc"))
+		return false;
+	die_each_child(info, child, &host->die)
+		if (dwarf_tag(&child) == DW_TAG_formal_parameter &&
+		    (!dwarf_attr(&child, DW_AT_location, &location) ||
+		     dwarf_getlocation(&location, &ops, &count) || !count ||
+		     ops->atom != DW_OP_fbreg))
+			return false;
+	return true;
+}
+
 /* gcc renames a function whose parameters it changes. LLVM changes a local one in place. */
 static bool keeps_parameters(struct debug_info *info, struct instance *host)
 {
@@ -77,7 +95,8 @@ static bool keeps_parameters(struct debug_info *info, struct instance *host)
 	if (variant &&
 	    (strstr(variant, ".isra") || strstr(variant, ".constprop") || strstr(variant, ".part")))
 		return false;
-	return die_flag(&host->die, DW_AT_external) || host_style(info, host) != CODE_SCRAMBLED;
+	return die_flag(&host->die, DW_AT_external) || host_style(info, host) != CODE_SCRAMBLED ||
+	       has_slot_for_each_parameter(info, host);
 }
 
 bool parameter_passing(struct debug_info *info, struct instance *host, Dwarf_Die *parameter,

@@ -194,6 +194,15 @@ class WithDebugInformation(RuleCase):
             "shop::checkout by order.id sum count": {"7": 36},
         })
 
+    @needs("rustc")
+    def test_a_debug_build_of_rust(self):
+        (self.dir / "shop.rs").write_text(
+            "fn work(name: &str, n: i32) -> i64 { name.len() as i64 - n as i64 }\n"
+            'fn main() { work("hello", 8); }\n')
+        self.run_command("rustc", "-g", "shop.rs")
+        self.check(self.dir / "shop",
+                   {"shop::work by name.length, n, retval, caller": {"5 8 -3 shop::main": 1}})
+
     def test_the_calling_convention_says_what_is_not_recorded(self):
         self.check(build("values.c", "-g1"), {"status by (int)arg0 + retval": {"0": 4}})
         self.check(build("values.c", "-g"), {"printf by arg1 == pid, arg2 == tid": {"1 1": 1}})
