@@ -126,7 +126,7 @@ static bool are_points(const struct abi_table *table)
 		if (!is_binding(table, &table->bindings[i]))
 			return false;
 	for (uint32_t i = 0; i < table->counts[ABI_TABLE_LABELS]; i++)
-		if (!is_program(table, &table->labels[i]))
+		if (!table->labels[i].size || !is_program(table, &table->labels[i]))
 			return false;
 	return true;
 }

@@ -106,6 +106,7 @@ static const struct damage {
 	DAMAGE(binding.amount.size, DATA_SIZE + 1),
 	DAMAGE(binding.labels.first, 1),
 	DAMAGE(label.type, 99),
+	DAMAGE(label.size, 0),
 	DAMAGE(symbols[0].size, 17),
 	DAMAGE(symbols[1].name, DATA_SIZE),
 	DAMAGE(frames[1].address, 1),
