@@ -169,6 +169,10 @@ enum abi_table_array {
 #define ABI_TABLE_WATCHES_UNMAPPING 0x1u
 /* The module makes such a call where no hook could go. */
 #define ABI_TABLE_UNMAPS_UNSEEN 0x2u
+/* It can be applied while threads run the module. */
+#define ABI_TABLE_LIVE 0x4u
+/* Later tables may add to its points. */
+#define ABI_TABLE_EXTENSIBLE 0x8u
 
 struct abi_table_header {
 	uint32_t len;

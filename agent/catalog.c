@@ -133,7 +133,8 @@ static int plan_module(struct catalog *catalog, struct catalog_file *file, struc
 		       const ifuncs_t *answers, struct error *error)
 {
 	struct plan plan;
-	int err = plan_start(&plan, module, catalog->ledger->rules, file->is_main, error);
+	int err = plan_start(&plan, module, catalog->ledger->rules, file->is_main ? PLAN_MAIN : 0,
+			     error);
 
 	if (!err && !answers)
 		copy_ifuncs(&file->ifuncs, plan.ifuncs.items, plan.ifuncs.count);

@@ -43,19 +43,21 @@ static void list_ifuncs(struct plan *plan, const struct module *module)
 	plan->ifuncs.count = kept;
 }
 
-int plan_start(struct plan *plan, struct module *module, const struct rule_set *rules, bool is_main,
-	       struct error *error)
+int plan_start(struct plan *plan, struct module *module, const struct rule_set *rules,
+	       unsigned flags, struct error *error)
 {
 	bool needs_ifuncs = false;
 	int err = 0;
 
 	*plan = (struct plan){
 		.matches = xcalloc(rules->rules.count, sizeof(*plan->matches)),
+		.taken = xcalloc(rules->rules.count, sizeof(*plan->taken)),
 		.verdicts = xcalloc(rules->rules.count, sizeof(*plan->verdicts)),
 		.rules = rules,
+		.flags = flags,
 		.search = xcalloc(1, sizeof(*plan->search)),
 	};
-	*plan->search = (struct search){ .module = module, .is_main = is_main };
+	*plan->search = (struct search){ .module = module, .is_main = flags & PLAN_MAIN };
 	vector_each(rule, &rules->rules) {
 		err = err
 			      ?: search_needs_ifuncs(plan->search, rule, &rule->place,
@@ -169,12 +171,13 @@ static uint32_t intern(struct table_builder *table, struct dictionary *strings, 
 }
 
 /* What one rule does at one site. */
-static struct abi_binding bind_site(const struct site *site, struct table_builder *table,
-				    struct dictionary *strings)
+static struct abi_binding bind_site(const struct plan *plan, const struct site *site,
+				    struct table_builder *table, struct dictionary *strings)
 {
 	struct abi_binding binding = site->binding;
 
-	binding.token = site->rule;
+	if (binding.action != ABI_ACTION_WATCH_SYSCALL)
+		binding.token = plan->rules->rules.items[site->rule].token;
 	binding.provider = intern(table, strings, site->provider);
 	binding.name = intern(table, strings, site->name);
 	binding.weight = 1;
@@ -182,8 +185,9 @@ static struct abi_binding bind_site(const struct site *site, struct table_builde
 	return binding;
 }
 
-static void bind_sites(const struct search *search, struct table_builder *table)
+static void bind_sites(struct plan *plan, struct table_builder *table)
 {
+	const struct search *search = plan->search;
 	struct dictionary strings = { 0 };
 
 	vector_each(site, &search->sites)
@@ -201,7 +205,9 @@ static void bind_sites(const struct search *search, struct table_builder *table)
 		struct abi_range *range = &table->points.items[site->point].bindings;
 
 		table->bindings.items[range->first + range->count++] =
-			bind_site(site, table, &strings);
+			bind_site(plan, site, table, &strings);
+		if (!site->is_auxiliary)
+			plan->taken[site->rule]++;
 	}
 	dictionary_free(&strings);
 }
@@ -213,6 +219,12 @@ static void encode_table(struct plan *plan, struct table_builder *builder)
 	plan->table_size = abi_table_encoded_size(&table);
 	plan->table = xcalloc(plan->table_size, 1);
 	abi_table_encode(&table, plan->table);
+}
+
+static bool is_empty(const struct table_builder *table)
+{
+	return !table->patches.count && !table->symbols.count && !table->frames.count &&
+	       !(table->flags & ~(ABI_TABLE_LIVE | ABI_TABLE_EXTENSIBLE));
 }
 
 static int make_table(struct plan *plan, struct binder *binder, struct error *error)
@@ -228,9 +240,8 @@ static int make_table(struct plan *plan, struct binder *binder, struct error *er
 		report_hooks(plan, &requests);
 		binder_settle(binder, &requests);
 	}
-	if (!err &&
-	    (table->patches.count || table->symbols.count || table->frames.count || table->flags)) {
-		bind_sites(search, table);
+	if (!err && !is_empty(table)) {
+		bind_sites(plan, table);
 		encode_table(plan, table);
 	}
 	vector_free(&requests);
@@ -240,7 +251,10 @@ static int make_table(struct plan *plan, struct binder *binder, struct error *er
 int plan_finish(struct plan *plan, struct error *error)
 {
 	struct search *search = plan->search;
-	struct table_builder table = { 0 };
+	struct table_builder table = {
+		.flags = (plan->flags & PLAN_LIVE ? ABI_TABLE_LIVE : 0) |
+			 (plan->flags & PLAN_EXTENSIBLE ? ABI_TABLE_EXTENSIBLE : 0),
+	};
 	struct binder binder;
 	int err = 0;
 
@@ -281,6 +295,7 @@ void plan_free(struct plan *plan)
 		free(plan->verdicts[i].mistake);
 	free(plan->verdicts);
 	free(plan->matches);
+	free(plan->taken);
 	free(plan->table);
 	*plan = (struct plan){ 0 };
 }

@@ -1,7 +1,7 @@
 /*
  * What the rules mean for one module: its patch table, and what to tell the user.
  *
- *	plan_start(&plan, module, &rules, is_main, &error);
+ *	plan_start(&plan, module, &rules, flags, &error);
  *	vector_each(ifunc, &plan.ifuncs)
  *		... ask the running program ...
  *	plan_finish(&plan, &error);
@@ -16,6 +16,12 @@
 
 struct module;
 struct search;
+
+enum plan_flag {
+	PLAN_MAIN = 0x1,       /* the module is the program itself */
+	PLAN_LIVE = 0x2,       /* threads may be running it when the table is applied */
+	PLAN_EXTENSIBLE = 0x4, /* later tables may add to this one's points */
+};
 
 enum ifunc_answer {
 	IFUNC_UNKNOWN, /* the resolver cannot be asked */
@@ -55,19 +61,21 @@ struct plan {
 
 	/*
 	 * From plan_finish(). The table is encoded, and NULL if there is nothing to patch. A
-	 * binding's token is its rule's index. Its provider and name are a marker's own; elsewhere
+	 * binding's token is its rule's. Its provider and name are a marker's own; elsewhere
 	 * they are the module's file name, and the function or `file:line`. The table for libc also
 	 * hooks the system calls that start threads, processes and programs, whatever the rules.
 	 */
 	void *table;
 	size_t table_size;
 	size_t *matches; /* for each rule, how many sites it matched, skipped ones included */
+	size_t *taken;	 /* for each rule, how many sites the table has for it */
 	struct plan_verdict *verdicts; /* for each rule */
 	plan_remarks_t skipped;	       /* what is not counted, and why */
 	plan_remarks_t notes;	       /* what a count means, where that is not plain */
 
 	/* Private. */
 	const struct rule_set *rules;
+	unsigned flags; /* enum plan_flag */
 	struct search *search;
 };
 
@@ -75,8 +83,8 @@ struct plan {
  * `module` and `rules` must last until plan_finish() returns. These fail for a damaged file, or a
  * rule that proves to be a mistake. Call plan_free() whether they fail or not.
  */
-int plan_start(struct plan *plan, struct module *module, const struct rule_set *rules, bool is_main,
-	       struct error *error);
+int plan_start(struct plan *plan, struct module *module, const struct rule_set *rules,
+	       unsigned flags, struct error *error);
 int plan_finish(struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);
 

@@ -183,6 +183,7 @@ static void add_draft(struct rule_set *set, const struct scanner *scanner, struc
 	if (added)
 		map->number = set->rules.count;
 	rule->leader = map->number;
+	rule->token = set->rules.count;
 	vector_push(&set->rules, *rule);
 }
 

@@ -40,6 +40,7 @@ struct rule {
 		*text; /* as typed; the rules of one comma-separated list all have the whole list */
 	char *map;     /* the map's name: NAME, or one made from PLACE that no earlier rule has */
 	size_t leader; /* the index of the first rule that fills this map; often its own */
+	uint64_t token; /* stands for it in patch tables; its index, unless the owner changes it */
 
 	struct place place;
 	VECTOR(struct pattern) exclusions;
@@ -56,7 +57,7 @@ struct rule {
 	struct place end;
 };
 
-/* All zeroes is an empty one. A rule's index is its token in patch tables. */
+/* All zeroes is an empty one. */
 struct rule_set {
 	VECTOR(struct rule) rules;
 	struct dictionary maps; /* from a map's name to its leader */

@@ -14,6 +14,7 @@ struct module {
 	bool is_main;
 	bool is_permanent; /* it was loaded at start-up, so it is never unloaded */
 	bool is_relocated; /* for certain */
+	bool is_running;   /* a thread may be in its code, so only live tables can be applied */
 	bool is_new;	   /* its controller has yet to hear of it */
 	bool is_listed;
 

@@ -18,7 +18,8 @@ static char key_text[TALLY_KEY_MAX];
 /* The row of a site that is off: every CPU is sent to the hook, which does nothing. */
 static const uintptr_t *closed_row;
 
-static int map_table(int fd, uint64_t size, void **file, struct abi_table *table)
+static int map_table(const struct module *module, int fd, uint64_t size, void **file,
+		     struct abi_table *table)
 {
 	struct stat status;
 	int err;
@@ -29,6 +30,8 @@ static int map_table(int fd, uint64_t size, void **file, struct abi_table *table
 	if (*file == MAP_FAILED)
 		return -errno;
 	err = abi_table_decode(*file, size, table);
+	if (!err && module->is_running && !(table->flags & ABI_TABLE_LIVE))
+		err = -EBUSY;
 	if (err)
 		munmap(*file, size);
 	return err;
@@ -39,7 +42,7 @@ int sites_load(struct module *module, int fd, uint64_t size, struct site_set **o
 	struct abi_table table = { 0 };
 	struct site_set *set;
 	void *file;
-	int err = map_table(fd, size, &file, &table);
+	int err = map_table(module, fd, size, &file, &table);
 
 	if (err)
 		return err;

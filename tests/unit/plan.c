@@ -21,7 +21,7 @@ static void start(const char *text)
 	libc_base = (uintptr_t)info.dli_fbase;
 	ck_assert_int_eq(module_open_path(info.dli_fname, &libc, &error), 0);
 	ck_assert_int_eq(rule_set_add(&rules, text, &error), 0);
-	ck_assert_msg(!plan_start(&plan, libc, &rules, false, &error), "%s", error.text);
+	ck_assert_msg(!plan_start(&plan, libc, &rules, 0, &error), "%s", error.text);
 }
 
 static void finish(void)
