@@ -155,8 +155,8 @@ static int compare_keys(const void *left, const void *right)
 static void sort_series(struct snapshot_map *map, enum snapshot_order order, size_t kept)
 {
 	size_t count = map->series.count;
-	struct entry *entries = xreallocarray(NULL, 2 * count, sizeof(*entries));
-	struct series *sorted = xreallocarray(NULL, kept, sizeof(*sorted));
+	struct entry *entries = xrealloc_bulk(NULL, 2 * count, sizeof(*entries));
+	struct series *sorted = xrealloc_bulk(NULL, kept, sizeof(*sorted));
 
 	for (size_t i = 0; i < count; i++)
 		entries[i].series = &map->series.items[i];

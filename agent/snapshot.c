@@ -140,7 +140,7 @@ void snapshot_reserve(struct snapshot_map *map, size_t count)
 		return;
 	map->series.room = map->series.count + count;
 	map->series.items =
-		xreallocarray(map->series.items, map->series.room, sizeof(struct series));
+		xrealloc_bulk(map->series.items, map->series.room, sizeof(struct series));
 }
 
 static void set_key(struct snapshot_map *map, struct series *series, const char *key, size_t size)

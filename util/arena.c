@@ -1,23 +1,39 @@
 #include "util/arena.h"
 
+#include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define ALIGNMENT ((size_t)8)
-#define BLOCK_SIZE ((size_t)64 << 10)
+#define FIRST_BLOCK ((size_t)64 << 10)
+#define LARGEST_BLOCK ((size_t)32 << 20)
+#define HUGE_PAGE ((size_t)2 << 20)
+
+void *xrealloc_bulk(void *old, size_t count, size_t size)
+{
+	char *memory = xreallocarray(old, count, size);
+	size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+
+	if (count * size >= skipped + HUGE_PAGE)
+		madvise(memory + skipped, (count * size - skipped) & -HUGE_PAGE, MADV_HUGEPAGE);
+	return memory;
+}
 
 static void *add_block(struct arena *arena, size_t size)
 {
-	return *vector_push(&arena->blocks, xreallocarray(NULL, size, 1));
+	return *vector_push(&arena->blocks, xrealloc_bulk(NULL, size, 1));
 }
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
-	if (size > BLOCK_SIZE / 8)
+	if (size > FIRST_BLOCK / 8)
 		return add_block(arena, size);
 	size = (size + ALIGNMENT - 1) & -ALIGNMENT;
 	if (size >= arena->left) {
-		arena->next = add_block(arena, BLOCK_SIZE);
-		arena->left = BLOCK_SIZE;
+		if (arena->block_size < LARGEST_BLOCK)
+			arena->block_size = arena->block_size ? 2 * arena->block_size : FIRST_BLOCK;
+		arena->next = add_block(arena, arena->block_size);
+		arena->left = arena->block_size;
 	}
 	arena->next += size;
 	arena->left -= size;

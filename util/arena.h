@@ -6,6 +6,7 @@
 struct arena {
 	char *next;
 	size_t left;
+	size_t block_size; /* of the last one; they grow */
 	VECTOR(void *) blocks;
 };
 
@@ -15,3 +16,9 @@ void *arena_copy(struct arena *arena, const void *data, size_t size)
 	__attribute__((returns_nonnull));
 char *arena_string(struct arena *arena, const char *text) __attribute__((returns_nonnull));
 void arena_free(struct arena *arena);
+
+/*
+ * xreallocarray() for what may be many megabytes and is about to be filled, where the faults of
+ * small pages would cost more than the filling.
+ */
+void *xrealloc_bulk(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
