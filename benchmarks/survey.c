@@ -1,14 +1,18 @@
 /*
  * How many sites the planner takes in some programs and libraries, and how long it takes.
  *
+ *     survey [-v] [FILE]...
+ *
+ * -v lists each refusal. Without files, it takes those of a usual set that are installed.
+ *
  * Entries are those of function symbols, and of every unwind entry that is not a cold part, so
  * that stripped files show all their functions. Each kind of site is planned by itself.
  */
 #include <gelf.h>
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "probe/code/function.h"
 #include "probe/code/pins.h"
@@ -31,6 +35,40 @@ struct rate {
 };
 
 typedef VECTOR(struct point_request) requests_t;
+
+static const char *const usual_files[] = {
+	/* C */
+	"/lib/*/libc.so.6",
+	"/lib/*/libm.so.6",
+	"/usr/lib/*/libcrypto.so.3",
+	"/usr/lib/*/libglib-2.0.so.0",
+	"/usr/lib/*/libruby-*.so.*",
+	"/usr/lib/*/libsqlite3.so.0",
+	"/usr/lib/*/libsystemd.so.0",
+	"/usr/lib/*/libz.so.1",
+	"/usr/lib/*/libzstd.so.1",
+	"/usr/lib/postgresql/*/bin/postgres",
+	"/bin/bash",
+	"/usr/bin/git",
+	"/usr/bin/make",
+	"/usr/bin/perl",
+	"/usr/bin/php[0-9]*",
+	"/usr/bin/python3.[0-9][0-9]", /* not position-independent */
+	"/usr/sbin/nginx",
+	/* C++ */
+	"/usr/lib/*/libapt-pkg.so.*",
+	"/usr/lib/*/libLLVM-*.so.1",
+	"/usr/lib/*/libstdc++.so.6",
+	"/usr/lib/gcc/*/*/cc1", /* not position-independent */
+	"/usr/lib/jvm/*/lib/server/libjvm.so",
+	"/usr/bin/bpftrace",
+	"/usr/bin/gdb",
+	/* Rust */
+	"/usr/lib/*/librav1e.so.*",
+	"/usr/lib/*/librsvg-2.so.2",
+	"/usr/bin/hyperfine",
+	"/usr/bin/rg",
+};
 
 static const char *const titles[COLUMNS] = { "entries", "markers", "returns" };
 static struct dictionary reasons[COLUMNS];
@@ -199,21 +237,30 @@ static void survey_file(const char *path, struct rate *totals)
 	vector_free(&markers);
 }
 
+static void survey_installed(struct rate *totals)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(usual_files); i++) {
+		glob_t found;
+
+		if (!glob(usual_files[i], 0, NULL, &found))
+			survey_file(found.gl_pathv[0], totals);
+		globfree(&found);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct rate totals[COLUMNS] = { 0 };
 
 	verbose = argc > 1 && strcmp(argv[1], "-v") == 0;
-	if (argc < 2 + verbose) {
-		fputs("usage: survey [-v] FILE...\n", stderr);
-		return 2;
-	}
 	printf("%-28s", "");
 	for (enum column column = 0; column < COLUMNS; column++)
 		printf(" %8s %8s %6s", titles[column], "taken", "ms");
 	putchar('\n');
 	for (int i = 1 + verbose; i < argc; i++)
 		survey_file(argv[i], totals);
+	if (argc == 1 + verbose)
+		survey_installed(totals);
 	print_row("all", totals);
 	for (enum column column = 0; column < COLUMNS; column++) {
 		vector_each(reason, &reasons[column].entries)

@@ -78,6 +78,8 @@ static void add_jump(const struct search *search, const struct instruction *jump
 		if (exit.target != search->function->parts.items[0]->start ||
 		    !is_self_tail_call(search->part, jump))
 			return;
+	} else if (jump_is_never_taken(search->map, search->part, jump)) {
+		return;
 	} else if ((slot = plt_slot_at(search->map, exit.target))) {
 		exit = exit_through_slot(search->map, jump->address, slot);
 	} else if ((callee = code_region_at(search->map, exit.target)) && never_returns(callee)) {

@@ -113,6 +113,8 @@ static int read_header(struct module *module, struct error *error)
 				 module->path);
 	if (header->e_type != ET_EXEC && header->e_type != ET_DYN)
 		return not_elf(module, error);
+	if (header->e_phoff % _Alignof(Elf64_Phdr) || header->e_shoff % _Alignof(Elf64_Shdr))
+		return module_damaged(module, error, "its headers are misaligned");
 	module->header = header;
 	elf_version(EV_CURRENT);
 	module->elf = elf_memory((char *)module->image, module->image_size);

@@ -212,7 +212,8 @@ static bool read_symtab(struct module *module, Elf *elf, Elf_Scn *section)
 	const Elf_Data *names = elf_getdata(elf_getscn(elf, elf64_getshdr(section)->sh_link), NULL);
 	const char *text = names ? names->d_buf : NULL, *file = NULL;
 
-	if (!table || !text || !names->d_size || text[names->d_size - 1])
+	if (!table || (uintptr_t)table->d_buf % _Alignof(Elf64_Sym) || !text || !names->d_size ||
+	    text[names->d_size - 1])
 		return false;
 	for (size_t i = 1; i < table->d_size / sizeof(Elf64_Sym); i++) {
 		const Elf64_Sym *symbol = (const Elf64_Sym *)table->d_buf + i;

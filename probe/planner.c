@@ -1,7 +1,7 @@
 #include "probe/planner.h"
 
-#include "probe/code/liveness.h"
 #include "probe/patch/emit.h"
+#include "probe/patch/liveness.h"
 #include "probe/patch/site.h"
 #include "probe/refusals.h"
 
@@ -32,11 +32,10 @@ static sites_t distinct_sites(const struct point_request *requests, size_t count
 static void add_point(struct code_map *map, struct site *site, struct table_builder *table)
 {
 	site->point = (uint32_t)table->points.count;
-	vector_push(&table->points,
-		    (struct abi_point){
-			    .address = site->address,
-			    .flags = liveness_at(map, site->region, site->instruction, site->kind),
-		    });
+	vector_push(&table->points, (struct abi_point){
+					    .address = site->address,
+					    .flags = liveness_at(map, site),
+				    });
 }
 
 static void plan_sites(struct code_map *map, sites_t *sites, struct table_builder *table)

@@ -85,6 +85,29 @@ static struct region *likely_cold_part(struct code_map *map, const struct region
 }
 
 /*
+ * A compiler sends what cannot happen to a label after the last instruction of a function, or of
+ * its cold part. Unrelated code may start there.
+ */
+static bool is_end_label(const struct code_map *map, const struct region *region, uint64_t target)
+{
+	struct unwind_entry cold;
+
+	return target == region->declared_end ||
+	       (unwind_entry_successor(&map->unwind, &region->unwind, &cold) &&
+		cold.start < region->start && target == cold.end);
+}
+
+bool jump_is_never_taken(struct code_map *map, const struct region *region,
+			 const struct instruction *jump)
+{
+	uint64_t target = instruction_target(jump);
+
+	return is_end_label(map, region, target) && !follows_epilogue(region, jump) &&
+	       !(unwind_frame_is_empty(&map->unwind, jump->address) &&
+		 unwind_frame_is_empty(&map->unwind, target));
+}
+
+/*
  * A nameless region that is entered at its start with no frame, and never comes back, may as well
  * be a function: the jump is then a tail call, and counts come out the same.
  */
@@ -135,7 +158,8 @@ struct function *function_of(struct code_map *map, struct region *region)
 
 		vector_each(jump, &part->instructions)
 			if (instruction_jumps(jump) &&
-			    !region_holds(part, instruction_target(jump)))
+			    !region_holds(part, instruction_target(jump)) &&
+			    !jump_is_never_taken(map, part, jump))
 				follow_jump(map, function, instruction_target(jump));
 	}
 	return function;
@@ -146,6 +170,18 @@ void function_free(struct function *function)
 	if (function)
 		vector_free(&function->parts);
 	free(function);
+}
+
+static bool is_foreign_branch(const struct function *function, const struct reference_index *index,
+			      const struct reference *reference)
+{
+	struct instruction *source;
+
+	return !function_holds(function, reference->source) &&
+	       reference_is_real(index, reference, &source) && source &&
+	       !(instruction_jumps(source) &&
+		 is_end_label(index->map, code_region_at(index->map, source->address),
+			      reference->target));
 }
 
 static void check_entrance(struct function *function, const struct region *part,
@@ -160,8 +196,7 @@ static void check_entrance(struct function *function, const struct region *part,
 	if (reference->kind == REFERENCE_SYMBOL)
 		function->shares_code |= target->address != part->start;
 	else if (reference->kind == REFERENCE_JUMP || reference->kind == REFERENCE_CALL)
-		function->shares_code |= !function_holds(function, reference->source) &&
-					 reference_is_real(index, reference, &source) && source;
+		function->shares_code |= is_foreign_branch(function, index, reference);
 	else if (reference->kind != REFERENCE_TABLE && target->pin != PIN_TABLE)
 		function->has_bare_label |=
 			reference_is_real(index, reference, &source) &&

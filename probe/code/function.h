@@ -25,6 +25,10 @@ uint64_t plt_slot_at(struct code_map *map, uint64_t address);
 /* Whether a jump ends a run of instructions that takes a frame down, as a tail call does. */
 bool follows_epilogue(const struct region *region, const struct instruction *jump);
 
+/* Whether a jump out of a region is for a case that the compiler knew to be impossible. */
+bool jump_is_never_taken(struct code_map *map, const struct region *region,
+			 const struct instruction *jump);
+
 /* Whether a function's jump to its own start is a new call, rather than a turn of a loop. */
 static inline bool is_self_tail_call(const struct region *region, const struct instruction *jump)
 {

@@ -1,5 +1,6 @@
 #include "probe/code/map.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -119,14 +120,44 @@ bool code_decode(const struct code_map *map, uint64_t address, struct instructio
 	return instruction_decode(*bytes, span->end - address, address, instruction);
 }
 
-static int compare_symbols(const void *a, const void *b)
+/* A radix sort, because qsort() would be a large part of the start-up of a short command. */
+static void sort_symbols(struct code_map *map)
 {
-	const struct code_symbol *one = a, *other = b;
+	struct code_symbol *from = map->symbols.items;
+	struct code_symbol *to = xreallocarray(NULL, map->symbols.room, sizeof(*to));
 
-	return COMPARE(one->address, other->address) ?: COMPARE(one->size, other->size);
+	for (unsigned shift = 0; (map->end - map->start) >> shift; shift += CHAR_BIT) {
+		size_t places[UINT8_MAX + 2] = { 0 };
+
+		for (size_t i = 0; i < map->symbols.count; i++)
+			places[1 + (uint8_t)((from[i].address - map->start) >> shift)]++;
+		for (size_t digit = 1; digit <= UINT8_MAX; digit++)
+			places[digit] += places[digit - 1];
+		for (size_t i = 0; i < map->symbols.count; i++)
+			to[places[(uint8_t)((from[i].address - map->start) >> shift)]++] = from[i];
+		map->symbols.items = to;
+		to = from;
+		from = map->symbols.items;
+	}
+	free(to);
 }
 
-/* Symbols are sorted late, since unwind information answers most questions. */
+/* Of the symbols at one address, keeps the largest. */
+static void drop_aliases(struct code_map *map)
+{
+	struct code_symbol *symbols = map->symbols.items;
+	size_t kept = 0;
+
+	vector_each(symbol, &map->symbols) {
+		if (!kept || symbols[kept - 1].address != symbol->address)
+			symbols[kept++] = *symbol;
+		else if (symbols[kept - 1].size < symbol->size)
+			symbols[kept - 1] = *symbol;
+	}
+	map->symbols.count = kept;
+}
+
+/* A debug file may bring more symbols at any time. */
 static void update_symbols(struct code_map *map)
 {
 	const module_functions_t *functions = &map->module->functions;
@@ -136,10 +167,13 @@ static void update_symbols(struct code_map *map)
 	for (; map->functions_seen < functions->count; map->functions_seen++) {
 		const struct module_function *function = &functions->items[map->functions_seen];
 
-		vector_push(&map->symbols, (struct code_symbol){ function->address, function->size,
-								 function->name });
+		if (function->address >= map->start && function->address < map->end)
+			vector_push(&map->symbols,
+				    (struct code_symbol){ function->address, function->size,
+							  function->name });
 	}
-	vector_sort(&map->symbols, compare_symbols);
+	sort_symbols(map);
+	drop_aliases(map);
 }
 
 /* How many symbols are at or before an address. */

@@ -58,8 +58,10 @@ static bool pin_case(struct code_map *map, struct region *region, uint64_t targe
 }
 
 /* Nothing says how long a table is, so this may take some entries of the next one too. */
-static void pin_relative_tables(struct code_map *map, struct region *region, addresses_t *tables)
+static bool pin_relative_tables(struct code_map *map, struct region *region, addresses_t *tables)
 {
+	bool found = false;
+
 	vector_sort(tables, compare_addresses);
 	for (size_t i = 0; i < tables->count; i++) {
 		uint64_t table = tables->items[i], target;
@@ -69,8 +71,10 @@ static void pin_relative_tables(struct code_map *map, struct region *region, add
 		     slot < end && read_relative_entry(map->module, table, slot, &target) &&
 		     target != table && pin_case(map, region, target);
 		     slot += sizeof(int32_t))
-			region->has_table = true;
+			found = true;
 	}
+	region->has_table |= found;
+	return found;
 }
 
 /* An array of pointers is a switch if it leads into the region, and otherwise holds functions. */
@@ -114,42 +118,74 @@ static bool has_wild_frame(const struct region *region, struct frame frame)
 	return false;
 }
 
+/* What a region has that a jump's destination could be worked out from. */
+struct bases {
+	bool table;
+	bool label;
+	bool start;
+};
+
 /*
- * A sum needs a base. If the region has a table and no label's address to start from, the base is
- * the table. Otherwise the jump may go anywhere, as in code that indexes blocks of equal size.
+ * A sum needs a base. If the region has a table and no address of its own to start from, the base
+ * is the table. Otherwise the jump may go anywhere, as in code that indexes blocks of equal size.
  */
-static void find_wild_jumps(struct code_map *map, struct region *region, bool takes_label)
+static bool is_wild(const struct indirect_jump *jump, struct bases bases)
+{
+	switch (jump->origin) {
+	case JUMP_RELATIVE_TABLE:
+		return !bases.table;
+	case JUMP_COMPUTED:
+		return !bases.table || bases.label || bases.start;
+	case JUMP_UNKNOWN:
+		return bases.label;
+	default:
+		return false;
+	}
+}
+
+static void find_wild_jumps(struct code_map *map, struct region *region, struct bases bases)
 {
 	vector_each(jump, &region->indirect_jumps) {
 		struct frame frame;
 
-		if (jump->origin == JUMP_COMPUTED && region->has_table && !takes_label) {
-			jump->uses_table = true;
-		} else if (jump->origin == JUMP_COMPUTED ||
-			   (jump->origin == JUMP_UNKNOWN && takes_label)) {
-			frame = unwind_frame_at(&map->unwind, jump->address);
-			if (!has_wild_frame(region, frame))
-				vector_push(&region->wild_frames, frame);
+		if (!is_wild(jump, bases)) {
+			jump->uses_table |= jump->origin == JUMP_COMPUTED;
+			continue;
 		}
+		frame = unwind_frame_at(&map->unwind, jump->address);
+		if (!has_wild_frame(region, frame))
+			vector_push(&region->wild_frames, frame);
 	}
 }
 
 static void pin_indirect_targets(struct code_map *map, struct region *region)
 {
+	struct bases bases = { 0 };
 	addresses_t tables = { 0 };
-	bool takes_label = false;
 
 	vector_each(instruction, &region->instructions) {
 		uint64_t target = instruction_target(instruction);
 
 		if (!instruction->field || !(instruction->traits & TRAIT_TAKES_ADDRESS))
 			continue;
-		takes_label |= target > region->start && target < region->declared_end;
+		bases.start |= target == region->start;
+		bases.label |= target > region->start && target < region->declared_end;
 		vector_push(&tables, target);
 	}
-	pin_relative_tables(map, region, &tables);
+	bases.table = pin_relative_tables(map, region, &tables);
 	vector_free(&tables);
-	find_wild_jumps(map, region, takes_label);
+	find_wild_jumps(map, region, bases);
+}
+
+/* With split stacks, a callee may also come back to just after a return that follows the call. */
+static void pin_return_addresses(struct region *region, struct instruction *call)
+{
+	struct instruction *end = region->instructions.items + region->instructions.count;
+
+	if (call + 1 < end)
+		pin(call + 1, PIN_RETURN_ADDRESS);
+	if (call + 2 < end && call[1].flow == FLOW_RETURN && !(call[2].traits & TRAIT_FILLER))
+		pin(call + 2, PIN_RETURN_ADDRESS);
 }
 
 /* An instruction that is also read as data must stay as it is. */
@@ -166,8 +202,8 @@ void pin_region(struct code_map *map, struct region *region)
 {
 	pin(region->instructions.items, PIN_START);
 	vector_each(instruction, &region->instructions) {
-		if (instruction_calls(instruction) && instruction_end(instruction) < region->end)
-			pin(instruction + 1, PIN_RETURN_ADDRESS);
+		if (instruction_calls(instruction))
+			pin_return_addresses(region, instruction);
 		if (instruction->flow == FLOW_INDIRECT_JUMP)
 			add_indirect_jump(map, region, instruction);
 		if (instruction->field &&

@@ -217,10 +217,15 @@ static bool redirect_bypasses(const struct search *search)
 	return true;
 }
 
+static bool is_trap(const struct instruction *instruction)
+{
+	return (instruction->traits & TRAIT_FILLER) && (instruction->traits & TRAIT_FIXED);
+}
+
 /* A breakpoint is mere padding only if nothing can reach it. References are checked later. */
 static bool is_trap_padding(const struct region *region, const struct instruction *instruction)
 {
-	while ((instruction->traits & TRAIT_FILLER) && (instruction->traits & TRAIT_FIXED)) {
+	while (is_trap(instruction)) {
 		if (instruction == region->instructions.items || instruction->pin)
 			return false;
 		if (!instruction_goes_on(--instruction))
@@ -276,19 +281,18 @@ static const char *resolve(const struct search *search, const struct window *win
 			   const struct reference *reference, uint64_t *reached)
 {
 	const struct instruction *target = region_instruction_at(window->region, reference->target);
-	bool may_be_a_number = reference->kind == REFERENCE_CONSTANT ||
-			       reference->kind == REFERENCE_POINTER ||
-			       reference->kind == REFERENCE_TABLE;
 	struct instruction *source;
 
-	if ((!target && may_be_a_number) ||
-	    !reference_is_real(&search->layout->references, reference, &source))
+	if (!reference_is_real(&search->layout->references, reference, &source))
+		return NULL;
+	/* A mere number is believed only if it could be the address of an instruction. */
+	if (!target && reference->kind != REFERENCE_SYMBOL &&
+	    (!source || reference->kind == REFERENCE_CONSTANT))
 		return NULL;
 	switch (reference->kind) {
 	case REFERENCE_JUMP:
-		if (!source || !target ||
-		    (target->traits & TRAIT_FIXED && target->traits & TRAIT_FILLER) ||
-		    window->door == DOOR_CALL || !redirect(search, source))
+		if (!source || !target || is_trap(target) || window->door == DOOR_CALL ||
+		    !redirect(search, source))
 			return REFUSAL_BRANCH;
 		*reached |= UINT64_C(1) << (target - window->first);
 		return NULL;

@@ -194,7 +194,10 @@ static void add_stack_accesses(const struct operands *operands, struct effects *
 				operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ;
 			effects->writes_red_zone |= writes;
 		}
-		effects->writes_stack_top |= writes && !operand->mem.disp.value;
+		/* A locked instruction there is a memory barrier that changes nothing. */
+		effects->writes_stack_top |=
+			writes && !operand->mem.disp.value &&
+			!(operands->instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK);
 	}
 }
 

@@ -79,13 +79,16 @@ static inline bool is_wanted(const struct scan *scan, uint64_t target)
 	return target - scan->from < scan->to - scan->from;
 }
 
-static inline bytes_t is_branch_field(const uint8_t *bytes, const struct scan *scan)
+/* The third byte of a distance rules most branches out. `distances` holds those of interest. */
+static inline bytes_t is_branch_field(const uint8_t *bytes, const struct scan *distances)
 {
 	bytes_t last = load(bytes - 1), before = load(bytes - 2);
+	uint64_t spread = ((distances->to - distances->from) >> 16) + 1;
 
-	(void)scan;
-	return (bytes_t)(((last & 0xfe) == OPCODE_CALL) |
-			 ((before == OPCODE_TWO_BYTES) & ((last & 0xf0) == OPCODE_JCC)));
+	return (bytes_t)((((last & 0xfe) == OPCODE_CALL) |
+			  ((before == OPCODE_TWO_BYTES) & ((last & 0xf0) == OPCODE_JCC))) &
+			 (load(bytes + 2) - (uint8_t)(distances->from >> 16) <=
+			  (uint8_t)(spread < UINT8_MAX ? spread : UINT8_MAX)));
 }
 
 static inline bytes_t is_lea_field(const uint8_t *bytes, const struct scan *scan)
@@ -106,8 +109,11 @@ void scan_far_references(const struct span *code, const struct scan *scan)
 	size_t size = code->end - code->start;
 
 	for (size_t offset = 0; offset < size; offset += BLOCK) {
+		uint64_t origin = code->start + offset + sizeof(uint32_t);
+		const struct scan distances = { .from = scan->from - origin - BLOCK,
+						.to = scan->to - origin };
 		uint64_t addresses = test_block(code, offset, is_lea_field, scan);
-		uint64_t fields = addresses | test_block(code, offset, is_branch_field, scan);
+		uint64_t fields = addresses | test_block(code, offset, is_branch_field, &distances);
 
 		while (fields) {
 			size_t bit = take_bit(&fields), field = offset + bit;

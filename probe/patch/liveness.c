@@ -1,4 +1,6 @@
-#include "probe/code/liveness.h"
+#include "probe/patch/liveness.h"
+
+#include "probe/code/function.h"
 
 /* How many instructions are looked at before the answer is left to the calling convention. */
 #define LOOK_AHEAD 48
@@ -95,16 +97,17 @@ static uint32_t liveness_at_entry(const struct code_map *map, uint64_t address)
 	return as_flags(flags_are_read(&look, address, ALL_FLAGS), red_zone_is_read(map, address));
 }
 
-uint32_t liveness_at(struct code_map *map, const struct region *region,
-		     const struct instruction *instruction, enum point_kind kind)
+uint32_t liveness_at(struct code_map *map, const struct site *site)
 {
-	struct look look = { map, LOOK_AHEAD, .unless_seen = kind != POINT_MARKER };
+	const struct instruction *instruction = site->instruction;
+	struct look look = { map, LOOK_AHEAD, .unless_seen = site->kind != POINT_MARKER };
 
-	if (kind == POINT_EXIT)
+	if (site->kind == POINT_EXIT)
 		return instruction_jumps(instruction)
 			       ? liveness_at_entry(map, instruction_target(instruction))
-			       : as_flags(returns_flags(region, instruction), false);
-	if (kind == POINT_ENTRY)
+			       : as_flags(returns_flags(site->region, instruction), false);
+	if (site->kind == POINT_ENTRY && site->address == site->region->start &&
+	    !region_is_cold_part(map, site->region))
 		return liveness_at_entry(map, instruction->address);
 	return as_flags(flags_are_read(&look, instruction->address, ALL_FLAGS), true);
 }
