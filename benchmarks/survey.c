@@ -211,9 +211,11 @@ static void print_row(const char *name, const struct rate *rates)
 {
 	printf("%-28.28s", name);
 	for (const struct rate *rate = rates; rate < rates + COLUMNS; rate++) {
+		/* Rounded down, so that 100% means every one. */
+		size_t hundredths = rate->wanted ? 10000 * rate->taken / rate->wanted : 0;
+
 		if (rate->wanted)
-			printf(" %8zu %7.2f%% %6.0f", rate->wanted,
-			       100.0 * (double)rate->taken / (double)rate->wanted,
+			printf(" %8zu %7.2f%% %6.0f", rate->wanted, (double)hundredths / 100,
 			       1e3 * rate->seconds);
 		else
 			printf(" %8s %8s %6s", "-", "", "");

@@ -1,6 +1,7 @@
 #include "probe/exits.h"
 
 #include "probe/code/function.h"
+#include "probe/code/pins.h"
 #include "probe/code/relocations.h"
 #include "probe/refusals.h"
 
@@ -66,26 +67,31 @@ static bool never_returns(const struct region *region)
 	return !region->incomplete && !runs_on(region);
 }
 
+static bool stays_in_function(const struct search *search, const struct instruction *jump)
+{
+	uint64_t target = instruction_target(jump);
+
+	if (target == search->function->parts.items[0]->start)
+		return !is_self_tail_call(search->part, jump);
+	return function_holds(search->function, target) ||
+	       jump_is_never_taken(search->map, search->part, jump);
+}
+
 static void add_jump(const struct search *search, const struct instruction *jump)
 {
-	struct function_exit exit = { .address = jump->address,
-				      .kind = EXIT_TAIL_CALL,
-				      .target = instruction_target(jump) };
+	uint64_t target = instruction_target(jump), slot;
 	const struct region *callee;
-	uint64_t slot;
 
-	if (function_holds(search->function, exit.target)) {
-		if (exit.target != search->function->parts.items[0]->start ||
-		    !is_self_tail_call(search->part, jump))
-			return;
-	} else if (jump_is_never_taken(search->map, search->part, jump)) {
+	if (stays_in_function(search, jump))
 		return;
-	} else if ((slot = plt_slot_at(search->map, exit.target))) {
-		exit = exit_through_slot(search->map, jump->address, slot);
-	} else if ((callee = code_region_at(search->map, exit.target)) && never_returns(callee)) {
-		return;
-	}
-	vector_push(search->exits, exit);
+	slot = plt_slot_at(search->map, target);
+	callee = slot ? NULL : code_region_at(search->map, target);
+	if (slot)
+		vector_push(search->exits, exit_through_slot(search->map, jump->address, slot));
+	else if (!callee || !never_returns(callee))
+		vector_push(search->exits, (struct function_exit){ .address = jump->address,
+								   .kind = EXIT_TAIL_CALL,
+								   .target = target });
 }
 
 static bool has_table(const struct function *function)
@@ -96,23 +102,43 @@ static bool has_table(const struct function *function)
 	return false;
 }
 
+static bool uses_array_of_labels(const struct search *search, const struct indirect_jump *jump)
+{
+	const struct region *part = search->part;
+	uint64_t array, first;
+
+	if (jump->source.origin != JUMP_INDEXED_POINTER)
+		return false;
+	array = instructions_constant_in(part->instructions.items, part->instructions.count,
+					 part->bytes, jump->source.base);
+	return array && read_pointer(search->map->module, array, &first) &&
+	       first != search->function->parts.items[0]->start &&
+	       function_holds(search->function, first);
+}
+
+/* Whether a jump with no frame might still be one of the function's switches. */
+static bool may_be_a_switch(const struct search *search, const struct indirect_jump *jump)
+{
+	return (jump->source.origin == JUMP_UNKNOWN || jump->source.origin == JUMP_COMPUTED) &&
+	       (has_table(search->function) || search->part->wild_frames.count);
+}
+
 static const char *add_indirect_jump(const struct search *search, const struct indirect_jump *jump)
 {
 	const struct instruction *instruction = region_instruction_at(search->part, jump->address);
 	struct function_exit exit = { .address = jump->address, .kind = EXIT_INDIRECT_TAIL_CALL };
-	bool is_pointer = jump->origin == JUMP_POINTER || jump->origin == JUMP_POINTER_ARRAY;
+	bool after_epilogue;
 
 	if (jump->uses_table)
 		return NULL;
+	after_epilogue = follows_epilogue(search->part, instruction);
 	/* Some compilers describe no epilogue, so that the frame seems to be there still. */
-	if (!follows_epilogue(search->part, instruction)) {
-		if (!unwind_frame_is_empty(&search->map->unwind, jump->address))
-			return NULL;
-		if (!is_pointer && (has_table(search->function) || search->part->wild_frames.count))
-			return REFUSAL_UNCLEAR_JUMP;
-	} else if (!unwind_frame_is_empty(&search->map->unwind, jump->address)) {
+	if (!unwind_frame_is_empty(&search->map->unwind, jump->address))
+		return after_epilogue ? REFUSAL_UNCLEAR_JUMP : NULL;
+	if (!after_epilogue && uses_array_of_labels(search, jump))
+		return NULL;
+	if (!after_epilogue && may_be_a_switch(search, jump))
 		return REFUSAL_UNCLEAR_JUMP;
-	}
 	if (instruction->field)
 		exit = exit_through_slot(search->map, jump->address,
 					 instruction_target(instruction));

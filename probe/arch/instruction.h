@@ -95,13 +95,22 @@ struct effects instruction_effects(const struct instruction *instruction, const 
 /* Where an indirect jump gets its destination from. */
 enum jump_origin {
 	JUMP_UNKNOWN,
-	JUMP_POINTER,	     /* loaded from memory as it is */
-	JUMP_POINTER_ARRAY,  /* the same, from an array at a constant address */
-	JUMP_RELATIVE_TABLE, /* a table's address plus one of its 32-bit entries */
-	JUMP_COMPUTED,	     /* any other sum */
+	JUMP_POINTER,	      /* loaded from memory as it is */
+	JUMP_POINTER_ARRAY,   /* the same, from the array at `base` */
+	JUMP_INDEXED_POINTER, /* the same, from the array that register `base` points to */
+	JUMP_RELATIVE_TABLE,  /* a table's address plus one of its 32-bit entries */
+	JUMP_COMPUTED,	      /* any other sum; `base` is its constant term, if it has one */
 };
 
-/* Looks back from the jump as far as `first`. Sets `array` for JUMP_POINTER_ARRAY. */
-enum jump_origin instruction_jump_origin(const struct instruction *first,
-					 const struct instruction *jump, const uint8_t *bytes,
-					 uint64_t *array);
+struct jump_source {
+	enum jump_origin origin;
+	uint64_t base;
+};
+
+/* Looks back from the jump as far as `first`. */
+struct jump_source instruction_jump_source(const struct instruction *first,
+					   const struct instruction *jump, const uint8_t *bytes);
+
+/* The one address that these instructions ever put in a register, or zero. */
+uint64_t instructions_constant_in(const struct instruction *first, size_t count,
+				  const uint8_t *bytes, uint64_t register_number);

@@ -184,6 +184,15 @@ static bool is_foreign_branch(const struct function *function, const struct refe
 			      reference->target));
 }
 
+static bool is_in_switch(const struct function *function, uint64_t slot)
+{
+	vector_each(part, &function->parts)
+		vector_each(jump, &(*part)->indirect_jumps)
+			if (slot >= jump->source.base && slot < jump->array_end)
+				return true;
+	return false;
+}
+
 static void check_entrance(struct function *function, const struct region *part,
 			   const struct reference_index *index, const struct reference *reference)
 {
@@ -197,7 +206,7 @@ static void check_entrance(struct function *function, const struct region *part,
 		function->shares_code |= target->address != part->start;
 	else if (reference->kind == REFERENCE_JUMP || reference->kind == REFERENCE_CALL)
 		function->shares_code |= is_foreign_branch(function, index, reference);
-	else if (reference->kind != REFERENCE_TABLE && target->pin != PIN_TABLE)
+	else if (reference->kind != REFERENCE_TABLE && !is_in_switch(function, reference->source))
 		function->has_bare_label |=
 			reference_is_real(index, reference, &source) &&
 			unwind_frame_is_empty(&index->map->unwind, target->address);

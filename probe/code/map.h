@@ -26,8 +26,9 @@ enum pin {
 
 struct indirect_jump {
 	uint64_t address;
-	enum jump_origin origin;
-	bool uses_table;
+	struct jump_source source;
+	uint64_t array_end; /* of the cases, for JUMP_POINTER_ARRAY */
+	bool uses_table;    /* of cases or labels, so that it stays in the function */
 };
 
 struct region {

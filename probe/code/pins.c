@@ -13,6 +13,11 @@ static void pin(struct instruction *instruction, enum pin reason)
 		instruction->pin = reason & 7;
 }
 
+static bool is_label(const struct region *region, uint64_t address)
+{
+	return address > region->start && address < region->declared_end;
+}
+
 static void pin_landing_pads(struct code_map *map, struct region *region)
 {
 	addresses_t pads = { 0 };
@@ -77,36 +82,41 @@ static bool pin_relative_tables(struct code_map *map, struct region *region, add
 	return found;
 }
 
-/* An array of pointers is a switch if it leads into the region, and otherwise holds functions. */
-static bool pin_absolute_table(struct code_map *map, struct region *region, uint64_t slot)
+bool read_pointer(const struct module *module, uint64_t slot, uint64_t *target)
 {
-	bool leads_inside = false;
-	const void *bytes;
-	uint64_t target;
+	const void *bytes = module_bytes(module, slot, sizeof(*target));
 
-	for (; (bytes = module_bytes(map->module, slot, sizeof(target))); slot += sizeof(target)) {
-		memcpy(&target, bytes, sizeof(target));
-		if (!pin_case(map, region, target))
-			break;
-		leads_inside |= target > region->start && target < region->declared_end;
-	}
-	region->has_table |= leads_inside;
+	if (bytes)
+		memcpy(target, bytes, sizeof(*target));
+	return bytes;
+}
+
+/* An array of pointers is a switch if it leads into the region, and otherwise holds functions. */
+static void pin_absolute_table(struct code_map *map, struct region *region,
+			       struct indirect_jump *jump)
+{
+	uint64_t slot = jump->source.base, target;
+
+	for (; read_pointer(map->module, slot, &target) && pin_case(map, region, target);
+	     slot += sizeof(target))
+		jump->uses_table |= is_label(region, target);
+	jump->array_end = jump->uses_table ? slot : 0;
+	region->has_table |= jump->uses_table;
 	region->table_leads_to_start &= region->has_table;
 	region->table_leads_to_successor &= region->has_table;
-	return leads_inside;
 }
 
 static void add_indirect_jump(struct code_map *map, struct region *region,
 			      const struct instruction *instruction)
 {
-	struct indirect_jump jump = { .address = instruction->address };
-	uint64_t array = 0;
+	struct indirect_jump jump = {
+		.address = instruction->address,
+		.source = instruction_jump_source(region->instructions.items, instruction,
+						  region_bytes(region, instruction->address)),
+	};
 
-	jump.origin = instruction_jump_origin(region->instructions.items, instruction,
-					      region_bytes(region, jump.address), &array);
-	jump.uses_table =
-		jump.origin == JUMP_RELATIVE_TABLE ||
-		(jump.origin == JUMP_POINTER_ARRAY && pin_absolute_table(map, region, array));
+	if (jump.source.origin == JUMP_POINTER_ARRAY)
+		pin_absolute_table(map, region, &jump);
 	vector_push(&region->indirect_jumps, jump);
 }
 
@@ -129,9 +139,9 @@ struct bases {
  * A sum needs a base. If the region has a table and no address of its own to start from, the base
  * is the table. Otherwise the jump may go anywhere, as in code that indexes blocks of equal size.
  */
-static bool is_wild(const struct indirect_jump *jump, struct bases bases)
+static bool is_wild(enum jump_origin origin, struct bases bases)
 {
-	switch (jump->origin) {
+	switch (origin) {
 	case JUMP_RELATIVE_TABLE:
 		return !bases.table;
 	case JUMP_COMPUTED:
@@ -143,19 +153,20 @@ static bool is_wild(const struct indirect_jump *jump, struct bases bases)
 	}
 }
 
-static void find_wild_jumps(struct code_map *map, struct region *region, struct bases bases)
+static void classify_jump(struct code_map *map, struct region *region, struct indirect_jump *jump,
+			  struct bases bases)
 {
-	vector_each(jump, &region->indirect_jumps) {
-		struct frame frame;
+	enum jump_origin origin = jump->source.origin;
+	struct frame frame;
 
-		if (!is_wild(jump, bases)) {
-			jump->uses_table |= jump->origin == JUMP_COMPUTED;
-			continue;
-		}
-		frame = unwind_frame_at(&map->unwind, jump->address);
-		if (!has_wild_frame(region, frame))
-			vector_push(&region->wild_frames, frame);
-	}
+	bases.label |= origin == JUMP_COMPUTED && is_label(region, jump->source.base);
+	jump->uses_table |= origin == JUMP_RELATIVE_TABLE ||
+			    (origin == JUMP_COMPUTED && (bases.label || !is_wild(origin, bases)));
+	if (!is_wild(origin, bases))
+		return;
+	frame = unwind_frame_at(&map->unwind, jump->address);
+	if (!has_wild_frame(region, frame))
+		vector_push(&region->wild_frames, frame);
 }
 
 static void pin_indirect_targets(struct code_map *map, struct region *region)
@@ -169,12 +180,13 @@ static void pin_indirect_targets(struct code_map *map, struct region *region)
 		if (!instruction->field || !(instruction->traits & TRAIT_TAKES_ADDRESS))
 			continue;
 		bases.start |= target == region->start;
-		bases.label |= target > region->start && target < region->declared_end;
+		bases.label |= is_label(region, target);
 		vector_push(&tables, target);
 	}
 	bases.table = pin_relative_tables(map, region, &tables);
 	vector_free(&tables);
-	find_wild_jumps(map, region, bases);
+	vector_each(jump, &region->indirect_jumps)
+		classify_jump(map, region, jump, bases);
 }
 
 /* With split stacks, a callee may also come back to just after a return that follows the call. */

@@ -14,4 +14,7 @@ enum pin pin_of(struct code_map *map, const struct region *region,
 bool read_relative_entry(const struct module *module, uint64_t table, uint64_t slot,
 			 uint64_t *target);
 
+/* Reads a pointer as the file has it. Some linkers leave zero where the loader will write. */
+bool read_pointer(const struct module *module, uint64_t slot, uint64_t *target);
+
 int compare_addresses(const void *a, const void *b);

@@ -146,7 +146,7 @@ static bool read_common(const struct module *module, uint64_t address, struct co
 	else
 		read_leb128(&reader, false);
 	*common = (struct common){ .lsda_encoding = DW_EH_PE_omit };
-	if (!reader.failed)
+	if (letters && !reader.failed)
 		read_augmentation(&reader, letters, common);
 	return !reader.failed;
 }

@@ -423,6 +423,18 @@ function goto_without_frame
 end goto_without_frame
 	pointers .Llabels, .Llabel0, .Llabel1
 
+function goto_through_pointer
+	lea .Lchoices(%rip), %rdx
+	and $1, %edi
+	shl $3, %edi
+	add %rdi, %rdx
+	jmp *(%rdx)
+.Lchoice0: inc %eax
+.Lchoice1: add $30, %eax
+	ret
+end goto_through_pointer
+	pointers .Lchoices, .Lchoice0, .Lchoice1
+
 function label_in_register
 	save %rbx
 #ifdef __PIC__

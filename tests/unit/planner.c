@@ -30,7 +30,7 @@ static const struct expectation {
 	{ "walled_in_byte", REFUSAL_TOO_SHORT, REFUSAL_TOO_SHORT },
 	{ "table_to_start", REFUSAL_LOOP, NULL },
 	{ "table_past_push", REFUSAL_TABLE, NULL },
-	{ "goto_without_frame", NULL, REFUSAL_UNCLEAR_JUMP },
+	{ "goto_through_pointer", NULL, REFUSAL_UNCLEAR_JUMP },
 	{ "indexes_blocks", REFUSAL_UNKNOWN_LANDING, NULL },
 	{ "joined_from_nearby", NULL, REFUSAL_SHARED },
 	{ "joined_from_afar", NULL, REFUSAL_SHARED },
@@ -53,7 +53,7 @@ static uint64_t *steps;
 static uint64_t steps_size;
 
 #define each_site(site) \
-	for (const struct hard_site *site = hard_sites; site < hard_sites_end; site++)
+	for (const struct hard_site *(site) = hard_sites; (site) < hard_sites_end; (site)++)
 
 static void start_over(void)
 {
@@ -75,8 +75,9 @@ static void set_up(void)
 	start_over();
 	base = getauxval(AT_ENTRY) - module->header->e_entry;
 	ck_assert_int_le(hard_sites_end - hard_sites, MOST_SITES);
-	each_site(site) for (long input = 0; input < HARD_SITE_INPUTS; input++)
-		results[site - hard_sites][input] = call_hard_site(input, site->function);
+	each_site(site)
+		for (long input = 0; input < HARD_SITE_INPUTS; input++)
+			results[site - hard_sites][input] = call_hard_site(input, site->function);
 }
 
 static uint64_t address_of(const char *name)
@@ -129,7 +130,8 @@ static void run_site(const struct hard_site *site)
 
 static void run_all(void)
 {
-	each_site(site) run_site(site);
+	each_site(site)
+		run_site(site);
 }
 
 /* What the requests of one kind and tag came to. */
@@ -188,8 +190,7 @@ static void check_outcome(const struct hard_site *site, enum point_kind kind, co
 
 START_TEST(each_entry_alone_counts_calls)
 {
-	each_site(site)
-	{
+	each_site(site) {
 		start_over();
 		request(address_of(site->name), POINT_ENTRY, (uint32_t)(site - hard_sites));
 		plan_and_apply();
@@ -201,8 +202,7 @@ END_TEST
 
 START_TEST(each_function_alone_returns_once_per_call)
 {
-	each_site(site)
-	{
+	each_site(site) {
 		const char *refusal;
 
 		start_over();
@@ -218,8 +218,7 @@ START_TEST(all_entries_and_exits_fit_together)
 {
 	const char *refusals[MOST_SITES] = { 0 };
 
-	each_site(site)
-	{
+	each_site(site) {
 		uint32_t tag = (uint32_t)(site - hard_sites);
 
 		request(address_of(site->name), POINT_ENTRY, tag);
@@ -227,8 +226,7 @@ START_TEST(all_entries_and_exits_fit_together)
 	}
 	plan_and_apply();
 	run_all();
-	each_site(site)
-	{
+	each_site(site) {
 		uint32_t tag = (uint32_t)(site - hard_sites);
 		struct outcome entry = outcome_of(POINT_ENTRY, tag),
 			       exit = outcome_of(POINT_EXIT, tag);
@@ -335,8 +333,7 @@ START_TEST(random_sets_of_points_count_as_single_steps_do)
 		vector_each(address, &ran)
 			if (next_random(&seed) % sparseness == 0)
 				request(*address, POINT_INSTRUCTION, 0);
-		each_site(site)
-		{
+		each_site(site) {
 			if (next_random(&seed) % 2)
 				request(address_of(site->name), POINT_ENTRY,
 					(uint32_t)(site - hard_sites));
@@ -344,8 +341,7 @@ START_TEST(random_sets_of_points_count_as_single_steps_do)
 				request_exits(address_of(site->name), 0);
 		}
 		ck_assert_uint_gt(check_against_steps(), 0);
-		each_site(site)
-		{
+		each_site(site) {
 			uint64_t hits = outcome_of(POINT_ENTRY, (uint32_t)(site - hard_sites)).hits;
 
 			ck_assert_msg(!hits || hits == calls_of(site), "%s: %lu", site->name, hits);

@@ -252,19 +252,25 @@ static bool find_writer(struct slice *slice, ZydisRegister one, ZydisRegister ot
 	return false;
 }
 
-static enum jump_origin origin_of_load(const ZydisDecodedOperandMem *memory, uint64_t *array)
+static struct jump_source from_origin(enum jump_origin origin)
+{
+	return (struct jump_source){ .origin = origin };
+}
+
+static struct jump_source source_of_load(const ZydisDecodedOperandMem *memory)
 {
 	/* Anything may have been put on the stack. */
 	if (memory->base == ZYDIS_REGISTER_RSP)
-		return JUMP_UNKNOWN;
-	if (memory->base != ZYDIS_REGISTER_NONE || memory->scale != sizeof(uint64_t))
-		return JUMP_POINTER;
-	*array = (uint64_t)memory->disp.value;
-	return JUMP_POINTER_ARRAY;
+		return from_origin(JUMP_UNKNOWN);
+	if (memory->scale == sizeof(uint64_t) && memory->base == ZYDIS_REGISTER_NONE)
+		return (struct jump_source){ JUMP_POINTER_ARRAY, (uint64_t)memory->disp.value };
+	if (memory->scale == sizeof(uint64_t) && !memory->disp.value)
+		return (struct jump_source){ JUMP_INDEXED_POINTER, memory->base };
+	return from_origin(JUMP_POINTER);
 }
 
 /* One of the two must have been loaded from the table that the other points to. */
-static enum jump_origin origin_of_sum(struct slice *slice, ZydisRegister one, ZydisRegister other)
+static struct jump_source source_of_sum(struct slice *slice, ZydisRegister one, ZydisRegister other)
 {
 	const ZydisDecodedOperand *to = &slice->operands.items[0],
 				  *from = &slice->operands.items[1];
@@ -273,50 +279,71 @@ static enum jump_origin origin_of_sum(struct slice *slice, ZydisRegister one, Zy
 	    slice->operands.instruction.mnemonic == ZYDIS_MNEMONIC_MOVSXD &&
 	    from->type == ZYDIS_OPERAND_TYPE_MEMORY && from->mem.scale == sizeof(int32_t) &&
 	    !from->mem.disp.value && from->mem.base == (to->reg.value == one ? other : one))
-		return JUMP_RELATIVE_TABLE;
-	return JUMP_COMPUTED;
+		return from_origin(JUMP_RELATIVE_TABLE);
+	return from_origin(JUMP_COMPUTED);
 }
 
-static enum jump_origin origin_of_register(struct slice *slice, ZydisRegister wanted,
-					   uint64_t *array)
+/* What the slice's current instruction puts in the register. */
+static struct jump_source source_of_result(struct slice *slice, ZydisRegister result)
 {
 	const ZydisDecodedOperand *from = &slice->operands.items[1];
 
-	while (find_writer(slice, wanted, wanted)) {
-		switch (slice->operands.instruction.mnemonic) {
-		case ZYDIS_MNEMONIC_MOV:
-			if (from->type == ZYDIS_OPERAND_TYPE_MEMORY)
-				return origin_of_load(&from->mem, array);
-			if (from->type != ZYDIS_OPERAND_TYPE_REGISTER)
-				return JUMP_POINTER;
-			wanted = whole(from->reg.value);
-			break;
-		case ZYDIS_MNEMONIC_ADD:
-			return from->type == ZYDIS_OPERAND_TYPE_REGISTER
-				       ? origin_of_sum(slice, wanted, from->reg.value)
-				       : JUMP_COMPUTED;
-		case ZYDIS_MNEMONIC_LEA:
-			return from->mem.base == ZYDIS_REGISTER_RIP
-				       ? JUMP_POINTER
-				       : origin_of_sum(slice, from->mem.base, from->mem.index);
-		case ZYDIS_MNEMONIC_SUB:
-			return JUMP_COMPUTED;
-		default:
-			return JUMP_UNKNOWN;
-		}
+	switch (slice->operands.instruction.mnemonic) {
+	case ZYDIS_MNEMONIC_MOV:
+		return from->type == ZYDIS_OPERAND_TYPE_MEMORY ? source_of_load(&from->mem)
+							       : from_origin(JUMP_POINTER);
+	case ZYDIS_MNEMONIC_ADD:
+		if (from->type == ZYDIS_OPERAND_TYPE_REGISTER)
+			return source_of_sum(slice, result, from->reg.value);
+		return (struct jump_source){ JUMP_COMPUTED,
+					     from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE
+						     ? from->imm.value.u
+						     : 0 };
+	case ZYDIS_MNEMONIC_LEA:
+		if (from->mem.base == ZYDIS_REGISTER_RIP)
+			return from_origin(JUMP_POINTER);
+		if (from->mem.disp.value)
+			return (struct jump_source){ JUMP_COMPUTED,
+						     (uint64_t)from->mem.disp.value };
+		return source_of_sum(slice, from->mem.base, from->mem.index);
+	case ZYDIS_MNEMONIC_SUB:
+		return from_origin(JUMP_COMPUTED);
+	default:
+		return from_origin(JUMP_UNKNOWN);
 	}
-	return JUMP_UNKNOWN;
 }
 
-enum jump_origin instruction_jump_origin(const struct instruction *first,
-					 const struct instruction *jump, const uint8_t *bytes,
-					 uint64_t *array)
+struct jump_source instruction_jump_source(const struct instruction *first,
+					   const struct instruction *jump, const uint8_t *bytes)
 {
 	struct slice slice = { .first = first, .at = jump, .bytes = bytes };
-	const ZydisDecodedOperand *operand = &slice.operands.items[0];
+	const ZydisDecodedOperand *to = &slice.operands.items[0], *from = &slice.operands.items[1];
 
 	decode_operands(jump, bytes, &slice.operands);
-	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-		return origin_of_load(&operand->mem, array);
-	return origin_of_register(&slice, operand->reg.value, array);
+	if (to->type == ZYDIS_OPERAND_TYPE_MEMORY)
+		return source_of_load(&to->mem);
+	for (ZydisRegister wanted = to->reg.value; find_writer(&slice, wanted, wanted);
+	     wanted = whole(from->reg.value))
+		if (slice.operands.instruction.mnemonic != ZYDIS_MNEMONIC_MOV ||
+		    from->type != ZYDIS_OPERAND_TYPE_REGISTER)
+			return source_of_result(&slice, wanted);
+	return from_origin(JUMP_UNKNOWN);
+}
+
+uint64_t instructions_constant_in(const struct instruction *first, size_t count,
+				  const uint8_t *bytes, uint64_t register_number)
+{
+	struct operands operands;
+	uint64_t constant = 0;
+
+	for (const struct instruction *at = first; at < first + count; bytes += at++->length) {
+		decode_operands(at, bytes, &operands);
+		if (!writes_register(&operands, (ZydisRegister)register_number))
+			continue;
+		if (!(at->traits & TRAIT_TAKES_ADDRESS) || !at->field ||
+		    (constant && constant != instruction_target(at)))
+			return 0;
+		constant = instruction_target(at);
+	}
+	return constant;
 }
