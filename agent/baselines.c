@@ -36,7 +36,7 @@ static void visit_place(struct baselines *saved, struct tally_place place, lane_
 static void visit_lanes(struct baselines *saved, lane_visit *visit)
 {
 	const struct tally_shape *shape = &saved->map->shape;
-	uint32_t chunks = tally_chunk_count(shape, tally_map_keys(saved->map));
+	uint32_t chunks = tally_chunk_count(shape->chunking, tally_map_keys(saved->map));
 	struct tally_place place = { .sheet = TALLY_HEADER_REF(cells) };
 
 	for (; place.chunk < chunks; place.chunk++)
@@ -83,7 +83,7 @@ static void restore_lane(struct baselines *saved, const struct lane_name *name,
 			 const struct tally_lane *lane)
 {
 	const struct dictionary_entry *entry = dictionary_find(&saved->lanes, name, sizeof(*name));
-	uint32_t cells = tally_chunk_cells(&saved->map->shape, name->place.chunk);
+	uint32_t cells = tally_chunk_cells(saved->map->shape.chunking, name->place.chunk);
 
 	for (uint32_t cell = 0; cell < cells; cell++) {
 		restore_cell(lane, entry ? entry->pointer : NULL, cell);

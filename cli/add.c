@@ -4,8 +4,6 @@
 
 #include "agent/named_maps.h"
 #include "cli/cli.h"
-#include "libcounter/handles.h"
-#include "libcounter/keys.h"
 #include "libcounter/maps.h"
 
 struct request {
@@ -165,7 +163,7 @@ static int add(const struct request *request, struct tally_map *map, const char 
 	if (options->kind == TALLY_HISTOGRAM && amount < 0)
 		return cli_fail("'%s' is a histogram, which takes no negative values",
 				request->name);
-	if (tally_slot_of(map, key, request->count) == TALLY_NO_SLOT)
+	if (!tally_map_takes_key(map, key, request->count))
 		cli_warn("'%s' has no room for this key, so it counts as dropped", request->name);
 	if (options->kind == TALLY_HISTOGRAM)
 		tally_observe(tally_histogram(map, key, request->count), (uint64_t)amount);

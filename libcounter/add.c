@@ -182,7 +182,7 @@ void tally_observe(struct tally_histogram histogram, uint64_t value)
 		tally_drop(first->map, 1);
 		return;
 	}
-	bucket = tally_bucket_of(&first->map->options, value);
+	bucket = tally_bucket_of(first->map, value);
 	count.cell = histogram.cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t);
 	count.row = histogram.row +
 		    bucket / TALLY_GROUP_BUCKETS * first->map->row_size / sizeof(uintptr_t);

@@ -24,9 +24,9 @@
 static uint64_t bytes_per_group(const struct tally_description *description,
 				const struct tally_shape *shape)
 {
-	uint32_t chunks = tally_chunk_count(shape, description->capacity);
-	uint64_t cells =
-		description->capacity * shape->group_cells + tally_chunk_cells(shape, chunks - 1);
+	uint32_t chunks = tally_chunk_count(shape->chunking, description->capacity);
+	uint64_t cells = description->capacity * shape->chunking.slot_cells +
+			 tally_chunk_cells(shape->chunking, chunks - 1);
 	uint64_t words = cells * (shape->lanes + TALLY_WIDE_LANES);
 	uint64_t padding = (uint64_t)chunks * shape->lanes * 2 * TALLY_CACHE_LINE;
 
@@ -74,6 +74,14 @@ static uint64_t random_seed(void)
 	return (uint64_t)now.tv_nsec << 32 ^ (uint64_t)now.tv_sec ^ (uintptr_t)&now;
 }
 
+/* Differs between the maps of one process, and mostly between those of two. */
+static uint32_t next_map_number(void)
+{
+	static uint32_t made;
+
+	return (uint32_t)getpid() + __atomic_fetch_add(&made, 1, __ATOMIC_RELAXED);
+}
+
 /* In small steps, because a signal undoes a whole call. */
 static int reserve_all(int fd, uint64_t size)
 {
@@ -102,7 +110,7 @@ static int write_header(int fd, const struct tally_header *header,
 
 	if (written < 0)
 		return -errno;
-	return (uint64_t)written == header->used ? 0 : -ENOSPC;
+	return (uint64_t)written == sizeof(*header) + tally_texts_size(description) ? 0 : -ENOSPC;
 }
 
 int tally_format(int fd, const struct tally_recipe *recipe)
@@ -110,14 +118,17 @@ int tally_format(int fd, const struct tally_recipe *recipe)
 	const struct tally_options *options = &recipe->options;
 	struct tally_header header = { .description = recipe->description };
 	struct tally_description *description = &header.description;
+	uint64_t heap_start = sizeof(header) + tally_texts_size(description);
 	uint64_t wanted;
 	int err;
 
-	header.used = sizeof(header) + tally_texts_size(description);
+	header.reserved = tally_round_up(heap_start, TALLY_PAGE_SIZE);
+	header.used = heap_start + tally_stagger(next_map_number());
 	wanted = tally_round_up(header.used + wanted_size(description), TALLY_PAGE_SIZE);
-	header.reserved = options->reserve ? wanted : tally_round_up(header.used, TALLY_PAGE_SIZE);
+	if (options->reserve)
+		header.reserved = wanted;
 	description->file_size = tally_min(wanted, largest_size());
-	if (description->file_size < header.reserved)
+	if (description->file_size < header.reserved || description->file_size <= header.used)
 		return -EFBIG;
 	description->seed = random_seed();
 	description->checksum = tally_description_checksum(description, options->bounds,

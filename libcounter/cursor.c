@@ -101,7 +101,7 @@ static int load_chunk(struct tally_cursor *cursor, uint32_t chunk)
 /* A pass that failed halfway would have reset what it never reported, so all is tried first. */
 static int rehearse(struct tally_cursor *cursor)
 {
-	uint32_t chunks = tally_chunk_count(&cursor->map->shape, cursor->keys);
+	uint32_t chunks = tally_chunk_count(cursor->map->shape.chunking, cursor->keys);
 	int err = 0;
 
 	for (uint32_t chunk = 0; !err && chunk < chunks; chunk++)
@@ -173,13 +173,14 @@ int tally_cursor_open(struct tally_map *map, unsigned int how, struct tally_curs
 	return 0;
 }
 
-static int read_key(struct tally_cursor *cursor)
+static int read_key(struct tally_cursor *cursor, struct tally_position position)
 {
 	struct tally_part parts[TALLY_LABELS_MAX];
 	uint32_t length;
 	const struct tally_key *key = tally_key_at(cursor->map, cursor->next_key, &length);
 
-	if (!key || tally_relaxed(&key->number) != cursor->slot + 1)
+	if (!key || tally_relaxed(&key->number) != cursor->slot + 1 ||
+	    tally_relaxed(&key->position) != tally_pack(position))
 		return -EBADMSG;
 	memcpy(cursor->text, key + 1, length);
 	if (!tally_key_split(cursor->map, cursor->text, length, parts))
@@ -265,8 +266,9 @@ static void read_histogram(struct tally_cursor *cursor, uint32_t first_cell)
 
 static int read_series(struct tally_cursor *cursor)
 {
-	struct tally_position position = tally_position_of(&cursor->map->shape, cursor->slot);
-	int err = read_key(cursor);
+	struct tally_position position =
+		tally_position_of(cursor->map->shape.chunking, cursor->slot);
+	int err = read_key(cursor, position);
 
 	if (!err && position.chunk != cursor->chunk) {
 		cursor->chunk = position.chunk;

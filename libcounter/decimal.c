@@ -3,23 +3,56 @@
 
 #include <string.h>
 
+#define FOUR_DIGITS 10000
+#define EIGHT_DIGITS 100000000
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the first digit is the lowest byte");
+
 static const char digit_pairs[] = "00010203040506070809101112131415161718192021222324"
 				  "25262728293031323334353637383940414243444546474849"
 				  "50515253545556575859606162636465666768697071727374"
 				  "75767778798081828384858687888990919293949596979899";
 
+static uint32_t two_digits(size_t value)
+{
+	uint16_t pair;
+
+	memcpy(&pair, digit_pairs + 2 * value, sizeof(pair));
+	return pair;
+}
+
+static uint64_t four_digits(uint32_t value)
+{
+	return two_digits(value / 100) | two_digits(value % 100) << 16;
+}
+
+static uint64_t eight_digits(uint32_t value)
+{
+	return four_digits(value / FOUR_DIGITS) | four_digits(value % FOUR_DIGITS) << 32;
+}
+
+static size_t length_up_to_four(uint64_t value)
+{
+	return (size_t)1 + (value > 9) + (value > 99) + (value > 999);
+}
+
+/* Digits are stored by the word: the hash's loads would stall on narrower stores. */
 struct tally_part tally_unsigned_decimal(uint64_t value, char buffer[TALLY_DECIMAL_SIZE])
 {
 	char *end = buffer + TALLY_DECIMAL_SIZE;
-	char *text = end;
+	size_t length = 0;
 
-	for (; value >= 100; value /= 100) {
-		text -= 2;
-		memcpy(text, digit_pairs + value % 100 * 2, 2);
+	for (; value >= EIGHT_DIGITS; value /= EIGHT_DIGITS, length += 8)
+		memcpy(end - length - 8,
+		       &(uint64_t){ eight_digits((uint32_t)(value % EIGHT_DIGITS)) }, 8);
+	if (value < FOUR_DIGITS) {
+		memcpy(end - length - 8, &(uint64_t){ four_digits((uint32_t)value) << 32 }, 8);
+		length += length_up_to_four(value);
+	} else {
+		memcpy(end - length - 8, &(uint64_t){ eight_digits((uint32_t)value) }, 8);
+		length += 4 + length_up_to_four(value / FOUR_DIGITS);
 	}
-	memcpy(text - 2, digit_pairs + value * 2, 2);
-	text -= value < 10 ? 1 : 2;
-	return (struct tally_part){ text, (size_t)(end - text) };
+	return (struct tally_part){ end - length, length };
 }
 
 struct tally_part tally_decimal(int64_t value, char buffer[TALLY_DECIMAL_SIZE])

@@ -1,7 +1,5 @@
 /* Gauges. Adding is a counter's add; setting makes up the difference in the global lane. */
 #include "libcounter/add.h"
-#include "libcounter/handles.h"
-#include "libcounter/keys.h"
 #include "libcounter/live.h"
 #include "libcounter/values.h"
 
@@ -12,18 +10,14 @@ struct reading {
 	tally_sum sum;
 };
 
-struct tally_gauge tally_gauge(struct tally_map *map, const char *const *key, size_t parts)
+static struct tally_position position_of(struct tally_gauge gauge)
 {
-	bool is_gauge =
-		map && (map->options.kind == TALLY_GAUGE || map->options.kind == TALLY_LIVE_GAUGE);
-
-	return (struct tally_gauge){ is_gauge ? tally_slot_of(map, key, parts) : TALLY_NO_SLOT,
-				     map };
+	return tally_unpack((uint32_t)gauge.position);
 }
 
 static bool has_slot(struct tally_gauge gauge)
 {
-	return gauge.map && gauge.slot != TALLY_NO_SLOT;
+	return gauge.map && gauge.position != TALLY_NO_POSITION;
 }
 
 static bool has_cells(struct tally_gauge gauge)
@@ -35,14 +29,15 @@ static bool has_cells(struct tally_gauge gauge)
 void tally_gauge_add(struct tally_gauge gauge, int64_t amount)
 {
 	if (has_cells(gauge))
-		tally_add(tally_slot_counter(gauge.map, (uint32_t)gauge.slot), amount);
+		tally_add(tally_counter_at(gauge.map, position_of(gauge)), amount);
 	else
 		tally_drop(gauge.map, 1);
 }
 
-static int set_in_sheet(struct tally_map *map, tally_ref sheet, uint32_t slot, int64_t value)
+static int set_in_sheet(struct tally_gauge gauge, tally_ref sheet, int64_t value)
 {
-	struct tally_position position = tally_position_of(&map->shape, slot);
+	struct tally_map *map = gauge.map;
+	struct tally_position position = position_of(gauge);
 	struct tally_place place = { sheet, position.chunk, 0 };
 	uint32_t global = tally_wide_lane(map, TALLY_LANE_GLOBAL);
 	struct tally_wide *cells = tally_lane_claim(map, place, global);
@@ -63,8 +58,7 @@ static int set_in_sheet(struct tally_map *map, tally_ref sheet, uint32_t slot, i
 
 void tally_gauge_set(struct tally_gauge gauge, int64_t value)
 {
-	if (!has_cells(gauge) || set_in_sheet(gauge.map, tally_acquire(gauge.map->sheet),
-					      (uint32_t)gauge.slot, value) != 0)
+	if (!has_cells(gauge) || set_in_sheet(gauge, tally_acquire(gauge.map->sheet), value) != 0)
 		tally_drop(gauge.map, 1);
 }
 
@@ -72,8 +66,7 @@ static int add_sheet(tally_ref sheet, void *context)
 {
 	struct reading *reading = context;
 	struct tally_map *map = reading->gauge.map;
-	struct tally_position position =
-		tally_position_of(&map->shape, (uint32_t)reading->gauge.slot);
+	struct tally_position position = position_of(reading->gauge);
 	tally_sum sum;
 	int err = tally_cell_read(map, (struct tally_place){ sheet, position.chunk, 0 },
 				  position.cell, tally_summed_lanes(map), TALLY_READ_TOTAL, &sum);
@@ -98,12 +91,15 @@ static int clear_sheet(tally_ref sheet, void *context)
 	int err = 0;
 
 	for (uint32_t slot = 0; !err && slot < keys; slot++) {
-		struct reading reading = { { slot, map }, 0 };
+		struct tally_gauge gauge = {
+			tally_pack(tally_position_of(map->shape.chunking, slot)), map
+		};
+		struct reading reading = { gauge, 0 };
 
 		/* Setting takes memory, which a gauge that is zero can do without. */
 		err = add_sheet(sheet, &reading);
 		if (!err && reading.sum)
-			err = set_in_sheet(map, sheet, slot, 0);
+			err = set_in_sheet(gauge, sheet, 0);
 	}
 	return err;
 }

@@ -41,7 +41,10 @@ struct tally_counter tally_counter_parts(struct tally_map *map, const struct tal
 struct tally_histogram tally_histogram_parts(struct tally_map *map, const struct tally_part *key,
 					     size_t parts);
 
-#define TALLY_DECIMAL_SIZE 20
+/* Adds the key to a map of any kind. Returns false if its handles would count as dropped. */
+bool tally_map_takes_key(struct tally_map *map, const char *const *key, size_t parts);
+
+#define TALLY_DECIMAL_SIZE 24
 
 /* The part that stands for an integer. Its text is somewhere in `buffer`. */
 struct tally_part tally_decimal(int64_t value, char buffer[TALLY_DECIMAL_SIZE]);

@@ -94,7 +94,7 @@ static struct index index_at(struct tally_map *map, uint32_t word)
 static bool enter(struct index index, uint64_t entry)
 {
 	uint64_t mask = (1ull << index.bits) - 1;
-	uint64_t home = tally_home_of((uint32_t)(entry >> 32), index.bits);
+	uint64_t home = entry & mask;
 
 	for (uint64_t probe = home; probe < home + TALLY_PROBES_MAX; probe++) {
 		uint64_t *place = &index.entries[probe & mask];
@@ -145,7 +145,7 @@ static bool settle(struct tally_map *map, tally_ref newest, tally_ref ref, uint3
 	/* We saw the link, so we see the index that its writer made room in, or a later one. */
 	struct index index = index_at(map, tally_acquire(&map->header->index));
 
-	if (!index.entries || !enter(index, (uint64_t)tag << 32 | ref))
+	if (!index.entries || !enter(index, (uint64_t)ref << 32 | tag))
 		return false;
 	/* Pairs with the acquire in try_insert(), whose search must find this entry. */
 	tally_exchange(&map->header->newest, &newest, ref);
@@ -188,18 +188,26 @@ static bool write_draft(struct tally_map *map, const struct tally_query *query, 
 	return true;
 }
 
+static int64_t slot_of(const struct tally_map *map, const struct tally_key *key)
+{
+	uint32_t slot = tally_relaxed(&key->number) - 1;
+
+	return slot < map->options.capacity ? (int64_t)slot : -EBADMSG;
+}
+
 /* Like tally_key_find(), but a miss is certain: -ENOENT. */
 static int64_t search(struct tally_map *map, const struct tally_query *query)
 {
 	const struct tally_window *window;
-	uint32_t slot;
 
 	/* Unless the file outgrew the window meanwhile, the search saw whatever it was led to. */
 	do {
+		const struct tally_key *key;
+
 		window = tally_acquire(&map->window);
-		slot = tally_key_find(map, query);
-		if (slot != TALLY_NO_SLOT)
-			return slot;
+		key = tally_key_find(map, query);
+		if (key)
+			return slot_of(map, key);
 		if (!catch_up(map))
 			return -ENOMEM;
 	} while (window != tally_acquire(&map->window));
@@ -227,6 +235,7 @@ static int64_t try_insert(struct tally_map *map, const struct tally_query *query
 	if (!make_room(map, keys) || (!draft->key && !write_draft(map, query, draft)))
 		return -ENOSPC;
 	draft->key->number = keys + 1;
+	draft->key->position = tally_pack(tally_position_of(map->shape.chunking, keys));
 	if (!tally_exchange(&last->next, &next, draft->ref))
 		return -EAGAIN;
 	settle(map, newest, draft->ref, query->tag);

@@ -1,7 +1,7 @@
 /* Finding a key, inline because every add by key pays for it. keys.c adds keys. */
 #pragma once
 
-#include "libcounter/view.h"
+#include "libcounter/shape.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ struct tally_query {
 	const struct tally_part *parts;
 	size_t count;
 	uint64_t length; /* as in struct tally_key */
-	uint32_t tag;	 /* the top half of the hash */
+	uint32_t tag;	 /* the low half of the hash */
 };
 
 /* Each part's hash is the seed of the next, so ("ab", "c") differs from ("a", "bc"). */
@@ -43,7 +43,7 @@ TALLY_HOT struct tally_query tally_query_of(const struct tally_map *map,
 					    const struct tally_part *parts, size_t count)
 {
 	return (struct tally_query){ parts, count, tally_key_length(parts, count),
-				     (uint32_t)(tally_hash_parts(parts, count, map->seed) >> 32) };
+				     (uint32_t)tally_hash_parts(parts, count, map->seed) };
 }
 
 TALLY_HOT bool tally_same_at(const char *a, const char *b, size_t offset, size_t size)
@@ -59,10 +59,10 @@ TALLY_HOT bool tally_same_at(const char *a, const char *b, size_t offset, size_t
 TALLY_HOT bool tally_same_bytes(const char *a, const char *b, size_t length)
 {
 	if (length >= 8) {
-		for (size_t offset = 0; offset + 8 < length; offset += 8)
+		for (size_t offset = 8; offset + 8 < length; offset += 8)
 			if (!tally_same_at(a, b, offset, 8))
 				return false;
-		return tally_same_at(a, b, length - 8, 8);
+		return tally_same_at(a, b, 0, 8) && tally_same_at(a, b, length - 8, 8);
 	}
 	if (length >= 4)
 		return tally_same_at(a, b, 0, 4) && tally_same_at(a, b, length - 4, 4);
@@ -87,43 +87,32 @@ TALLY_HOT bool tally_key_matches(const struct tally_key *key, const struct tally
 	return true;
 }
 
-/* Where a tag's run starts. The top bits choose, so a larger index keeps the order of a smaller. */
-TALLY_HOT uint64_t tally_home_of(uint32_t tag, uint32_t bits)
+/* The key, or NULL if it is not in the part of the index and the heap that the window shows. */
+TALLY_HOT const struct tally_key *tally_key_find(const struct tally_map *map,
+						 const struct tally_query *query)
 {
-	return (uint64_t)tag << bits >> 32;
-}
-
-/*
- * The key's slot, or TALLY_NO_SLOT if it is not in the part of the index and the heap that the
- * current window shows.
- */
-TALLY_HOT uint32_t tally_key_find(const struct tally_map *map, const struct tally_query *query)
-{
-	const struct tally_window *window = tally_acquire(&map->window);
+	const struct tally_window window = *tally_acquire(&map->window);
 	uint32_t index = tally_acquire(&map->header->index);
 	uint32_t bits = index & TALLY_INDEX_BITS_MASK;
-	uint64_t start = tally_offset(index - bits);
-	uint64_t mask = (1ull << bits) - 1;
-	uint64_t home = tally_home_of(query->tag, bits);
+	uint64_t start = tally_offset(index - bits), count = 1ull << bits;
+	const uint64_t *entries = (uint64_t *)(window.base + start);
+	uint32_t probe = query->tag;
 
-	if (!index || start + (sizeof(uint64_t) << bits) > window->size)
-		return TALLY_NO_SLOT;
-	for (uint64_t probe = home; probe < home + TALLY_PROBES_MAX; probe++) {
-		uint64_t entry = tally_acquire((uint64_t *)(window->base + start) + (probe & mask));
-		uint64_t offset = tally_offset((tally_ref)entry);
-		const struct tally_key *key = (struct tally_key *)(window->base + offset);
+	if (unlikely(!index || start + count * sizeof(*entries) > window.size))
+		return NULL;
+	do {
+		uint64_t entry = tally_acquire(&entries[probe & (count - 1)]);
+		uint64_t offset = tally_offset((tally_ref)(entry >> 32));
+		const struct tally_key *key = (struct tally_key *)(window.base + offset);
 
-		if (!entry)
+		if (unlikely(!entry))
 			break;
-		if (entry >> 32 == query->tag &&
-		    offset + sizeof(*key) + query->length <= window->size &&
-		    tally_key_matches(key, query)) {
-			uint32_t slot = tally_relaxed(&key->number) - 1;
-
-			return slot < map->options.capacity ? slot : TALLY_NO_SLOT;
-		}
-	}
-	return TALLY_NO_SLOT;
+		if (likely((uint32_t)entry == query->tag) &&
+		    likely(offset + sizeof(*key) + query->length <= window.size) &&
+		    likely(tally_key_matches(key, query)))
+			return key;
+	} while (++probe != query->tag + TALLY_PROBES_MAX);
+	return NULL;
 }
 
 /* Finds the key or adds it. TALLY_NO_SLOT means that there is no room, or that it is too long. */

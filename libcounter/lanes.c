@@ -49,7 +49,8 @@ uint64_t tally_lane_size(const struct tally_map *map, uint32_t chunk, uint32_t l
 {
 	uint64_t cell_size = is_wide(map, lane) ? sizeof(struct tally_wide) : sizeof(int64_t);
 
-	return tally_round_up(tally_chunk_cells(&map->shape, chunk) * cell_size, LANE_ALIGNMENT);
+	return tally_round_up(tally_chunk_cells(map->shape.chunking, chunk) * cell_size,
+			      LANE_ALIGNMENT);
 }
 
 void *tally_lane_claim(struct tally_map *map, struct tally_place place, uint32_t lane)

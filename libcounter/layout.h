@@ -41,12 +41,13 @@ struct tally_description {
 /* Keys form a list, oldest first. `length` bytes follow: the parts, each ended by NUL. */
 struct tally_key {
 	tally_ref next;
-	uint32_t number; /* from 1; the key's cells are in slot number - 1 */
+	uint32_t number;   /* from 1; the key's cells are in slot number - 1 */
+	uint32_t position; /* of that slot, to spare lookups the arithmetic: see shape.h */
 	uint32_t length;
 };
 
 /*
- * The index is a hash table of 2^bits entries, each the top half of a key's hash above its ref.
+ * The index is a hash table of 2^bits entries, each a key's ref above the low half of its hash.
  * Its alignment leaves room for `bits` in the low end of its own ref.
  */
 #define TALLY_INDEX_FIRST_BITS 5
@@ -114,7 +115,7 @@ struct tally_header {
 };
 
 _Static_assert(sizeof(struct tally_description) == 128, "format 1");
-_Static_assert(sizeof(struct tally_key) == 12, "format 1");
+_Static_assert(sizeof(struct tally_key) == 16, "format 1");
 _Static_assert(sizeof(struct tally_share) == 104, "format 1");
 _Static_assert(sizeof(struct tally_header) == 1600, "format 1");
 

@@ -149,7 +149,7 @@ static int wipe_chunk(struct tally_map *map, struct tally_place place)
 
 static int64_t take_over(struct tally_map *map, tally_ref share)
 {
-	uint32_t chunks = tally_chunk_count(&map->shape, tally_map_keys(map));
+	uint32_t chunks = tally_chunk_count(map->shape.chunking, tally_map_keys(map));
 	int err = 0;
 
 	for (uint32_t chunk = 0; !err && chunk < chunks; chunk++)

@@ -15,8 +15,9 @@ const struct tally_row tally_nowhere_row = { .chunk = TALLY_NO_CHUNK };
 
 static struct plan plan_for(const struct tally_shape *shape, uint64_t capacity)
 {
-	size_t row_size = sizeof(struct tally_row) + 2 * tally_row_length() * sizeof(uintptr_t);
-	uint32_t chunks = tally_chunk_count(shape, capacity);
+	size_t row_size = tally_round_up(
+		sizeof(struct tally_row) + 2 * tally_row_length() * sizeof(uintptr_t), 16);
+	uint32_t chunks = tally_chunk_count(shape->chunking, capacity);
 	uint32_t bits =
 		tally_log2(tally_min(BLOCK_SIZE_MAX / (row_size * shape->groups), chunks) | 1);
 
@@ -25,7 +26,13 @@ static struct plan plan_for(const struct tally_shape *shape, uint64_t capacity)
 
 static size_t block_size(const struct tally_map *map)
 {
-	return map->row_size * map->shape.groups << map->row_block_bits;
+	return map->row_stagger + (map->chunk_rows_size << map->row_block_bits);
+}
+
+/* From a block's address to its origin. Only the stagger is 8 modulo 16, so that is never 0. */
+static uintptr_t origin_offset(const struct tally_map *map, size_t number)
+{
+	return map->row_stagger - (number * map->chunk_rows_size << map->row_block_bits);
 }
 
 static char *map_block(struct tally_map *map)
@@ -40,40 +47,45 @@ static char *map_block(struct tally_map *map)
 	return block;
 }
 
-static char *claim_block(struct tally_map *map, size_t number)
+static bool claim_block(struct tally_map *map, size_t number)
 {
-	char *found = tally_acquire(&map->row_blocks[number]);
+	uintptr_t none = 0;
 	char *block;
 
-	if (found)
-		return found;
+	if (tally_acquire(&map->row_origins[number]))
+		return true;
 	block = map_block(map);
-	if (!block || tally_exchange(&map->row_blocks[number], &found, block))
-		return block;
-	munmap(block, block_size(map));
-	return found;
+	if (block && !tally_exchange(&map->row_origins[number], &none,
+				     (uintptr_t)block + origin_offset(map, number)))
+		munmap(block, block_size(map));
+	return block;
 }
 
 /* Racing callers store the same values. */
 static struct tally_row *start_row(struct tally_row *row, struct tally_map *map, uint32_t chunk,
 				   uint32_t group)
 {
-	if (!tally_acquire(&row->length)) {
+	struct tally_chunking chunking = map->shape.chunking;
+	uint32_t last_start = tally_chunk_cells(chunking, chunk) - chunking.slot_cells;
+
+	if (!tally_acquire(&row->cell_limit)) {
 		__atomic_store_n(&row->map, map, __ATOMIC_RELAXED);
 		__atomic_store_n(&row->chunk, chunk, __ATOMIC_RELAXED);
-		__atomic_store_n(&row->group, group, __ATOMIC_RELAXED);
+		__atomic_store_n(&row->group, (uint16_t)group, __ATOMIC_RELAXED);
 		tally_release(&row->length, tally_row_length());
+		tally_release(&row->cell_limit, (uint16_t)(last_start + 1));
 	}
 	return row;
 }
 
 struct tally_row *tally_row_make(struct tally_map *map, uint32_t chunk, uint32_t group)
 {
-	char *block = claim_block(map, chunk >> map->row_block_bits);
+	uintptr_t first;
 
-	if (!block)
+	if (!claim_block(map, chunk >> map->row_block_bits))
 		return map->dropped_row;
-	return start_row(tally_row_in(map, block, chunk, group), map, chunk, group);
+	first = (uintptr_t)tally_chunk_row(map, chunk);
+	return start_row((struct tally_row *)(first + group * map->row_size), map, chunk, group);
 }
 
 size_t tally_rows_table_size(const struct tally_description *description)
@@ -81,17 +93,22 @@ size_t tally_rows_table_size(const struct tally_description *description)
 	struct tally_shape shape = tally_shape_of(description);
 	struct plan plan = plan_for(&shape, description->capacity);
 
-	return plan.row_size + plan.blocks * sizeof(char *);
+	return plan.row_size + plan.blocks * sizeof(uintptr_t);
 }
 
 int tally_rows_open(struct tally_map *map, void *table)
 {
+	static uint32_t opened;
 	struct plan plan = plan_for(&map->shape, map->options.capacity);
 
+	map->row_stagger =
+		(uint32_t)tally_stagger(__atomic_fetch_add(&opened, 1, __ATOMIC_RELAXED)) + 8;
+	map->chunks = tally_chunk_count(map->shape.chunking, map->options.capacity);
 	map->row_size = plan.row_size;
+	map->chunk_rows_size = plan.row_size * map->shape.groups;
 	map->row_block_bits = plan.block_bits;
 	map->dropped_row = start_row(table, map, TALLY_NO_CHUNK, 0);
-	map->row_blocks = (char **)((char *)table + plan.row_size);
+	map->row_origins = (uintptr_t *)((char *)table + plan.row_size);
 	for (size_t i = 0; map->options.reserve && i < plan.blocks; i++)
 		if (!claim_block(map, i))
 			return -ENOMEM;
@@ -103,6 +120,7 @@ void tally_rows_close(struct tally_map *map)
 	size_t blocks = plan_for(&map->shape, map->options.capacity).blocks;
 
 	for (size_t i = 0; i < blocks; i++)
-		if (map->row_blocks[i])
-			munmap(map->row_blocks[i], block_size(map));
+		if (map->row_origins[i])
+			munmap((void *)(map->row_origins[i] - origin_offset(map, i)),
+			       block_size(map));
 }

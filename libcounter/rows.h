@@ -13,8 +13,10 @@
 struct tally_row {
 	struct tally_map *map; /* NULL in the row of handles that count nowhere */
 	uint32_t chunk;	       /* TALLY_NO_CHUNK there, and in the row of dropped handles */
-	uint32_t group;
-	uintptr_t length; /* zero until the members above are set */
+	uint16_t group;
+	uint16_t cell_limit; /* a slot that starts below it ends in the chunk; zero until all is set
+			      */
+	uintptr_t length;
 	uintptr_t
 		chunks[]; /* `length` rseq lanes, to which a handle points, then the atomic ones */
 };
@@ -35,24 +37,37 @@ void tally_rows_close(struct tally_map *map);
 __attribute__((cold)) struct tally_row *tally_row_make(struct tally_map *map, uint32_t chunk,
 						       uint32_t group);
 
-static inline struct tally_row *tally_row_in(const struct tally_map *map, char *block,
-					     uint32_t chunk, uint32_t group)
+/* The first of a chunk's rows, or NULL if their block has not been mapped. */
+static inline struct tally_row *tally_chunk_row(const struct tally_map *map, uint32_t chunk)
 {
-	size_t within = chunk & ((1u << map->row_block_bits) - 1);
+	uintptr_t origin = tally_acquire(&map->row_origins[chunk >> map->row_block_bits]);
 
-	return (struct tally_row *)(block + (within * map->shape.groups + group) * map->row_size);
+	return origin ? (struct tally_row *)(origin + chunk * map->chunk_rows_size) : NULL;
 }
 
-/* The handle of a slot's first cell in its first group. */
-static inline struct tally_counter tally_slot_counter(struct tally_map *map, uint32_t slot)
+/* The handle of a cell in the first group. Its row is NULL if that position has none, or none yet.
+ */
+static inline struct tally_counter tally_ready_counter(const struct tally_map *map,
+						       struct tally_position position)
 {
-	struct tally_position position = tally_position_of(&map->shape, slot);
-	char *block = tally_acquire(&map->row_blocks[position.chunk >> map->row_block_bits]);
-	struct tally_row *row = block ? tally_row_in(map, block, position.chunk, 0) : NULL;
+	struct tally_row *row =
+		likely(position.chunk < map->chunks) ? tally_chunk_row(map, position.chunk) : NULL;
 
-	if (__builtin_expect(!row || !tally_acquire(&row->length), 0))
-		row = tally_row_make(map, position.chunk, 0);
+	if (unlikely(!row || position.cell >= tally_acquire(&row->cell_limit)))
+		return (struct tally_counter){ 0, NULL };
 	return (struct tally_counter){ position.cell * sizeof(int64_t), row->chunks };
+}
+
+/* The same for a position that is known to be good. */
+static inline struct tally_counter tally_counter_at(struct tally_map *map,
+						    struct tally_position position)
+{
+	struct tally_counter counter = tally_ready_counter(map, position);
+
+	if (likely(counter.row))
+		return counter;
+	return (struct tally_counter){ position.cell * sizeof(int64_t),
+				       tally_row_make(map, position.chunk, 0)->chunks };
 }
 
 static inline struct tally_counter tally_dropped_counter(const struct tally_map *map)

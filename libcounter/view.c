@@ -52,7 +52,8 @@ static int read_description(int fd, struct stat *status, struct tally_descriptio
 	return 0;
 }
 
-static void describe(struct tally_map *map, const struct tally_description *description)
+static void describe(struct tally_map *map, const struct stat *status,
+		     const struct tally_description *description)
 {
 	struct tally_options *options = &map->options;
 
@@ -70,6 +71,8 @@ static void describe(struct tally_map *map, const struct tally_description *desc
 	map->cpus = description->cpus;
 	map->heap_start = sizeof(struct tally_header) + tally_texts_size(description);
 	map->file_size = description->file_size;
+	map->device = status->st_dev;
+	map->inode = status->st_ino;
 	map->sheet = &shared_sheet;
 }
 
@@ -111,26 +114,25 @@ static int read_texts(struct tally_map *map, int fd, const struct tally_descript
 	return name_labels(map, end);
 }
 
-/* One allocation holds the view, its table of rows and its texts. */
+/* One allocation holds the view, its table of rows, its guide to the bounds and its texts. */
 static int attach(int fd, struct tally_map **out)
 {
 	struct tally_description description = { 0 };
+	size_t guide_offset, texts_offset, size;
 	struct tally_map *map;
-	size_t texts_offset, size;
 	struct stat status;
 	int err = read_description(fd, &status, &description);
 
 	if (err)
 		return err;
-	texts_offset = sizeof(*map) + tally_rows_table_size(&description);
+	guide_offset = sizeof(*map) + tally_rows_table_size(&description);
+	texts_offset = guide_offset + (description.bound_count ? TALLY_GUIDE_SIZE : 0);
 	size = texts_offset + tally_texts_size(&description) + description.labels_size;
 	map = tally_private_pages(size);
 	if (!map)
 		return -ENOMEM;
 	map->own_size = size;
-	map->device = status.st_dev;
-	map->inode = status.st_ino;
-	describe(map, &description);
+	describe(map, &status, &description);
 	err = tally_rows_open(map, map + 1);
 	if (!err)
 		err = read_texts(map, fd, &description, (char *)map + texts_offset);
@@ -140,6 +142,9 @@ static int attach(int fd, struct tally_map **out)
 		tally_map_detach(map);
 		return err;
 	}
+	if (description.bound_count)
+		map->bucket_guide =
+			tally_guide_fill((uint16_t *)((char *)map + guide_offset), &map->options);
 	*out = map;
 	return 0;
 }

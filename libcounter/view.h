@@ -10,6 +10,9 @@
 #include "libcounter/guest.h"
 #include "libcounter/layout.h"
 
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
 #define tally_acquire(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
 #define tally_relaxed(place) __atomic_load_n(place, __ATOMIC_RELAXED)
 #define tally_release(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
@@ -27,12 +30,17 @@ struct tally_window {
 
 #define TALLY_WINDOWS 10
 
-/* How slots, and so keys, are dealt into chunks. It follows from the description. */
+/* How slots, and so keys, are dealt into chunks. */
+struct tally_chunking {
+	uint32_t slot_cells; /* in each group */
+	uint32_t first_bits; /* chunks 0 and 1 have 2^this slots, and the next ones double */
+	uint32_t last_bits;  /* up to 2^this */
+};
+
+/* What follows from the description. */
 struct tally_shape {
-	uint32_t groups;	   /* of cells in a slot: more than one only in a histogram */
-	uint32_t group_cells;	   /* in each of them */
-	uint32_t first_chunk_bits; /* chunks 0 and 1 have 2^this slots, and the next ones double */
-	uint32_t last_chunk_bits;  /* up to 2^this */
+	struct tally_chunking chunking;
+	uint32_t groups; /* of cells in a slot: more than one only in a histogram */
 	uint32_t lanes;
 };
 
@@ -43,11 +51,15 @@ struct tally_map {
 	size_t label_count;
 	struct tally_options options;
 	uint64_t seed;
+	const uint16_t *bucket_guide; /* see buckets.h */
 
 	/* See rows.h. */
 	size_t row_size;
+	size_t chunk_rows_size;
+	uint32_t chunks;
 	uint32_t row_block_bits;
-	char **row_blocks;
+	uint32_t row_stagger;
+	uintptr_t *row_origins; /* of each block: where chunk 0 would be, were it in that block */
 	struct tally_row *dropped_row;
 
 	const tally_ref
@@ -92,6 +104,15 @@ static inline size_t tally_texts_size(const struct tally_description *descriptio
 {
 	return description->bound_count * sizeof(uint64_t) + description->labels_size +
 	       description->help_size;
+}
+
+/*
+ * Addresses that are equal within their pages compete for the same few cache lines, and a store to
+ * one holds up loads from the others. So the `n`th map starts its cells and rows at this offset.
+ */
+static inline size_t tally_stagger(uint32_t n)
+{
+	return (size_t)n * 2 * TALLY_CACHE_LINE % TALLY_PAGE_SIZE;
 }
 
 /* Zeroed private memory from the kernel, or NULL. Leaves errno unchanged. */

@@ -120,7 +120,7 @@ TALLY_INLINE void tally_add(struct tally_counter counter, int64_t amount);
 /* Gauges */
 
 struct tally_gauge {
-	uintptr_t slot;
+	uintptr_t position;
 	struct tally_map *map;
 };
 

@@ -39,6 +39,21 @@ START_TEST(an_integer_is_its_decimal_text)
 	}
 }
 
+START_TEST(decimals_are_what_printf_gives)
+{
+	uint64_t state = 2;
+
+	for (uint64_t i = 0; i < 200000; i++) {
+		uint64_t number = i < 20000 ? i * 10001 : next_random(&state) >> i % 64;
+		char buffer[TALLY_DECIMAL_SIZE], text[32];
+		struct tally_part part = tally_unsigned_decimal(number, buffer);
+
+		if (part.length != (size_t)snprintf(text, sizeof(text), "%" PRIu64, number) ||
+		    memcmp(part.text, text, part.length) != 0)
+			ck_abort_msg("%s became %.*s", text, (int)part.length, part.text);
+	}
+}
+
 START_TEST(tuples_with_the_same_letters_stay_apart)
 {
 	struct tally_map *map = open_map("pairs", OPTIONS(.labels = "first,second"));
@@ -191,6 +206,7 @@ void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, series_come_in_the_order_of_their_keys);
 	tcase_add_test(tests, an_integer_is_its_decimal_text);
+	tcase_add_test(tests, decimals_are_what_printf_gives);
 	tcase_add_test(tests, tuples_with_the_same_letters_stay_apart);
 	tcase_add_test(tests, comparing_sees_every_byte);
 	tcase_add_test(tests, a_key_that_does_not_suit_the_map_is_dropped);

@@ -1,5 +1,7 @@
 #include "tests/unit/counter_support.h"
 
+#include "libcounter/create.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
@@ -34,6 +36,20 @@ struct tally_map *open_map(const char *name, const struct tally_options *options
 	struct tally_map *map;
 
 	ck_assert_int_eq(tally_map_open(name, options, &map), 0);
+	return map;
+}
+
+struct tally_map *map_for_cpus(uint32_t cpus)
+{
+	int fd = memfd_create("map", MFD_CLOEXEC);
+	struct tally_recipe recipe;
+	struct tally_map *map;
+
+	ck_assert_int_eq(tally_recipe_make(NULL, &recipe), 0);
+	recipe.description.cpus = cpus;
+	ck_assert_int_eq(tally_format(fd, &recipe), 0);
+	ck_assert_int_eq(tally_map_attach(fd, &map), 0);
+	close(fd);
 	return map;
 }
 
@@ -159,12 +175,4 @@ void kill_child(pid_t child)
 {
 	kill(child, SIGKILL);
 	ck_assert_int_eq(waitpid(child, NULL, 0), child);
-}
-
-void *shared_memory(size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	ck_assert_ptr_ne(memory, MAP_FAILED);
-	return memory;
 }

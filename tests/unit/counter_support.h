@@ -12,6 +12,9 @@
 
 struct tally_map *open_map(const char *name, const struct tally_options *options);
 
+/* An unnamed map as a machine with that many CPUs would make it. */
+struct tally_map *map_for_cpus(uint32_t cpus);
+
 /* The path of a map's file, valid until the next call. */
 const char *map_path(const char *name);
 
@@ -38,6 +41,3 @@ void in_threads(int count, void (*work)(int number, void *context), void *contex
 pid_t start_child(void (*work)(void *context), void *context);
 void expect_success(pid_t child);
 void kill_child(pid_t child);
-
-/* Zeroed memory that children share. */
-void *shared_memory(size_t size);

@@ -167,17 +167,15 @@ START_TEST(the_estimate_is_within_a_step_for_each_cpu)
 
 START_TEST(default_buckets_are_exact_when_small_and_then_within_7_percent)
 {
-	const struct tally_options options = { 0 };
-
 	for (uint32_t bucket = 0; bucket < TALLY_LOG_LINEAR_BUCKETS; bucket++) {
-		uint64_t lowest = bucket ? tally_bucket_highest(&options, bucket - 1) + 1 : 0;
-		uint64_t highest = tally_bucket_highest(&options, bucket);
+		uint64_t lowest = bucket ? tally_log_linear_highest(bucket - 1) + 1 : 0;
+		uint64_t highest = tally_log_linear_highest(bucket);
 
-		ck_assert_uint_eq(tally_bucket_of(&options, lowest), bucket);
-		ck_assert_uint_eq(tally_bucket_of(&options, highest), bucket);
+		ck_assert_uint_eq(tally_log_linear_bucket(lowest), bucket);
+		ck_assert_uint_eq(tally_log_linear_bucket(highest), bucket);
 		ck_assert_uint_le(highest - lowest, bucket <= 32 ? 0 : lowest / 16);
 	}
-	ck_assert_uint_eq(tally_bucket_of(&options, UINT64_MAX), TALLY_LOG_LINEAR_BUCKETS - 1);
+	ck_assert_uint_eq(tally_log_linear_bucket(UINT64_MAX), TALLY_LOG_LINEAR_BUCKETS - 1);
 }
 
 START_TEST(given_bounds_are_inclusive)
