@@ -45,5 +45,13 @@ AC_DEFINE_UNQUOTED([LIBDIR_FROM_BINDIR], ["$libdir_from_bindir"],
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([the unit tests need Check])])
 AC_PATH_PROG([PYTHON], [python3], [python3])
 
+# The benchmarks' peers. A comparison with one that is absent is reported as skipped.
+PKG_CHECK_MODULES([PROMETHEUS_CPP], [prometheus-cpp-core],
+	[AC_DEFINE([HAVE_PROMETHEUS_CPP], [1], [prometheus-cpp is installed.])], [:])
+PKG_CHECK_MODULES([TBB], [tbb], [AC_DEFINE([HAVE_TBB], [1], [oneTBB is installed.])], [:])
+AC_CHECK_HEADER([pcp/mmv_stats.h],
+	[AC_DEFINE([HAVE_MMV], [1], [PCP MMV is installed.]) AC_SUBST([MMV_LIBS], [-lpcp_mmv])],
+	[], [#include <pcp/pmapi.h>])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
