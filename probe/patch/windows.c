@@ -234,6 +234,30 @@ static bool is_trap_padding(const struct region *region, const struct instructio
 	return false;
 }
 
+/*
+ * Assembly may fault on purpose, for a signal handler that knows the place by its label, as in
+ * Java's SafeFetch. Such a label has neither a size nor unwind information.
+ */
+static bool may_be_expected_to_fault(const struct search *search, const struct window *window)
+{
+	const struct reference_index *index = &search->layout->references;
+	const struct region *region = window->region;
+	references_t found = { 0 };
+	struct instruction *source;
+	bool known = false;
+
+	if (window_start(window) != region->declared_end || region->declared_end != region->start ||
+	    !region_effects(region, window->first).follows_pointer)
+		return false;
+	references_into(index, region->start, region->start + 1, &found);
+	vector_each(reference, &found)
+		known |= reference->kind >= REFERENCE_ADDRESS &&
+			 reference->kind <= REFERENCE_POINTER &&
+			 reference_is_real(index, reference, &source);
+	vector_free(&found);
+	return known;
+}
+
 static const char *check_instructions(const struct search *search, const struct window *window)
 {
 	static const char *const refusals[] = {
@@ -260,7 +284,7 @@ static const char *check_instructions(const struct search *search, const struct 
 	if (layout_has_mark(search->layout, window_start(window), door_size(window), MARK_TAKEN) ||
 	    layout_has_mark(search->layout, window_start(window), window_size(window), MARK_PAIRED))
 		return REFUSAL_TOO_SHORT;
-	return NULL;
+	return may_be_expected_to_fault(search, window) ? REFUSAL_FIXED : NULL;
 }
 
 /* Behind a call, code must run straight to the old call, and has lost the top of its red zone. */
@@ -385,30 +409,37 @@ static const char *try_window(const struct search *search, struct window window)
 static const char *try_door(const struct search *search, struct window window, enum door door)
 {
 	window.door = door;
-	if ((door == DOOR_NONE && !needs_no_door(search, window.region, window.first)) ||
-	    (door == DOOR_SHORT_JUMP && search->effort < EFFORT_RELAY) ||
-	    !grow(&window, door_size(&window)))
-		return REFUSAL_TOO_SHORT;
-	return try_window(search, window);
+	return grow(&window, door_size(&window)) ? try_window(search, window) : REFUSAL_TOO_SHORT;
 }
 
-/* Tries windows that start ever earlier. The refusal is that of the most obvious one. */
+/* The refusal is that of the smallest door that was tried. */
+static const char *try_doors(const struct search *search, struct window window)
+{
+	const char *refusal;
+
+	if (needs_no_door(search, window.region, window.first) &&
+	    !try_door(search, window, DOOR_NONE))
+		return NULL;
+	refusal = try_door(search, window, DOOR_JUMP);
+	if (refusal && search->effort >= EFFORT_RELAY)
+		refusal = try_door(search, window, DOOR_SHORT_JUMP);
+	return refusal;
+}
+
+/* Tries windows that start ever earlier. The refusal is that of the first. */
 static const char *cover(const struct search *search, struct region *region,
 			 struct instruction *instruction)
 {
 	struct window window = { .region = region, .first = instruction, .last = instruction };
-	const char *first_refusal = NULL, *refusal;
+	const char *refusal = try_doors(search, window);
 
-	for (;; window.first--) {
-		if (!try_door(search, window, DOOR_NONE) ||
-		    !(refusal = try_door(search, window, DOOR_JUMP)) ||
-		    !try_door(search, window, DOOR_SHORT_JUMP))
+	while (refusal && !window.first->pin && !is_moved(search, window.first - 1) &&
+	       instruction->address - window.first[-1].address <= MOST_BYTES_BACK) {
+		window.first--;
+		if (!try_doors(search, window))
 			return NULL;
-		first_refusal = first_refusal ?: refusal;
-		if (window.first->pin || is_moved(search, window.first - 1) ||
-		    instruction->address - window.first[-1].address > MOST_BYTES_BACK)
-			return first_refusal;
 	}
+	return refusal;
 }
 
 /* For an instruction that another site's window has moved already. */

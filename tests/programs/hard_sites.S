@@ -687,6 +687,17 @@ end has_sequence
 	.popsection
 
 	.p2align 4
+	.type expects_fault, @function
+expects_fault:
+	mov (%rdi), %eax
+	ret
+	.p2align 4
+helper knows_fault
+	lea expects_fault(%rip), %rax
+	ret
+end knows_fault
+
+	.p2align 4
 helper has_landing_pad
 	.cfi_lsda 0x1b, .Lpads
 	save %rbx

@@ -447,6 +447,7 @@ START_TEST(refusals_say_why)
 		{ "has_sequence", 19, POINT_INSTRUCTION, REFUSAL_RSEQ },
 		{ "has_sequence", 26, POINT_INSTRUCTION, NULL },
 		{ "has_landing_pad", 0, POINT_ENTRY, REFUSAL_LANDING_PAD },
+		{ "expects_fault", 0, POINT_ENTRY, REFUSAL_FIXED },
 		{ "gets_pid", 8, POINT_INSTRUCTION, REFUSAL_FIXED },
 	};
 

@@ -180,15 +180,19 @@ static bool only_sets_flags(ZydisMnemonic mnemonic)
 	       mnemonic == ZYDIS_MNEMONIC_POPFQ || mnemonic == ZYDIS_MNEMONIC_SAHF;
 }
 
-static void add_stack_accesses(const struct operands *operands, struct effects *effects)
+static void add_memory_accesses(const struct operands *operands, struct effects *effects)
 {
 	for (unsigned i = 0; i < operands->instruction.operand_count_visible; i++) {
 		const ZydisDecodedOperand *operand = &operands->items[i];
 		bool writes = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
 
-		if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
-		    operand->mem.base != ZYDIS_REGISTER_RSP)
+		if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
 			continue;
+		if (operand->mem.base != ZYDIS_REGISTER_RSP) {
+			effects->follows_pointer |=
+				operand->actions && operand->mem.base != ZYDIS_REGISTER_RIP;
+			continue;
+		}
 		if (operand->mem.disp.value < 0) {
 			effects->reads_red_zone |=
 				operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ;
@@ -218,7 +222,7 @@ struct effects instruction_effects(const struct instruction *instruction, const 
 			ALL_FLAGS;
 	effects.only_sets_flags = only_sets_flags(decoded->mnemonic);
 	effects.writes_stack_top = decoded->mnemonic == ZYDIS_MNEMONIC_PUSH;
-	add_stack_accesses(&operands, &effects);
+	add_memory_accesses(&operands, &effects);
 	effects.moves_stack = writes_register(&operands, ZYDIS_REGISTER_RSP);
 	effects.releases_stack =
 		effects.moves_stack && (decoded->mnemonic == ZYDIS_MNEMONIC_POP ||
