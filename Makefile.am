@@ -12,6 +12,7 @@ EXTRA_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 pkginclude_HEADERS =
+pkglibexec_PROGRAMS =
 pkgconfig_DATA =
 unit_tests =
 e2e_tests =

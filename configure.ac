@@ -34,12 +34,19 @@ PKG_CHECK_MODULES([NUMA], [numa])
 PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 
-libdir_from_bindir=$(
+# Usage: relative_path FROM TO
+relative_path() (
 	test "$prefix" = NONE && prefix=$ac_default_prefix
 	test "$exec_prefix" = NONE && exec_prefix=$prefix
-	eval "realpath -ms --relative-to=\"$bindir\" \"$libdir\"")
-AC_DEFINE_UNQUOTED([LIBDIR_FROM_BINDIR], ["$libdir_from_bindir"],
+	eval "realpath -ms --relative-to=\"$1\" \"$2\""
+)
+AC_DEFINE_UNQUOTED([LIBDIR_FROM_BINDIR], ["$(relative_path "$bindir" "$libdir")"],
 	[Where the installed command finds the runtime.])
+AC_DEFINE_UNQUOTED([PKGLIBEXECDIR_FROM_BINDIR],
+	["$(relative_path "$bindir" "$libexecdir/$PACKAGE")"],
+	[Where it finds the subcommands that are programs of their own.])
+AC_DEFINE_UNQUOTED([LIBDIR_FROM_PKGLIBEXECDIR],
+	["$(relative_path "$libexecdir/$PACKAGE" "$libdir")"], [Where those find the runtime.])
 
 # Only `make check` needs these.
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([the unit tests need Check])])

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -12,31 +11,19 @@
 #include "abi/troubles.h"
 #include "config.h"
 #include "util/alloc.h"
+#include "util/path.h"
 
 #define RUNTIME_FILE "libtally-preload.so"
 #define SIGNAL_STATUS_BASE 128
 
-/* Relative to this program, so that a build tree works and an installation can be moved. */
 static int find_runtime(char **path, struct error *error)
 {
-	static const char *const places[] = { ".libs", LIBDIR_FROM_BINDIR };
-	char *self = realpath("/proc/self/exe", NULL);
-	const char *directory = dirname(self);
+	static const char *const places[] = { ".libs", LIBDIR_FROM_BINDIR,
+					      LIBDIR_FROM_PKGLIBEXECDIR, NULL };
+	int err = path_find_own(RUNTIME_FILE, places, path, error);
 
-	*path = NULL;
-	if (!self)
-		return error_from_errno(error, "cannot find the runtime without /proc/self/exe");
-	for (size_t i = 0; i < ARRAY_SIZE(places) && !*path; i++) {
-		char *candidate = xasprintf("%s/%s/" RUNTIME_FILE, directory, places[i]);
-
-		*path = realpath(candidate, NULL);
-		if (!*path)
-			error_from_errno(error, "cannot find the runtime, %s", candidate);
-		free(candidate);
-	}
-	free(self);
-	if (!*path)
-		return -ENOENT;
+	if (err)
+		return err;
 	if (strpbrk(*path, " :"))
 		return error_set(error, -EINVAL,
 				 "LD_PRELOAD cannot name %s: its path has a space or a colon",

@@ -11,7 +11,13 @@
 #define EXIT_USAGE 2
 #define EXIT_WRAPPER 125 /* any failure of ours, in a command that passes on another's status */
 
-/* A subcommand's file defines one of these; it is declared below and listed in main.c. */
+/*
+ * A subcommand's file defines one of these; it is declared below and listed in main.c.
+ *
+ * Every library slows the start of every command. So a subcommand that needs some of its own is a
+ * program, tally-NAME in pkglibexec_PROGRAMS, whose main() calls cli_run(). main.c then lists only
+ * its name and summary.
+ */
 struct command {
 	const char *name;
 	const char *summary;
@@ -30,6 +36,9 @@ extern const struct command list_command;
 
 /* The one that is running, if any. */
 extern const struct command *cli_command;
+
+/* Runs the command and flushes standard output. Returns the exit status. */
+int cli_run(const struct command *command, int argc, char **argv);
 
 /*
  * Messages go to standard error as "tally: ...". They may span lines; other control characters
@@ -134,5 +143,5 @@ int cli_output_close(struct cli_output *output);
 /* For a command that writes to writer.file by itself: empties the file. */
 int cli_output_begin(struct cli_output *output);
 
-/* main() calls this after a command that succeeded, so printing to stdout needs no checks. */
+/* cli_run() calls this after a command that succeeded, so printing to stdout needs no checks. */
 int cli_flush_stdout(void);

@@ -1,8 +1,11 @@
+#include <unistd.h>
+
 #include "cli/cli.h"
 #include "config.h"
+#include "util/path.h"
 #include "util/text.h"
 
-/* In the order of --help. */
+/* In the order of --help. One without `run` is a program of its own. */
 /* clang-format off */
 static const struct command *const commands[] = {
 	&stat_command,
@@ -45,25 +48,42 @@ static bool is_either(const char *word, const char *one, const char *other)
 	return strcmp(word, one) == 0 || strcmp(word, other) == 0;
 }
 
+static int exec_program(const char *name, char **argv)
+{
+	static const char *const places[] = { ".", PKGLIBEXECDIR_FROM_BINDIR, NULL };
+	char *file = xasprintf("tally-%s", name), *path;
+	struct error error;
+
+	if (path_find_own(file, places, &path, &error) == 0) {
+		argv[0] = file;
+		execv(path, argv);
+		error_from_errno(&error, "cannot run %s", path);
+	}
+	free(path);
+	free(file);
+	return cli_fail("%s", error.text);
+}
+
+static int run(int argc, char **argv)
+{
+	const struct command *command = find_command(argv[0]);
+
+	return command->run ? cli_run(command, argc, argv) : exec_program(command->name, argv);
+}
+
 int main(int argc, char **argv)
 {
-	int status;
-
 	if (argc < 2) {
 		print_help(stderr);
 		return EXIT_USAGE;
 	}
-	if (is_either(argv[1], "--version", "-V")) {
+	if (is_either(argv[1], "--version", "-V"))
 		puts("tally " PACKAGE_VERSION);
-	} else if (argc > 2 && strcmp(argv[1], "help") == 0) {
-		fputs(find_command(argv[2])->help, stdout);
-	} else if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0) {
+	else if (argc > 2 && strcmp(argv[1], "help") == 0)
+		return run(2, (char *[]){ argv[2], "--help", NULL });
+	else if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0)
 		print_help(stdout);
-	} else {
-		cli_command = find_command(argv[1]);
-		status = cli_command->run(argc - 1, argv + 1);
-		if (status)
-			return status;
-	}
+	else
+		return run(argc - 1, argv + 1);
 	return cli_flush_stdout();
 }

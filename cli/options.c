@@ -24,6 +24,12 @@ static _Noreturn void reject_long_option(const char *word, const struct option *
 	cli_usage_error("unknown option '%s'%s", name, near_names_hint(&near));
 }
 
+int cli_run(const struct command *command, int argc, char **argv)
+{
+	cli_command = command;
+	return command->run(argc, argv) ?: cli_flush_stdout();
+}
+
 int cli_next_option(int argc, char **argv, const char *shorts, const struct option *longs)
 {
 	bool in_order = *shorts == '+';

@@ -1,6 +1,7 @@
 #include "util/path.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,4 +56,24 @@ int path_find_program(const char *name, char **path, struct error *error)
 		return error_set(error, err, "%s: %s", name, strerror(-err));
 	*path = xstrdup(name);
 	return 0;
+}
+
+int path_find_own(const char *file, const char *const *places, char **path, struct error *error)
+{
+	char *self = realpath("/proc/self/exe", NULL);
+	const char *directory;
+
+	*path = NULL;
+	if (!self)
+		return error_from_errno(error, "cannot find %s without /proc/self/exe", file);
+	for (directory = dirname(self); *places && !*path; places++) {
+		char *candidate = xasprintf("%s/%s/%s", directory, *places, file);
+
+		*path = realpath(candidate, NULL);
+		if (!*path)
+			error_from_errno(error, "cannot find %s", candidate);
+		free(candidate);
+	}
+	free(self);
+	return *path ? 0 : -ENOENT;
 }
