@@ -59,6 +59,9 @@ PKG_CHECK_MODULES([TBB], [tbb], [AC_DEFINE([HAVE_TBB], [1], [oneTBB is installed
 AC_CHECK_HEADER([pcp/mmv_stats.h],
 	[AC_DEFINE([HAVE_MMV], [1], [PCP MMV is installed.]) AC_SUBST([MMV_LIBS], [-lpcp_mmv])],
 	[], [#include <pcp/pmapi.h>])
+PKG_CHECK_MODULES([LTTNG_UST], [lttng-ust >= 2.16], [have_lttng_ust=yes
+	AC_DEFINE([HAVE_LTTNG_UST], [1], [An LTTng-UST that can count is installed.])], [:])
+AM_CONDITIONAL([HAVE_LTTNG_UST], [test "$have_lttng_ust" = yes])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -1,0 +1,200 @@
+/*
+ * An add on a counter in the ABI's own layout. This is the control daemon, and sends the same
+ * commands to Tally's runtime and to liblttng-ust.
+ */
+#include "config.h"
+
+#include <err.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <tally/abi.h>
+#include <unistd.h>
+
+#include "benchmarks/subjects.h"
+
+#define SLOTS 64
+#define TIMEOUT_MS 10000
+#define SOCKET_NAME "lttng-ust-sock-11"
+#define WHAT "Add on a plain ABI counter, through a marker"
+
+struct setup {
+	uint32_t arithmetic;
+	int64_t sum_step;
+	uint32_t key_type;
+	const char *program;
+	int is_preloaded;
+};
+
+static char programs_dir[PATH_MAX];
+static struct tally_abi_server *server;
+
+static uint32_t check(int result, const char *what)
+{
+	if (result < 0)
+		errx(EXIT_FAILURE, "%s: %s", what, strerror(-result));
+	return (uint32_t)result;
+}
+
+static int64_t first_slot(void *context, struct tally_abi_app *app, const struct tally_abi_key *key)
+{
+	(void)context, (void)app, (void)key;
+	return 0;
+}
+
+static uint32_t order(struct tally_abi_app *app, struct tally_abi_command command)
+{
+	return check(tally_abi_call(app, &command, NULL, TIMEOUT_MS), "a command");
+}
+
+static void control(const struct tally_abi_shards *shards, uint32_t key_type)
+{
+	struct tally_abi_command rule = {
+		.type = TALLY_ABI_COUNTER_EVENT,
+		.event = { .name = "bench:hit", .dimension_count = 1 },
+	};
+	struct tally_abi_app *app;
+	uint32_t session;
+
+	rule.event.dimensions[0] = (struct tally_abi_key_dimension){
+		key_type, .token_count = 1, .tokens = { { .type = TALLY_ABI_TOKEN_EVENT_NAME } }
+	};
+	check(tally_abi_accept(server, TIMEOUT_MS, &app), "waiting for the program");
+	session = order(app, (struct tally_abi_command){ .type = TALLY_ABI_SESSION });
+	rule.handle = check(tally_abi_shards_share(shards, app, session, TIMEOUT_MS), "COUNTER");
+	order(app, (struct tally_abi_command){ order(app, rule), .type = TALLY_ABI_ENABLE });
+	order(app, (struct tally_abi_command){ session, .type = TALLY_ABI_ENABLE });
+	order(app, (struct tally_abi_command){ .type = TALLY_ABI_REGISTER_DONE });
+	check(tally_abi_wait(app, -1), "waiting for its end");
+	tally_abi_app_free(app);
+}
+
+/* Returns its standard output. */
+static int start(const struct setup *setup)
+{
+	int ends[2];
+	pid_t child = pipe(ends) == 0 ? fork() : -1;
+
+	if (child < 0)
+		err(EXIT_FAILURE, "%s", setup->program);
+	if (child > 0) {
+		close(ends[1]);
+		return ends[0];
+	}
+	if (setup->is_preloaded)
+		setenv("LD_PRELOAD", "../.libs/libtally-preload.so", 1);
+	if (dup2(ends[1], STDOUT_FILENO) >= 0 && chdir(programs_dir) == 0)
+		execl(setup->program, setup->program, NULL);
+	err(EXIT_FAILURE, "%s", setup->program);
+}
+
+static int64_t total_of(const struct tally_abi_shards *shards)
+{
+	struct tally_abi_value sum;
+	int64_t total = 0;
+
+	for (uint64_t slot = 0; tally_abi_shards_sum(shards, &slot, &sum) == 0; slot++)
+		total += sum.value;
+	return total;
+}
+
+static double ns_per_hit(struct setup setup)
+{
+	struct tally_abi_counter counter = {
+		.arithmetic = setup.arithmetic,
+		.bitness = TALLY_ABI_64_BITS,
+		.sum_step = setup.sum_step,
+		.dimension_count = 1,
+		.dimensions = { { setup.key_type, .size = SLOTS } },
+	};
+	struct tally_abi_shards *shards;
+	int output = start(&setup);
+	char line[64] = "", *hits;
+	double ns;
+
+	check(tally_abi_shards_new(&counter, NULL, NULL, &shards), "shared memory");
+	control(shards, setup.key_type);
+	if (wait(NULL) < 0 || read(output, line, sizeof(line) - 1) <= 0)
+		errx(EXIT_FAILURE, "%s gave no result", setup.program);
+	close(output);
+	ns = strtod(line, &hits);
+	measure_expect(setup.program, total_of(shards), strtoll(hits, NULL, 10));
+	tally_abi_shards_free(shards);
+	return ns;
+}
+
+static double ns_per_marker(struct setup setup)
+{
+	setup.program = "./plain_hits";
+	setup.is_preloaded = 1;
+	return ns_per_hit(setup);
+}
+
+static double ns_per_atomic(void)
+{
+	void *cells = per_cpu_atomics.open(&(struct workload){ .count = 1 });
+	double ns = measure_ns(per_cpu_atomics.run, cells, 1);
+
+	per_cpu_atomics.close(cells);
+	return ns;
+}
+
+static void compare_with_lttng(double ours)
+{
+#ifdef HAVE_LTTNG_UST
+	double peer = ns_per_hit((struct setup){ .program = "./plain_hits_lttng" });
+
+	measure_print((struct measure_row){ WHAT, "ns", ours, "LTTng-UST", peer,
+					    MEASURE_TIMES_BETTER, 3 });
+#else
+	(void)ours;
+	measure_skipped(WHAT,
+			"LTTng-UST counts tracepoints only from 2.16, which is not installed");
+#endif
+}
+
+static void serve(void)
+{
+	struct tally_abi_callbacks callbacks = { .size = sizeof(callbacks), .key = first_slot };
+	char path[PATH_MAX];
+
+	if (!realpath("/proc/self/exe", programs_dir))
+		err(EXIT_FAILURE, "/proc/self/exe");
+	dirname(programs_dir);
+	snprintf(path, sizeof(path), "%s/" SOCKET_NAME, measure_scratch_dir());
+	setenv("TALLY_SOCKET", path, 1);
+	setenv("LTTNG_UST_APP_PATH", measure_scratch_dir(), 1);
+	check(tally_abi_server_new((int)check(tally_abi_listen(path), path), &callbacks, NULL,
+				   &server),
+	      "the server");
+}
+
+static void print_beside_atomic(const char *what, double ours, double atomic)
+{
+	measure_print(
+		(struct measure_row){ what, "ns", ours, per_cpu_atomics.name, .peer = atomic });
+}
+
+int main(void)
+{
+	double ours, atomic = ns_per_atomic();
+
+	serve();
+	measure_heading("Plain ABI counters");
+	ours = ns_per_marker((struct setup){ 0 });
+	compare_with_lttng(ours);
+	print_beside_atomic(WHAT, ours, atomic);
+	print_beside_atomic("  saturating",
+			    ns_per_marker((struct setup){ .arithmetic = TALLY_ABI_SATURATING }),
+			    atomic);
+	print_beside_atomic("  with a sum step", ns_per_marker((struct setup){ .sum_step = 1000 }),
+			    atomic);
+	print_beside_atomic("  by an integer argument",
+			    ns_per_marker((struct setup){ .key_type = TALLY_ABI_KEY_INTEGER }),
+			    atomic);
+	tally_abi_server_free(server);
+	return 0;
+}

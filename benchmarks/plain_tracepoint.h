@@ -1,0 +1,16 @@
+/* The peer's tracepoint. liblttng-ust includes this file many times over. */
+#undef LTTNG_UST_TRACEPOINT_PROVIDER
+#define LTTNG_UST_TRACEPOINT_PROVIDER bench
+#undef LTTNG_UST_TRACEPOINT_INCLUDE
+#define LTTNG_UST_TRACEPOINT_INCLUDE "benchmarks/plain_tracepoint.h"
+
+#if !defined(PLAIN_TRACEPOINT_H) || defined(LTTNG_UST_TRACEPOINT_HEADER_MULTI_READ)
+#define PLAIN_TRACEPOINT_H
+
+#include <lttng/tracepoint.h>
+
+LTTNG_UST_TRACEPOINT_EVENT(bench, hit, LTTNG_UST_TP_ARGS(uint64_t, key), LTTNG_UST_TP_FIELDS())
+
+#endif
+
+#include <lttng/tracepoint-event.h>
