@@ -32,9 +32,25 @@ static void set_apart(struct debug_info *info, struct debug_site *site)
 	free(name);
 }
 
+/* A site that is apart stands for its instruction, so there is no use for two at one. */
+static void sort_sites(debug_site_list *sites)
+{
+	size_t kept = 0;
+
+	vector_sort(sites, compare_sites);
+	vector_each(site, sites) {
+		const struct debug_site *last = kept ? &sites->items[kept - 1] : NULL;
+
+		if (!last || !last->apart || !site->apart || last->address != site->address ||
+		    !sites_share_line(last, site) || last->symbol != site->symbol)
+			sites->items[kept++] = *site;
+	}
+	sites->count = kept;
+}
+
 void name_function_sites(struct selection *selection, debug_site_list *sites)
 {
-	vector_sort(sites, compare_sites);
+	sort_sites(sites);
 	vector_each(site, sites) {
 		const char *event = selection_event(selection, site->scope.instance->function);
 
@@ -92,7 +108,7 @@ void name_line_sites(struct selection *selection, debug_site_list *sites)
 {
 	const char *file = NULL;
 
-	vector_sort(sites, compare_sites);
+	sort_sites(sites);
 	for (size_t first = 0, end = 0; first < sites->count; first = end) {
 		struct debug_site *site = &sites->items[first];
 

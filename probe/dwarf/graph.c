@@ -52,6 +52,7 @@ static bool add_nodes(struct builder *builder, struct code_map *map, struct exte
 					    .address = at,
 					    .instance = graph->host,
 					    .is_call = instruction_calls(instruction),
+					    .is_jump = instruction->flow == FLOW_JUMP,
 					    .ends_block = instruction->flow >= FLOW_BRANCH,
 					    .loop = NO_NODE,
 					    .outer = NO_NODE,

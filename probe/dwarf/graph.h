@@ -26,6 +26,7 @@ struct node {
 	uint32_t in_count;
 	uint32_t out_count;
 	bool is_call;
+	bool is_jump; /* direct and unconditional */
 	bool ends_block;
 	bool is_detached; /* control gets here only FROM_UNKNOWN */
 

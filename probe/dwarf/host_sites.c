@@ -4,10 +4,12 @@
 #include "probe/dwarf/passes.h"
 #include "probe/dwarf/source.h"
 
-#define MARKED_NOTE "in optimised code, this counts the statements that the compiler kept"
+#define MARKED_NOTE \
+	"optimised code: runs that the compiler removed or merged can make the count inexact"
 #define SCRAMBLED_NOTE \
-	"in optimised code, this counts instructions that the compiler may have moved or unrolled"
+	"optimised code: instructions that the compiler moved or unrolled can make the count inexact"
 #define SCATTERED "the optimiser has spread its instructions over several places"
+#define ONLY_OUT_OF_LINE "the inlined copies of its function have no code for it"
 #define UNDECODED "the code around it cannot be decoded"
 #define OVERLAID "the line table mixes it with code that the linker discarded"
 
@@ -64,6 +66,18 @@ static struct instance *guess_instance(const struct survey *survey, struct targe
 	return survey_nearest(survey, owner, index);
 }
 
+/* A function's opening brace is the line of its prologue, which its inlined copies lack. */
+static bool misses_copies(const struct survey *survey, struct target target, const struct hit *hit)
+{
+	const struct node *entry = &survey->graph.nodes.items[survey->graph.entry];
+	uint64_t inlining = die_number(&survey->graph.host->function->die, DW_AT_inline, 0);
+
+	return target.kind == DEBUG_SITE_LINE && hit->node == survey->graph.entry &&
+	       entry->new_rows && entry->new_rows->line == target.line &&
+	       entry->new_rows->source == target.source && survey->style == CODE_MARKED &&
+	       (inlining == DW_INL_inlined || inlining == DW_INL_declared_inlined);
+}
+
 static void add_sites(const struct site_request *request, const struct survey *survey,
 		      struct target target, struct entries *entries)
 {
@@ -74,6 +88,8 @@ static void add_sites(const struct site_request *request, const struct survey *s
 
 		if (survey->style == CODE_SCRAMBLED && entries->hits.count > 1)
 			hit->doubt = SCATTERED;
+		if (misses_copies(survey, target, hit))
+			hit->doubt = ONLY_OUT_OF_LINE;
 		exact.instance = target.instance ?: guess_instance(survey, target, hit->node);
 		site = add_site(request, exact, survey->graph.nodes.items[hit->node].address,
 				hit->doubt);

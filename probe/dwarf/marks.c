@@ -1,5 +1,7 @@
 #include "probe/dwarf/marks.h"
 
+#include "probe/dwarf/labels.h"
+
 #define UNSURE_SIDE "it begins where paths join, and may belong to only one of them"
 #define UNSURE_HISTORY "control reaches one of its statements both from within it and from outside"
 
@@ -9,13 +11,6 @@ enum {
 	OUTSIDE = 2
 };
 
-/* A mark takes no space, so one just before a label has the address of the code after it. */
-enum side {
-	AFTER_LABEL,
-	BEFORE_LABEL,
-	EITHER_SIDE
-};
-
 struct line {
 	struct survey *survey;
 	struct graph *graph;
@@ -23,109 +18,6 @@ struct line {
 	size_t owner;
 	node_list stack;
 };
-
-static bool same_line(const struct row *a, const struct row *b)
-{
-	return a && a->source == b->source && a->line == b->line;
-}
-
-static bool names_function(const struct row *row, const struct definition *function)
-{
-	return row->source == function->source && row->line == function->line &&
-	       row->column == function->column;
-}
-
-/* The last mark on the straight way to an edge, short of its target; or NULL. */
-static const struct row *last_mark_before(const struct graph *graph, const struct edge *edge)
-{
-	for (uint32_t head = edge->to; edge_has_source(edge) && edge->from != head;) {
-		const struct node *node = &graph->nodes.items[edge->from];
-
-		for (uint32_t i = node->new_row_count; i--;)
-			if (node->new_rows[i].is_statement)
-				return &node->new_rows[i];
-		if (node->in_count != 1 || node->in->is_back)
-			break;
-		edge = node->in;
-	}
-	return NULL;
-}
-
-static bool is_written_in(const struct survey *survey, const struct row *row,
-			  const struct definition *function)
-{
-	size_t owner = survey_owner(survey, row->source, row->line);
-
-	return owner != SIZE_MAX && survey->members.items[owner]->function == function;
-}
-
-/* The mark is a loop's first test, of which the loop has its own; or starts a copy that loops. */
-static bool precedes_loop(const struct survey *survey, const struct edge *back,
-			  const struct row *mark)
-{
-	const struct row *last = last_mark_before(&survey->graph, back);
-
-	if (same_line(last, mark) && last->column == mark->column)
-		return true;
-	for (struct instance *copy = survey->graph.nodes.items[back->from].instance; copy->parent;
-	     copy = copy->parent)
-		if (copy->entry == mark->address && names_function(mark, copy->function))
-			return !last || !is_written_in(survey, last, copy->parent->function);
-	return false;
-}
-
-static bool is_work_of(const struct survey *survey, const struct node *node, const struct row *mark)
-{
-	for (struct instance *copy = node->instance; copy->parent; copy = copy->parent)
-		if (names_function(mark, copy->function) ||
-		    (die_number(&copy->die, DW_AT_call_line, 0) == mark->line &&
-		     die_source(survey->info, &copy->die, DW_AT_call_file) == mark->source))
-			return true;
-	return same_line(node->row, mark);
-}
-
-static bool block_has_work_of(const struct survey *survey, uint32_t first, const struct row *mark)
-{
-	const struct graph *graph = &survey->graph;
-
-	for (uint32_t i = first; i < graph->nodes.count; i++) {
-		const struct node *node = &graph->nodes.items[i];
-
-		if (i > first && (node->in_count != 1 || !node->in->falls_through))
-			break;
-		if (is_work_of(survey, node, mark))
-			return true;
-		if (node->ends_block)
-			break;
-	}
-	return false;
-}
-
-static const struct edge *fall_through_into(const struct node *node)
-{
-	each_edge_into(edge, node)
-		if (edge->falls_through || edge->from == FROM_CALLER)
-			return edge;
-	return NULL;
-}
-
-static enum side side_of(const struct survey *survey, const struct trace *mark)
-{
-	const struct node *node = &survey->graph.nodes.items[mark->node];
-	const struct row *end = node->new_rows + node->new_row_count;
-
-	if (node->in_count == 1 || !fall_through_into(node))
-		return AFTER_LABEL;
-	each_edge_into(edge, node)
-		for (const struct row *later = mark->row; edge->is_back && later < end; later++)
-			if (later->is_statement && precedes_loop(survey, edge, later))
-				return BEFORE_LABEL;
-	/* Code is not moved down past a label, so a statement with code after it began after it. */
-	for (const struct row *earlier = node->new_rows; earlier <= mark->row; earlier++)
-		if (earlier->is_statement && block_has_work_of(survey, mark->node, earlier))
-			return AFTER_LABEL;
-	return EITHER_SIDE;
-}
 
 static struct hit hit_of(const struct survey *survey, const struct trace *mark, enum side side)
 {
@@ -176,31 +68,17 @@ static unsigned effect_of_first(const struct line *line, const struct node *node
 	return effect;
 }
 
-/* Whether no turn of a loop need pass a mark of another line. */
+static bool is_of_other_line(const struct row *mark, const void *line)
+{
+	return effect_of(line, mark) == OUTSIDE;
+}
+
 static bool loop_is_within_line(const struct line *line, const struct edge *back)
 {
-	struct graph *graph = line->graph;
-	node_list stack = { 0 };
-	uint32_t stamp = graph_stamp(graph);
-	bool is_within = true;
+	const struct node *head = &line->graph->nodes.items[back->to];
 
-	graph->nodes.items[back->to].chosen = stamp;
-	vector_push(&stack, back->from);
-	while (stack.count && is_within) {
-		struct node *node = &graph->nodes.items[stack.items[--stack.count]];
-
-		if (node->chosen == stamp)
-			continue;
-		node->chosen = stamp;
-		for (uint32_t i = 0; i < node->new_row_count; i++)
-			is_within &= effect_of(line, &node->new_rows[i]) != OUTSIDE;
-		each_edge_into(edge, node)
-			if (edge_has_source(edge) && graph_in_loop(graph, edge->from, back->to))
-				vector_push(&stack, edge->from);
-	}
-	vector_free(&stack);
-	return is_within && effect_of_first(line, &graph->nodes.items[back->to],
-					    graph->nodes.items[back->to].new_row_count) != OUTSIDE;
+	return effect_of_first(line, head, head->new_row_count) != OUTSIDE &&
+	       !loop_has_mark(line->graph, back, is_of_other_line, line);
 }
 
 static bool holds_mark(const struct line *line, uint32_t head)
@@ -319,6 +197,56 @@ static void consider(struct entries *entries, struct line *line, const struct tr
 		count_mark(entries, line->survey, mark, side);
 }
 
+static bool enters_loop_untested(const struct edge *edge, void *line)
+{
+	return !edge->is_back && history_of(line, edge) == OUTSIDE;
+}
+
+/* Whether a loop starts with a statement of its body, which its `for` or `while` line precedes. */
+static bool starts_with_body(const struct line *line, const struct node *head)
+{
+	for (uint32_t i = 0; i < head->new_row_count; i++)
+		if (effect_of(line, &head->new_rows[i]))
+			return head->new_rows[i].line > line->marks.first->row->line;
+	return false;
+}
+
+/* The head of the loop that the branch after a mark closes, or NULL. */
+static const struct node *loop_closed_after(const struct line *line, const struct trace *mark)
+{
+	const struct node *nodes = line->graph->nodes.items;
+	uint32_t head = nodes[mark->node].loop;
+
+	if (head == NO_NODE)
+		return NULL;
+	each_edge_into(edge, &nodes[head]) {
+		struct trail trail = trail_to(line->graph, edge);
+
+		if (edge->is_back && nodes[edge->from].out_count <= 2 &&
+		    previous_mark(&trail) == mark->row)
+			return &nodes[head];
+	}
+	return NULL;
+}
+
+/* When gcc can tell that a loop's first test passes, it may drop the test and its mark. */
+static void count_first_tests(struct entries *entries, struct line *line)
+{
+	struct dictionary heads = { 0 };
+
+	for (size_t i = 0; i < line->marks.count; i++) {
+		const struct node *head = loop_closed_after(line, &line->marks.first[i]);
+		bool is_new = false;
+
+		if (head && starts_with_body(line, head))
+			dictionary_add(&heads, &head->loop, sizeof(head->loop), &is_new);
+		if (is_new)
+			entries_add(entries, (struct hit){ .node = head->loop },
+				    enters_loop_untested, line);
+	}
+	dictionary_free(&heads);
+}
+
 void enter_line_by_marks(struct entries *entries, struct survey *survey, struct traces marks)
 {
 	const struct row *row = marks.first->row;
@@ -327,5 +255,6 @@ void enter_line_by_marks(struct entries *entries, struct survey *survey, struct 
 
 	for (size_t i = 0; i < marks.count; i++)
 		consider(entries, &line, &marks.first[i]);
+	count_first_tests(entries, &line);
 	vector_free(&line.stack);
 }

@@ -131,7 +131,15 @@ static void enter(struct entries *entries, const node_list *nodes, bool counts_o
 
 void enter_line_by_passes(struct entries *entries, const node_list *nodes)
 {
-	enter(entries, nodes, true);
+	node_list work = { 0 };
+
+	/* The jump that ends a loop or a branch is given to whatever line happens to be its last.
+	 */
+	vector_each(node, nodes)
+		if (!entries->graph->nodes.items[*node].is_jump)
+			vector_push(&work, *node);
+	enter(entries, work.count ? &work : nodes, true);
+	vector_free(&work);
 }
 
 void enter_copy_by_passes(struct entries *entries, const struct instance *copy)
