@@ -66,7 +66,6 @@ static void add_exits(struct query *query, const struct function_match *match)
 		site.address = exit->address;
 		site.exit = *exit;
 		site.scope = debug_scope_at(exit->address, false);
-		site.scope.at_exit = true;
 		query_add_site(query, site);
 	}
 	vector_free(&exits);

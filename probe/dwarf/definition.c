@@ -1,6 +1,9 @@
 #include "probe/dwarf/definition.h"
 
+#include <gelf.h>
 #include <string.h>
+
+#include "probe/names.h"
 
 #define ANONYMOUS_NAMESPACE "_GLOBAL__N_1"
 
@@ -57,6 +60,56 @@ bool unit_is_cplusplus(struct unit *unit)
 	}
 }
 
+static bool is_unlisted(const GElf_Sym *symbol, const char *name)
+{
+	if (GELF_ST_TYPE(symbol->st_info) != STT_FUNC || !name || strstr(name, ".localalias"))
+		return false;
+	return strchr(name, '.') ||
+	       (GELF_ST_BIND(symbol->st_info) == STB_LOCAL && symbol_is_mangled(name));
+}
+
+static void read_symbols(struct debug_info *info, Elf_Scn *section, const GElf_Shdr *header)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Sym symbol;
+
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+		char *name = elf_strptr(info->elf, header->sh_link, symbol.st_name);
+
+		if (is_unlisted(&symbol, name))
+			dictionary_add(&info->symbols, &symbol.st_value, sizeof(uint64_t), NULL)
+				->pointer = name;
+	}
+}
+
+const char *unlisted_symbol_at(struct debug_info *info, uint64_t address)
+{
+	const struct dictionary_entry *entry;
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+
+	while (!info->symbols_read && (section = elf_nextscn(info->elf, section)))
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB)
+			read_symbols(info, section, &header);
+	info->symbols_read = true;
+	entry = dictionary_find(&info->symbols, &address, sizeof(address));
+	return entry ? entry->pointer : NULL;
+}
+
+/* Functions with the same code may share an address, so the symbol must hold the right name. */
+static const char *own_symbol(struct debug_info *info, const struct definition *function)
+{
+	const char *symbol = function->entry ? unlisted_symbol_at(info, function->entry) : NULL;
+	const char *name = function->name + (function->name[0] == '~');
+	size_t length;
+
+	if (!symbol || (strncmp(name, "operator", strlen("operator")) != 0 &&
+			!memmem(symbol, strlen(symbol), name, strcspn(name, "<"))))
+		return NULL;
+	symbol_role(symbol, &length);
+	return debug_keep(info, xstrndup(symbol, length));
+}
+
 /* Gives each function in a namespace or class the mangled names of what is around it. */
 static void read_prefixes(struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
 			  char *prefix, unsigned depth)
@@ -84,6 +137,7 @@ static const char *make_symbol(struct debug_info *info, const struct definition 
 {
 	Dwarf_Die declaration = function->die;
 	const struct dictionary_entry *prefix;
+	const char *symbol;
 	struct unit *unit;
 
 	follow_all(info, &declaration, DW_AT_specification);
@@ -91,6 +145,9 @@ static const char *make_symbol(struct debug_info *info, const struct definition 
 	if (!unit || !unit_is_cplusplus(unit) || !*function->name ||
 	    die_flag(&declaration, DW_AT_external))
 		return function->name;
+	symbol = own_symbol(info, function);
+	if (symbol)
+		return symbol;
 	if (!unit->prefixes_read)
 		read_prefixes(info, unit, &unit->die, "", 0);
 	unit->prefixes_read = true;

@@ -8,6 +8,7 @@ struct definition {
 	const char *name; /* unqualified; empty if it has none */
 	unsigned line;	  /* where its name is, in the definition */
 	unsigned column;
+	uint64_t entry; /* of one of its out-of-line instances, or zero */
 
 	/* These two take time to find: use the functions below. */
 	struct source *source;
@@ -22,5 +23,9 @@ struct source *definition_source(struct debug_info *info, struct definition *fun
 
 /* Its linkage name. If the compiler gave none, one that demangles to its qualified name. */
 const char *definition_symbol(struct debug_info *info, struct definition *function);
+
+/* The symbol at an address if DWARF may not give it: a clone's, a part's, or a local mangled one.
+ */
+const char *unlisted_symbol_at(struct debug_info *info, uint64_t address);
 
 bool unit_is_cplusplus(struct unit *unit);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#define MAX_REGION 1000 /* edges; far more than the start of a line has */
 #define SHARED_INSTRUCTION \
 	"control that enters it and control that is already in it meet at one instruction"
 
@@ -28,27 +29,50 @@ static bool is_countable(const struct graph *graph, const struct edge *edge)
 	       (edge_has_source(edge) && graph->nodes.items[edge->from].out_count == 1);
 }
 
-/* Removes a hit from the straight run of instructions that ends in an edge, if it has one. */
+/*
+ * The node that control passes exactly as often as an edge, because all ways from the one lead to
+ * the other and there are no others; or NO_NODE. It must be one of those stamped as chosen.
+ */
+static uint32_t equivalent_before(struct graph *graph, const struct edge *last, uint32_t stamp,
+				  bool across_calls)
+{
+	uint32_t start = NO_NODE, edges_in = 0, edges_out = 0;
+	node_list stack = { 0 };
+	bool is_closed = true;
+
+	vector_push(&stack, last->from);
+	while (stack.count && is_closed) {
+		uint32_t index = stack.items[--stack.count];
+		struct node *node = index < FROM_UNKNOWN ? &graph->nodes.items[index] : NULL;
+
+		is_closed = node && index != last->to && ++edges_in < MAX_REGION &&
+			    (across_calls || !node->is_call);
+		if (!is_closed || node->visited == stamp)
+			continue;
+		node->visited = stamp;
+		edges_out += node->out_count;
+		if (node->chosen == stamp) {
+			is_closed = start == NO_NODE;
+			start = index;
+			continue;
+		}
+		each_edge_into(edge, node)
+			vector_push(&stack, edge->from);
+	}
+	vector_free(&stack);
+	return is_closed && edges_in == edges_out ? start : NO_NODE;
+}
+
+/* Removes a hit that counts the same as an edge, if there is one. */
 static bool take_hit_before(struct entries *entries, const struct edge *edge, bool across_calls)
 {
-	struct graph *graph = entries->graph;
-	uint32_t stamp = graph_stamp(graph);
+	uint32_t stamp = graph_stamp(entries->graph), start;
 
-	while (edge_has_source(edge) && is_countable(graph, edge)) {
-		struct node *node = &graph->nodes.items[edge->from];
-
-		if (node->visited == stamp || (node->is_call && !across_calls))
-			break;
-		node->visited = stamp;
-		if (node->in_count != 1)
-			break;
-		edge = node->in;
-	}
-	for (size_t i = entries->hits.count; i--;) {
-		struct hit *hit = &entries->hits.items[i];
-
-		if (graph->nodes.items[hit->node].visited == stamp && !hit->calls_only &&
-		    !hit->doubt) {
+	vector_each(hit, &entries->hits)
+		entries->graph->nodes.items[hit->node].chosen = stamp;
+	start = equivalent_before(entries->graph, edge, stamp, across_calls);
+	vector_each(hit, &entries->hits) {
+		if (hit->node == start && !hit->calls_only && !hit->doubt) {
 			*hit = entries->hits.items[--entries->hits.count];
 			return true;
 		}

@@ -76,26 +76,43 @@ static void add_edge(struct graph *graph, uint32_t from, uint32_t to, bool falls
 }
 
 /*
- * Each case is taken to belong to the switch before it. That is wrong only for an outer switch's
- * later cases, and makes up no loop.
+ * A case is taken to belong to the last switch before it in the source, or else in the code. That
+ * is wrong for the later cases of an outer switch, but makes up no loop.
  */
+static uint32_t switch_of(const struct builder *builder, uint32_t index)
+{
+	const struct node *nodes = builder->graph->nodes.items;
+	const struct row *start = nodes[index].new_rows, *best = NULL;
+	uint32_t by_code = builder->table_jumps.items[0], by_source = NO_NODE;
+
+	vector_each(jump, &builder->table_jumps) {
+		const struct row *row = nodes[*jump].row;
+
+		if (*jump < index)
+			by_code = *jump;
+		if (start && row && row->source == start->source && row->line <= start->line &&
+		    (!best || row->line > best->line ||
+		     (row->line == best->line && *jump < index))) {
+			best = row;
+			by_source = *jump;
+		}
+	}
+	return best ? by_source : by_code;
+}
+
 static void add_jumps(struct builder *builder)
 {
 	struct graph *graph = builder->graph;
-	const node_list *jumps = &builder->table_jumps;
-	size_t jump = 0;
 
-	for (uint32_t i = 0; i < graph->nodes.count; i++) {
+	for (uint32_t i = 0; i < builder->instructions.count; i++) {
 		const struct instruction *instruction = &builder->instructions.items[i];
 
 		if (instruction_jumps(instruction))
 			add_edge(graph, i, node_at(graph, instruction_target(instruction)), false);
 		if (instruction->flow == FLOW_INDIRECT_JUMP)
 			add_edge(graph, i, NO_NODE, false);
-		if (jump + 1 < jumps->count && jumps->items[jump + 1] < i)
-			jump++;
-		if (instruction->pin == PIN_TABLE && jumps->count)
-			add_edge(graph, jumps->items[jump], i, false);
+		if (instruction->pin == PIN_TABLE && builder->table_jumps.count)
+			add_edge(graph, switch_of(builder, i), i, false);
 	}
 }
 
@@ -103,7 +120,7 @@ static void add_fall_throughs(struct builder *builder)
 {
 	struct graph *graph = builder->graph;
 
-	for (uint32_t i = 0; i < graph->nodes.count; i++) {
+	for (uint32_t i = 0; i < builder->instructions.count; i++) {
 		const struct instruction *instruction = &builder->instructions.items[i];
 		const struct instruction *next = instruction + 1;
 		const struct node *node = &graph->nodes.items[i];
@@ -193,16 +210,16 @@ bool graph_build(struct graph *graph, struct debug_info *info, struct instance *
 	*graph = (struct graph){ .host = host };
 	decoded = decode(&builder, info);
 	if (decoded) {
-		add_edge(graph, FROM_CALLER, graph->entry, false);
-		add_jumps(&builder);
-		add_fall_throughs(&builder);
-		group_edges(graph);
-		graph_find_loops(graph);
 		unit_read_rows(info, host->unit);
 		vector_each(extent, &host->extents)
 			attach_rows(graph, host->unit, *extent);
 		vector_each(member, &host->members)
 			attach_instance(graph, *member);
+		add_edge(graph, FROM_CALLER, graph->entry, false);
+		add_jumps(&builder);
+		add_fall_throughs(&builder);
+		group_edges(graph);
+		graph_find_loops(graph);
 	}
 	vector_free(&builder.instructions);
 	vector_free(&builder.table_jumps);

@@ -78,15 +78,29 @@ static bool misses_copies(const struct survey *survey, struct target target, con
 	       (inlining == DW_INL_inlined || inlining == DW_INL_declared_inlined);
 }
 
+/* Hits on different paths add up. One after another, or in different loops, they may not. */
+static bool are_alternatives(const struct entries *entries)
+{
+	const struct node *nodes = entries->graph->nodes.items;
+
+	vector_each(hit, &entries->hits)
+		if (nodes[hit->node].loop != nodes[entries->hits.items->node].loop)
+			return false;
+	return entries->hits.count < 2 || !entries->may_repeat;
+}
+
 static void add_sites(const struct site_request *request, const struct survey *survey,
 		      struct target target, struct entries *entries)
 {
+	bool is_scattered;
+
 	entries_finish(entries);
+	is_scattered = survey->style == CODE_SCRAMBLED && !are_alternatives(entries);
 	vector_each(hit, &entries->hits) {
 		struct target exact = target;
 		struct debug_site *site;
 
-		if (survey->style == CODE_SCRAMBLED && entries->hits.count > 1)
+		if (is_scattered)
 			hit->doubt = SCATTERED;
 		if (misses_copies(survey, target, hit))
 			hit->doubt = ONLY_OUT_OF_LINE;
@@ -218,6 +232,11 @@ void host_function_sites(const struct site_request *request, struct instance *ho
 	survey_free(&survey);
 }
 
+static bool wants(const struct site_request *request, struct source *source, unsigned line)
+{
+	return source && request->wants_line(request->context, source, line);
+}
+
 struct line_request {
 	const struct site_request *request;
 	const struct survey *survey;
@@ -241,8 +260,7 @@ static bool is_named_on_wanted_line(void *context, struct definition *function)
 	const struct line_request *lines = context;
 	const struct site_request *request = lines->request;
 
-	return function->source &&
-	       request->wants_line(request->context, function->source, function->line) &&
+	return wants(request, function->source, function->line) &&
 	       stands_for_entries(lines->survey, function->source, function->line);
 }
 
@@ -271,7 +289,7 @@ static void add_line(const struct site_request *request, struct survey *survey, 
 		if (survey->style == CODE_MARKED)
 			enter_line_by_marks(&entries, survey, line);
 		else
-			enter_line_by_passes(&entries, &nodes);
+			enter_line_by_passes(&entries, &nodes, target.instance);
 		add_sites(request, survey, target, &entries);
 	}
 	vector_free(&nodes);
@@ -286,7 +304,7 @@ static void add_lines(const struct site_request *request, struct survey *survey)
 		const struct row *row = survey->traces.items[i].row;
 
 		line = survey_traces(survey, row->source, row->line);
-		if (request->wants_line(request->context, row->source, row->line) &&
+		if (wants(request, row->source, row->line) &&
 		    !stands_for_entries(survey, row->source, row->line))
 			add_line(request, survey, line);
 	}
@@ -305,8 +323,7 @@ static bool scan_rows(const struct site_request *request, struct instance *host,
 		     i++) {
 			const struct row *row = &unit->rows.items[i];
 
-			if (!row->source ||
-			    !request->wants_line(request->context, row->source, row->line))
+			if (!wants(request, row->source, row->line))
 				continue;
 			found = true;
 			if (adds && row->is_statement)
@@ -323,8 +340,10 @@ static bool names_wanted_line(const struct site_request *request, struct instanc
 {
 	vector_each(member, &host->members) {
 		struct target named = target_of(request->info, *member);
+		const struct row *call = instance_call(request->info, *member);
 
-		if (named.source && request->wants_line(request->context, named.source, named.line))
+		if (wants(request, named.source, named.line) ||
+		    wants(request, call->source, call->line))
 			return true;
 	}
 	return false;

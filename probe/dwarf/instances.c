@@ -1,6 +1,5 @@
 #include "probe/dwarf/instances.h"
 
-#include <gelf.h>
 #include <string.h>
 
 #include "probe/names.h"
@@ -69,8 +68,10 @@ static struct instance *add_instance(const struct walk *walk, Dwarf_Die *die,
 	if (parent && dwarf_entrypc(die, &entry) == 0 && instance_extent(instance->host, entry))
 		instance->entry = entry;
 	vector_push(&instance->host->members, instance);
-	if (!parent)
+	if (!parent) {
 		vector_push(&walk->unit->hosts, instance);
+		instance->function->entry = instance->entry;
+	}
 	return instance;
 }
 
@@ -177,40 +178,22 @@ const struct extent *instance_extent(const struct instance *instance, uint64_t a
 		       sizeof(struct extent), compare_with_extent);
 }
 
-bool instance_is_within(const struct instance *inner, const struct instance *outer)
+const struct row *instance_call(struct debug_info *info, struct instance *copy)
 {
-	while (inner && inner != outer)
-		inner = inner->parent;
-	return inner;
-}
-
-static void read_variants_in(struct debug_info *info, Elf_Scn *section, const GElf_Shdr *header)
-{
-	Elf_Data *data = elf_getdata(section, NULL);
-	GElf_Sym symbol;
-
-	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-		const char *name = elf_strptr(info->elf, header->sh_link, symbol.st_name);
-
-		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && name && strchr(name, '.') &&
-		    !strstr(name, ".localalias"))
-			dictionary_add(&info->variants, &symbol.st_value, sizeof(uint64_t), NULL)
-				->pointer = (void *)name;
-	}
+	if (!copy->call.source)
+		copy->call = (struct row){
+			.source = die_source(info, &copy->die, DW_AT_call_file),
+			.line = (unsigned)die_number(&copy->die, DW_AT_call_line, 0),
+			.column = (unsigned)die_number(&copy->die, DW_AT_call_column, 0),
+		};
+	return &copy->call;
 }
 
 const char *host_variant_symbol(struct debug_info *info, const struct instance *host)
 {
-	const struct dictionary_entry *entry;
-	Elf_Scn *section = NULL;
-	GElf_Shdr header;
+	const char *symbol = unlisted_symbol_at(info, host->entry);
 
-	while (!info->variants_read && (section = elf_nextscn(info->elf, section)))
-		if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB)
-			read_variants_in(info, section, &header);
-	info->variants_read = true;
-	entry = dictionary_find(&info->variants, &host->entry, sizeof(host->entry));
-	return entry ? entry->pointer : NULL;
+	return symbol && strchr(symbol, '.') ? symbol : NULL;
 }
 
 bool instance_is_part(struct debug_info *info, struct instance *instance)
@@ -222,8 +205,8 @@ bool instance_is_part(struct debug_info *info, struct instance *instance)
 	/* When gcc inlines a part, it says that the call is where the function's name is. */
 	if (instance->parent)
 		return instance->parent->function == function &&
-		       die_number(&instance->die, DW_AT_call_line, 0) == function->line &&
-		       die_number(&instance->die, DW_AT_call_column, 0) == function->column;
+		       instance_call(info, instance)->line == function->line &&
+		       instance->call.column == function->column;
 	symbol = host_variant_symbol(info, instance);
 	return symbol && symbol_role(symbol, &length) != SYMBOL_FUNCTION;
 }

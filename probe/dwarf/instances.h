@@ -18,6 +18,7 @@ struct instance {
 	struct instance *parent; /* NULL for a host */
 	struct instance *host;
 	uint64_t entry;
+	struct row call;	       /* use instance_call() */
 	VECTOR(struct extent) extents; /* by address; an inlined copy may have none */
 
 	/* Of a host: itself, then its inlined copies, each after its parent. */
@@ -34,8 +35,8 @@ struct instance *host_at(struct debug_info *info, uint64_t address);
 /* The extent that holds an address, or NULL. */
 const struct extent *instance_extent(const struct instance *instance, uint64_t address);
 
-/* Whether `inner` is `outer` or inlined into it. It may be NULL. */
-bool instance_is_within(const struct instance *inner, const struct instance *outer);
+/* Where in its parent's source an inlined copy is called. Its source is NULL if that is unknown. */
+const struct row *instance_call(struct debug_info *info, struct instance *copy);
 
 /* The symbol of a host that is a clone or a part, such as `f.isra.0`; otherwise NULL. */
 const char *host_variant_symbol(struct debug_info *info, const struct instance *host);

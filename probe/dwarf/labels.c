@@ -106,6 +106,9 @@ static bool follows_duplicate(const struct survey *survey, const struct edge *ju
 			continue;
 		if (!same_line(passed, &first[i]) || passed->column != first[i].column)
 			return is_duplicate && !is_call;
+		/* The compiler has made two calls share the code that comes after their marks. */
+		if (passed->address == survey->graph.nodes.items[jump->from].address)
+			return true;
 		is_duplicate = true;
 		is_call = names_any_function(survey, passed);
 	}
@@ -122,8 +125,7 @@ static bool is_work_of(const struct survey *survey, const struct node *node, con
 {
 	for (struct instance *copy = node->instance; copy->parent; copy = copy->parent)
 		if (names_function(mark, copy->function) ||
-		    (die_number(&copy->die, DW_AT_call_line, 0) == mark->line &&
-		     die_source(survey->info, &copy->die, DW_AT_call_file) == mark->source))
+		    same_line(instance_call(survey->info, copy), mark))
 			return true;
 	return same_line(node->row, mark);
 }

@@ -108,11 +108,8 @@ static void emit_frame_slot(struct translation *work, uint64_t offset)
 	size_t count;
 	Dwarf_Op *ops;
 
-	if (scope->at_exit)
-		fail(work, -ENODATA,
-		     "is on the stack, which is given up before the function returns");
-	else if (!scope->instance || !location_select(&scope->instance->host->die, DW_AT_frame_base,
-						      scope, &ops, &count))
+	if (!scope->instance ||
+	    !location_select(&scope->instance->host->die, DW_AT_frame_base, scope, &ops, &count))
 		fail(work, -ENODATA, OPTIMIZED_OUT);
 	else
 		translate_ops(work, ops, count);

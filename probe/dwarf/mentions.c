@@ -5,6 +5,10 @@
 
 #define FILTER_SIZE (UINT16_MAX + 1)
 #define LONG_UNIT 0xfffffff0 /* this or more in place of a length: 64-bit DWARF */
+#define FEW_OFFSETS 6 /* searching for each of these is quicker than one pass with the filter */
+
+typedef uint8_t block_t __attribute__((vector_size(16)));
+typedef uint64_t halves_t __attribute__((vector_size(16)));
 
 static uint32_t load32(const uint8_t *bytes)
 {
@@ -121,27 +125,64 @@ void needle_free(struct needle *needle)
 	vector_free(&needle->offsets);
 }
 
+static bool is_offset(const struct needle *needle, uint32_t word)
+{
+	return bsearch(&word, needle->offsets.items, needle->offsets.count, sizeof(word),
+		       compare_offsets);
+}
+
 static bool holds_offset(struct bytes bytes, const struct needle *needle, size_t stride)
 {
-	if (!needle->offsets.count)
-		return false;
-	for (size_t i = 0; i + sizeof(uint32_t) <= bytes.size; i += stride) {
+	for (size_t i = 0; needle->offsets.count && i + sizeof(uint32_t) <= bytes.size;
+	     i += stride) {
 		uint32_t word = load32(bytes.start + i);
 
-		if (__builtin_expect(needle->filter[(uint16_t)word], 0)) {
-			uint32_t key = word;
-
-			if (bsearch(&key, needle->offsets.items, needle->offsets.count, sizeof(key),
-				    compare_offsets))
-				return true;
-		}
+		if (__builtin_expect(needle->filter[(uint16_t)word], 0) && is_offset(needle, word))
+			return true;
 	}
 	return false;
 }
 
+static block_t load_block(const uint8_t *bytes)
+{
+	block_t block;
+
+	memcpy(&block, bytes, sizeof(block));
+	return block;
+}
+
+/*
+ * memmem() is several times slower for so few bytes. This looks for the first two and the last of
+ * them in a block of places at once.
+ */
+static bool holds_bytes(struct bytes bytes, const void *wanted, size_t size)
+{
+	const uint8_t *text = wanted, *at = bytes.start, *end = at + bytes.size;
+	size_t span = 2 * sizeof(block_t), second = size > 1, last = size - 1;
+
+	for (; (size_t)(end - at) >= span + last; at += span) {
+		halves_t found = { 0 };
+
+		for (size_t i = 0; i < span; i += sizeof(block_t))
+			found |= (halves_t)((load_block(at + i) == text[0]) &
+					    (load_block(at + i + second) == text[second]) &
+					    (load_block(at + i + last) == text[last]));
+		if ((found[0] | found[1]) && memmem(at, span + last, wanted, size))
+			return true;
+	}
+	return memmem(at, (size_t)(end - at), wanted, size);
+}
+
 static bool holds(struct bytes bytes, const struct needle *needle)
 {
-	return holds_offset(bytes, needle, 1) || find_text(bytes, bytes.start, needle);
+	if (holds_bytes(bytes, needle->text, needle->length))
+		return true;
+	if (needle->offsets.count > FEW_OFFSETS)
+		return holds_offset(bytes, needle, 1);
+	vector_each(offset, &needle->offsets)
+		if (holds_bytes(bytes, offset, sizeof(*offset)))
+			return true;
+	return false;
 }
 
 /* The bytes that the 32-bit length at `at` measures; empty if they are not all there. */

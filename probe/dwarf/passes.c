@@ -12,7 +12,8 @@ struct pass {
 	struct graph *graph;
 	uint32_t stamp; /* of the set's nodes, and of the loops whose turns count */
 	uint32_t lowest_rank;
-	bool counts_own_loops;
+	const struct instance *caller;
+	bool may_repeat;
 	bool may_throw;
 	node_list stack;
 };
@@ -22,12 +23,17 @@ static bool is_chosen(const struct pass *pass, uint32_t node)
 	return node < FROM_UNKNOWN && pass->graph->nodes.items[node].chosen == pass->stamp;
 }
 
-static bool is_own_loop(const struct pass *pass, uint32_t head)
+static bool is_callees(const struct pass *pass, uint32_t node)
+{
+	return is_chosen(pass, node) && pass->graph->nodes.items[node].instance != pass->caller;
+}
+
+static bool is_callees_loop(const struct pass *pass, uint32_t head)
 {
 	each_edge_into(edge, &pass->graph->nodes.items[head])
-		if (edge->is_back && !is_chosen(pass, edge->from))
+		if (edge->is_back && !is_callees(pass, edge->from))
 			return false;
-	return is_chosen(pass, head);
+	return is_callees(pass, head);
 }
 
 static void choose(struct pass *pass, const node_list *set)
@@ -50,41 +56,48 @@ static void choose(struct pass *pass, const node_list *set)
 		for (uint32_t loop = nodes[*index].loop;
 		     loop != NO_NODE && nodes[loop].loop_has_chosen != pass->stamp;
 		     loop = nodes[loop].outer)
-			if (pass->counts_own_loops || !is_own_loop(pass, loop))
+			if (!is_callees_loop(pass, loop))
 				nodes[loop].loop_has_chosen = pass->stamp;
 }
 
-/* Searches backwards for a path to the edge that has not been in the set. */
-static enum history history_of(struct pass *pass, const struct edge *last)
+static unsigned history_at(const struct pass *pass, uint32_t index)
+{
+	const struct node *node;
+
+	if (index == FROM_CALLER)
+		return FRESH;
+	node = &pass->graph->nodes.items[index];
+	if (node->chosen == pass->stamp)
+		return BEEN_IN;
+	if (node->loop_has_chosen == pass->stamp ||
+	    (!node->is_detached && node->rank < pass->lowest_rank))
+		return FRESH;
+	return 0;
+}
+
+static unsigned history_of(struct pass *pass, const struct edge *last)
 {
 	uint32_t visit = graph_stamp(pass->graph);
-	enum history history = NOT_KNOWN;
+	unsigned history = 0;
 
 	pass->stack.count = 0;
 	vector_push(&pass->stack, last->from);
-	while (pass->stack.count) {
+	while (pass->stack.count && history != (BEEN_IN | FRESH)) {
 		uint32_t index = pass->stack.items[--pass->stack.count];
+		unsigned known = index == FROM_UNKNOWN ? 0 : history_at(pass, index);
 		struct node *node;
 
-		if (index == FROM_CALLER)
-			return FRESH;
-		if (index == FROM_UNKNOWN)
+		history |= known;
+		if (known || index == FROM_UNKNOWN ||
+		    pass->graph->nodes.items[index].visited == visit)
 			continue;
 		node = &pass->graph->nodes.items[index];
-		if (node->chosen == pass->stamp) {
-			history = BEEN_IN;
-			continue;
-		}
-		if (node->loop_has_chosen == pass->stamp ||
-		    (!node->is_detached && node->rank < pass->lowest_rank))
-			return FRESH;
-		if (node->visited == visit)
-			continue;
 		node->visited = visit;
 		each_edge_into(edge, node)
 			if (!edge->is_back)
 				vector_push(&pass->stack, edge->from);
 	}
+	pass->may_repeat |= history == (BEEN_IN | FRESH);
 	return history;
 }
 
@@ -95,10 +108,10 @@ static enum history history_of(struct pass *pass, const struct edge *last)
 static bool counts_after_exception(struct pass *pass, const struct node *node)
 {
 	each_edge_into(edge, node) {
-		enum history history = edge->is_back ? NOT_KNOWN : history_of(pass, edge);
+		unsigned history = edge->is_back ? 0 : history_of(pass, edge);
 
-		if (history != NOT_KNOWN)
-			return history == FRESH || node->loop_has_chosen == pass->stamp;
+		if (history)
+			return (history & FRESH) || node->loop_has_chosen == pass->stamp;
 	}
 	return !pass->may_throw;
 }
@@ -108,37 +121,40 @@ static bool enters(const struct edge *edge, void *context)
 	struct pass *pass = context;
 	const struct node *node = &pass->graph->nodes.items[edge->to];
 	bool starts_turn = node->loop_has_chosen == pass->stamp;
-	enum history history;
+	unsigned history;
 
 	if (edge->is_back)
 		return starts_turn;
 	if (is_chosen(pass, edge->from))
 		return false;
 	history = history_of(pass, edge);
-	return history == NOT_KNOWN ? counts_after_exception(pass, node) : history == FRESH;
+	return history ? history & FRESH : counts_after_exception(pass, node);
 }
 
-static void enter(struct entries *entries, const node_list *nodes, bool counts_own_loops)
+static void enter(struct entries *entries, const node_list *nodes, const struct instance *caller)
 {
-	struct pass pass = { .graph = entries->graph, .counts_own_loops = counts_own_loops };
+	struct pass pass = { .graph = entries->graph, .caller = caller };
 
 	choose(&pass, nodes);
 	vector_each(node, nodes)
 		entries_add(entries, (struct hit){ .node = *node, .view = UINT_MAX }, enters,
 			    &pass);
+	entries->may_repeat = pass.may_repeat;
 	vector_free(&pass.stack);
 }
 
-void enter_line_by_passes(struct entries *entries, const node_list *nodes)
+void enter_line_by_passes(struct entries *entries, const node_list *nodes,
+			  const struct instance *instance)
 {
 	node_list work = { 0 };
 
 	/* The jump that ends a loop or a branch is given to whatever line happens to be its last.
 	 */
 	vector_each(node, nodes)
-		if (!entries->graph->nodes.items[*node].is_jump)
+		if (!entries->graph->nodes.items[*node].is_jump ||
+		    entries->graph->nodes.items[*node].instance != instance)
 			vector_push(&work, *node);
-	enter(entries, work.count ? &work : nodes, true);
+	enter(entries, work.count ? &work : nodes, instance);
 	vector_free(&work);
 }
 
@@ -152,6 +168,6 @@ void enter_copy_by_passes(struct entries *entries, const struct instance *copy)
 			      end = graph_index(graph, extent->end);
 		     i < end; i++)
 			vector_push(&nodes, i);
-	enter(entries, &nodes, false);
+	enter(entries, &nodes, copy->parent);
 	vector_free(&nodes);
 }

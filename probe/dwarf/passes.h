@@ -9,8 +9,11 @@
 
 #include "probe/dwarf/entries.h"
 
-/* A turn of a loop within a line enters the line again, as it does for gcov. */
-void enter_line_by_passes(struct entries *entries, const node_list *nodes);
+/*
+ * The nodes are a line's in one instance. A turn of a loop within the line enters it again, as it
+ * does for gcov, unless that is the loop of a function inlined there.
+ */
+void enter_line_by_passes(struct entries *entries, const node_list *nodes,
+			  const struct instance *instance);
 
-/* A turn of one of an inlined copy's own loops is no new call. */
 void enter_copy_by_passes(struct entries *entries, const struct instance *copy);

@@ -162,6 +162,18 @@ static int read_sources(struct selection *selection, struct error *error)
 	return 0;
 }
 
+static void note_newer_sources(struct debug_info *info, debug_site_list *sites)
+{
+	vector_each(site, sites) {
+		if (!source_get(info, NULL, site->file)->is_newer)
+			continue;
+		site->note = debug_keep(
+			info,
+			xasprintf("%s is newer than the program, so its lines may have moved%s%s",
+				  site->file, site->note ? "; " : "", site->note ?: ""));
+	}
+}
+
 static int find_pattern(struct selection *selection, debug_site_list *sites, struct error *error)
 {
 	const struct debug_place *place = selection->place;
@@ -170,6 +182,7 @@ static int find_pattern(struct selection *selection, debug_site_list *sites, str
 	if (result)
 		return result;
 	find_lines(selection, place->pattern, 0, sites);
+	note_newer_sources(selection->info, sites);
 	if (!sites->count)
 		return error_set(error, -ENODATA,
 				 "no line of %s that has code matches %s; a pattern must match the "

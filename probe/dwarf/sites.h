@@ -24,7 +24,6 @@ struct debug_scope {
 	unsigned view; /* how many rows of the line table at this address are already passed */
 	/* Nothing of an out-of-line function has run, so the calling convention holds. */
 	bool at_entry;
-	bool at_exit; /* the function has given up its stack frame */
 };
 
 enum debug_site_kind {

@@ -153,13 +153,25 @@ static void split_lines(struct debug_info *info, struct source *source, char *te
 	source->line_count = (unsigned)lines.count;
 }
 
+static bool is_newer(int fd, const char *other_path)
+{
+	struct stat own, other;
+
+	return fstat(fd, &own) == 0 && stat(other_path, &other) == 0 &&
+	       own.st_mtime > other.st_mtime;
+}
+
 bool source_read(struct debug_info *info, struct source *source)
 {
 	int fd = source->text_read ? -1 : open_source(info, source);
 	size_t size = 0;
-	char *text = fd < 0 ? NULL : read_text(fd, &size);
+	char *text;
 
 	source->text_read = true;
+	if (fd < 0)
+		return source->lines;
+	source->is_newer = is_newer(fd, info->module->path);
+	text = read_text(fd, &size);
 	if (text)
 		split_lines(info, source, debug_keep(info, text), text + size);
 	return source->lines;

@@ -13,6 +13,7 @@ struct source {
 	bool text_read;
 	const char **lines; /* the first is line 1; NULL if the file cannot be read */
 	unsigned line_count;
+	bool is_newer; /* than the module, so it may not be what was compiled */
 };
 
 /* The file that a line table calls `name`. The compilation's directory may be NULL. */

@@ -33,20 +33,27 @@ static int compare_members(const void *left, const void *right)
 	return compare_spots(a, b) ?: COMPARE(a->entry, b->entry) ?: COMPARE(a->die.addr, b->die.addr);
 }
 
+static void add_trace(struct survey *survey, const struct row *row, uint32_t node,
+		      struct instance *instance)
+{
+	if (row && row->source && row->line)
+		vector_push(&survey->traces, (struct trace){ row, node, instance });
+}
+
 static void add_traces(struct survey *survey, uint32_t index)
 {
 	const struct node *node = &survey->graph.nodes.items[index];
 
-	if (survey->style != CODE_MARKED) {
-		if (node->row && node->row->line)
-			vector_push(&survey->traces,
-				    (struct trace){ node->row, index, node->instance });
+	if (survey->style == CODE_MARKED) {
+		for (uint32_t i = 0; i < node->new_row_count; i++)
+			if (node->new_rows[i].is_statement)
+				add_trace(survey, &node->new_rows[i], index, NULL);
 		return;
 	}
-	for (uint32_t i = 0; i < node->new_row_count; i++)
-		if (node->new_rows[i].is_statement && node->new_rows[i].line)
-			vector_push(&survey->traces,
-				    (struct trace){ &node->new_rows[i], index, NULL });
+	add_trace(survey, node->row, index, node->instance);
+	/* An inlined copy may be all the code that the line of its call has. */
+	for (struct instance *copy = node->instance; copy->parent; copy = copy->parent)
+		add_trace(survey, instance_call(survey->info, copy), index, copy->parent);
 }
 
 bool survey_start(struct survey *survey, struct debug_info *info, struct instance *host)

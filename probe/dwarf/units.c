@@ -191,7 +191,7 @@ void units_free(struct debug_info *info)
 	dictionary_free(&info->source_by_index);
 	dictionary_free(&info->definitions);
 	dictionary_free(&info->types);
-	dictionary_free(&info->variants);
+	dictionary_free(&info->symbols);
 }
 
 struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu)

@@ -76,8 +76,8 @@ struct debug_info {
 	struct dictionary source_by_index; /* by file table and index */
 	struct dictionary definitions;	   /* by DIE */
 	struct dictionary types;	   /* by DIE */
-	struct dictionary variants;	   /* symbols of clones and parts, by address */
-	bool variants_read;
+	struct dictionary symbols;	   /* by address; see unlisted_symbol_at() */
+	bool symbols_read;
 	VECTOR(void *) allocations;
 
 	/* The first failure to read the DWARF. Once it is set, every query fails with it. */

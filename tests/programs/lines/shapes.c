@@ -38,6 +38,10 @@ static __attribute__((noinline)) void loops(int count)
 		if (work(i) == 2 && i > 7)
 			break;
 	}
+	for (int i = count > 5 ? work(1) : 0; i < count;) {
+		if (work(i++))
+			work(i);
+	}
 	for (int i = 0;
 	     i < count;
 	     i++)
