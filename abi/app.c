@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "abi/command.h"
 #include "abi/daemon.h"
 #include "abi/notify.h"
 #include "abi/socket.h"
@@ -70,23 +71,24 @@ static int answer(struct tally_abi_app *app, uint32_t type, int64_t value)
 	return sent == (ssize_t)part.iov_len || sent == -EPIPE ? 0 : -EPROTO;
 }
 
-static void deliver_notice(struct tally_abi_app *app, struct tally_abi_notice *notice)
+static void deliver_notice(struct abi_channel *channel, struct tally_abi_notice *notice)
 {
-	struct tally_abi_server *server = app->server;
+	struct tally_abi_server *server = channel->app->server;
 
 	if (!server->callbacks.notice)
 		return;
-	if (notice->fd != -1 && app->notify.descriptor >= 0) {
-		notice->fd = app->notify.descriptor;
-		app->notify.descriptor = -1;
+	if (notice->fd != -1 && channel->descriptor >= 0) {
+		notice->fd = channel->descriptor;
+		channel->descriptor = -1;
 	}
-	server->callbacks.notice(server->context, app, notice);
+	server->callbacks.notice(server->context, channel->app, notice);
 	if (notice->fd >= 0)
 		close(notice->fd);
 }
 
-static int deliver(struct tally_abi_app *app, struct abi_notification *notification)
+static int deliver(struct abi_channel *channel, struct abi_notification *notification)
 {
+	struct tally_abi_app *app = channel->app;
 	struct tally_abi_server *server = app->server;
 	int64_t index = -ENOSYS;
 
@@ -100,17 +102,29 @@ static int deliver(struct tally_abi_app *app, struct abi_notification *notificat
 	case TALLY_ABI_PROGRAM:
 	case TALLY_ABI_MODULE:
 	case TALLY_ABI_MODULES_END:
-		deliver_notice(app, &notification->notice);
+	case TALLY_ABI_MODULE_GONE:
+		deliver_notice(channel, &notification->notice);
 		return 0;
 	default: /* a notice from a later version */
 		return 0;
 	}
 }
 
+static int take_notification(struct abi_channel *channel)
+{
+	struct abi_notification notification;
+	int err = abi_notification_decode(channel->app->registration.major, channel->bytes,
+					  channel->size, &notification);
+
+	if (!err)
+		err = deliver(channel, &notification);
+	abi_channel_next(channel);
+	return err;
+}
+
 static int receive_notification(struct tally_abi_app *app)
 {
 	struct abi_channel *channel = &app->notify;
-	struct abi_notification notification;
 	int err;
 
 	if (channel->socket < 0)
@@ -121,14 +135,34 @@ static int receive_notification(struct tally_abi_app *app)
 		abi_channel_close(channel);
 		return -EAGAIN;
 	}
+	return err ?: take_notification(channel);
+}
+
+static ssize_t reply_size(uint32_t version, const void *bytes, size_t size)
+{
+	return (ssize_t)abi_reply_size(version, bytes, size);
+}
+
+/* A reply starts with a handle, which is never as high as the type of a notice. */
+static ssize_t reply_or_notice_size(uint32_t version, const void *bytes, size_t size)
+{
+	if (size < ABI_MIN_NOTICE)
+		return ABI_MIN_NOTICE;
+	return abi_is_notice(bytes) ? abi_notification_size(version, bytes, size)
+				    : reply_size(version, bytes, size);
+}
+
+static int receive_on_command_socket(struct tally_abi_app *app)
+{
+	bool is_sole = app->registration.socket_type == TALLY_ABI_SOLE_SOCKET;
+	struct abi_channel *channel = &app->command;
+	int err = is_sole ? abi_channel_receive(channel, reply_or_notice_size, &channel->descriptor)
+			  : abi_channel_receive(channel, reply_size, NULL);
+
 	if (err)
 		return err;
-	err = abi_notification_decode(app->registration.major, channel->bytes, channel->size,
-				      &notification);
-	if (!err)
-		err = deliver(app, &notification);
-	abi_channel_next(channel);
-	return err;
+	return is_sole && abi_is_notice(channel->bytes) ? take_notification(channel)
+							: abi_requests_take_reply(app);
 }
 
 static void disconnect(struct tally_abi_app *app, enum abi_app_state state, int result)
@@ -171,7 +205,7 @@ void abi_app_serve(struct abi_channel *channel, uint32_t events)
 	app->server->current = app;
 	while (!err && turns-- > 0 && app->state == ABI_APP_LIVE)
 		err = channel == &app->notify ? receive_notification(app)
-					      : abi_requests_receive(app);
+					      : receive_on_command_socket(app);
 	if (app->state == ABI_APP_LIVE && (!err || err == -EAGAIN))
 		err = abi_requests_flush(app);
 	if (err == -EPIPE)

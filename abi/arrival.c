@@ -92,14 +92,13 @@ static struct tally_abi_app *find_partner(const struct tally_abi_app *app)
 	return other;
 }
 
-static void pair(struct tally_abi_app *app, struct tally_abi_app *notify_half)
+static void hand_over(struct tally_abi_app *app)
 {
 	struct tally_abi_server *server = app->server;
-	int err;
+	int err = abi_channel_watch(&app->command, EPOLLIN);
 
-	app->notify.socket = abi_channel_release(&notify_half->command);
-	tally_abi_app_free(notify_half);
-	err = abi_channel_watch(&app->command, EPOLLIN) ?: abi_channel_watch(&app->notify, EPOLLIN);
+	if (!err && app->notify.socket >= 0)
+		err = abi_channel_watch(&app->notify, EPOLLIN);
 	if (err) {
 		refuse(app, err);
 		return;
@@ -112,6 +111,13 @@ static void pair(struct tally_abi_app *app, struct tally_abi_app *notify_half)
 	server->current = app;
 	server->callbacks.registered(server->context, app);
 	abi_app_serve(&app->command, EPOLLOUT);
+}
+
+static void pair(struct tally_abi_app *app, struct tally_abi_app *notify_half)
+{
+	app->notify.socket = abi_channel_release(&notify_half->command);
+	tally_abi_app_free(notify_half);
+	hand_over(app);
 }
 
 static ssize_t registration_size(uint32_t version, const void *bytes, size_t size)
@@ -139,9 +145,12 @@ void abi_newcomer_serve(struct tally_abi_app *app)
 {
 	/* A socket that waits for its partner is watched only for its end. */
 	int err = app->state == ABI_APP_ARRIVING ? receive_registration(app) : -EPIPE;
-	struct tally_abi_app *partner = err ? NULL : find_partner(app);
+	bool is_whole = !err && app->registration.socket_type == TALLY_ABI_SOLE_SOCKET;
+	struct tally_abi_app *partner = err || is_whole ? NULL : find_partner(app);
 
-	if (partner && app->registration.socket_type == TALLY_ABI_COMMAND_SOCKET)
+	if (is_whole)
+		hand_over(app);
+	else if (partner && app->registration.socket_type == TALLY_ABI_COMMAND_SOCKET)
 		pair(app, partner);
 	else if (partner)
 		pair(partner, app);

@@ -96,7 +96,7 @@ void abi_app_end(struct tally_abi_app *app, int error);
 /* Sends what can be sent now, and watches the socket if more is left. */
 int abi_requests_flush(struct tally_abi_app *app);
 
-/* Takes one reply, or gives -EAGAIN. */
-int abi_requests_receive(struct tally_abi_app *app);
+/* Acts on the whole reply that the command channel holds. */
+int abi_requests_take_reply(struct tally_abi_app *app);
 
 void abi_requests_cancel(struct tally_abi_app *app, int result);

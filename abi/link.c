@@ -126,6 +126,8 @@ int abi_link_register(const struct abi_link *link, uint32_t flags)
 		.gid = (uint32_t)syscall(SYS_getgid),
 		.long_bits = sizeof(long) * CHAR_BIT,
 		.alignments = { CHAR_BIT, CHAR_BIT, CHAR_BIT, CHAR_BIT, CHAR_BIT },
+		.socket_type = link->notify == link->command ? TALLY_ABI_SOLE_SOCKET
+							     : TALLY_ABI_COMMAND_SOCKET,
 		.flags = flags,
 	};
 	unsigned char bytes[ABI_REGISTRATION_SIZE];
@@ -138,7 +140,7 @@ int abi_link_register(const struct abi_link *link, uint32_t flags)
 	read_process_name(registration.name, sizeof(registration.name));
 	abi_registration_encode(&registration, bytes);
 	err = send_bytes(link, link->command, bytes, sizeof(bytes));
-	if (err)
+	if (err || link->notify == link->command)
 		return err;
 	registration.socket_type = TALLY_ABI_NOTIFY_SOCKET;
 	abi_registration_encode(&registration, bytes);

@@ -12,7 +12,7 @@
 #include "abi/command.h"
 
 struct abi_link {
-	int command, notify; /* connected sockets, blocking or not */
+	int command, notify; /* connected sockets, blocking or not; the same for a sole one */
 	uint32_t version;    /* 10 or 11 */
 	int timeout_ms;	     /* the longest pause within a message or before an answer; or -1 */
 };

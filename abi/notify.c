@@ -40,7 +40,7 @@ static const struct abi_layout enum_layout = {
 
 /* The shortest of the three. */
 static const struct abi_layout notice_layout = {
-	.size = { 24, 24 },
+	.size = { ABI_MIN_NOTICE, ABI_MIN_NOTICE },
 	.fields = {
 		ABI_FIELD(head, is.type, 0, 0),
 		ABI_FIELD(head, length, 4, 4),
@@ -67,6 +67,14 @@ static const struct abi_layout *find_layout(uint32_t type)
 	if (type == TALLY_ABI_ENUM)
 		return &enum_layout;
 	return type >> 16 == TALLY_ABI_PROGRAM >> 16 ? &notice_layout : NULL;
+}
+
+bool abi_is_notice(const void *bytes)
+{
+	uint32_t type;
+
+	memcpy(&type, bytes, sizeof(type));
+	return find_layout(type) == &notice_layout;
 }
 
 /* Where the tail starts, or 0 if the head makes no sense. */

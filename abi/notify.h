@@ -7,6 +7,7 @@
 #include <tally/abi.h>
 
 #define ABI_MAX_NOTIFICATION_HEAD 324
+#define ABI_MIN_NOTICE 24
 #define ABI_MAX_ANSWER 48
 
 /* Counting has no use for an enumeration, but liblttng-ust insists on declaring it. */
@@ -32,6 +33,9 @@ int abi_notification_encode(uint32_t version, const struct abi_notification *not
 
 /* The size of the message that starts with these `size` bytes, as far as they tell; or -EPROTO. */
 ssize_t abi_notification_size(uint32_t version, const void *bytes, size_t size);
+
+/* Whether the message that starts with these ABI_MIN_NOTICE bytes is one of our notices. */
+bool abi_is_notice(const void *bytes);
 
 /* Decodes a whole message, into which its strings then point. */
 int abi_notification_decode(uint32_t version, const void *bytes, size_t size,

@@ -49,7 +49,7 @@ int abi_registration_decode(const unsigned char bytes[ABI_REGISTRATION_SIZE],
 		return record.magic == __builtin_bswap32(MAGIC) ? -EPROTONOSUPPORT : -EPROTO;
 	if (record.is.major < ABI_OLDEST_VERSION || record.is.major > ABI_NEWEST_VERSION)
 		return -EPROTONOSUPPORT;
-	if (record.is.socket_type > TALLY_ABI_NOTIFY_SOCKET)
+	if (record.is.socket_type > TALLY_ABI_SOLE_SOCKET)
 		return -EPROTO;
 	*registration = record.is;
 	return 0;

@@ -180,20 +180,12 @@ static void complete_first(struct tally_abi_app *app, int result,
 	free(request);
 }
 
-static ssize_t reply_size(uint32_t version, const void *bytes, size_t size)
-{
-	return (ssize_t)abi_reply_size(version, bytes, size);
-}
-
-int abi_requests_receive(struct tally_abi_app *app)
+int abi_requests_take_reply(struct tally_abi_app *app)
 {
 	struct abi_request *request = STAILQ_FIRST(&app->requests);
 	struct tally_abi_reply reply;
-	int err = abi_channel_receive(&app->command, reply_size, NULL);
+	int err = abi_reply_decode(app->registration.major, app->command.bytes, &reply);
 
-	if (err)
-		return err;
-	err = abi_reply_decode(app->registration.major, app->command.bytes, &reply);
 	abi_channel_next(&app->command);
 	if (err || !request || request->sent != request->sendable ||
 	    reply.handle != request->handle || reply.type != request->type)

@@ -21,5 +21,8 @@
  */
 #define ABI_TROUBLE_EXEC "exec"
 
+/* The socket of the daemon, in the directory of maps. */
+#define ABI_AGENT_SOCKET "agent.sock"
+
 /* The variable that names the socket of `tally stat`, in the abstract namespace. */
 #define ABI_STAT_VARIABLE "TALLY_STAT"

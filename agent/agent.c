@@ -1,12 +1,14 @@
 #include "agent/agent.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agent/visit.h"
+#include "agent/troubles.h"
+#include "libcounter/directory.h"
 
 /* Zero if it cannot be told. */
 static pid_t parent_of(pid_t pid)
@@ -27,27 +29,23 @@ static pid_t parent_of(pid_t pid)
 /* A descendant may have become another user, as servers that start as root do. */
 static int admit(void *context, const struct tally_abi_peer *peer)
 {
-	pid_t pid = (pid_t)peer->pid;
+	const struct agent *agent = context;
+	pid_t pid = (pid_t)peer->pid, ancestor = agent->ancestor ? agent->ancestor : getpid();
 
-	(void)context;
-	if (peer->uid == geteuid())
+	if (peer->uid == geteuid() || peer->uid == 0)
 		return true;
-	while (pid > 0 && pid != getpid())
+	while (pid > 0 && pid != ancestor)
 		pid = parent_of(pid);
 	return pid > 0;
 }
 
-static void end_visit(struct agent *agent, struct tally_abi_app *app)
+static void refused(void *context, const struct tally_abi_peer *peer, int error)
 {
-	struct visit *visit = tally_abi_app_data(app);
+	struct agent *agent = context;
 
-	vector_each(visitor, &agent->visitors)
-		if (*visitor == app)
-			*visitor = agent->visitors.items[--agent->visitors.count];
-	tally_abi_app_free(app);
-	visit_free(visit);
-	if (!agent->visitors.count)
-		catalog_trim(&agent->catalog);
+	(void)peer;
+	agent->refused++;
+	agent->last_refusal = error;
 }
 
 static void registered(void *context, struct tally_abi_app *app)
@@ -55,24 +53,31 @@ static void registered(void *context, struct tally_abi_app *app)
 	struct agent *agent = context;
 
 	if (!(tally_abi_app_registration(app)->flags & TALLY_ABI_EXTENDED)) {
+		refused(agent, tally_abi_app_peer(app), -EPROTONOSUPPORT);
 		tally_abi_app_free(app);
 		return;
 	}
-	vector_push(&agent->visitors, app);
-	tally_abi_app_set_data(app, visit_begin(&agent->catalog, app));
+	agent->programs_seen++;
+	tally_abi_app_set_data(app, *vector_push(&agent->programs, program_new(agent, app)));
 }
 
 static void noticed(void *context, struct tally_abi_app *app, struct tally_abi_notice *notice)
 {
 	(void)context;
-	visit_notice(tally_abi_app_data(app), notice);
+	program_notice(tally_abi_app_data(app), notice);
 }
 
-/* A program whose visit is cut short says so itself, in the map of troubles. */
+/* A program that is cut off too soon says so itself, in the map of troubles. */
 static void gone(void *context, struct tally_abi_app *app, int error)
 {
+	struct program *program = tally_abi_app_data(app);
+	struct agent *agent = context;
+
 	(void)error;
-	end_visit(context, app);
+	vector_each(each, &agent->programs)
+		if (*each == program)
+			*each = agent->programs.items[--agent->programs.count];
+	program_free(program);
 }
 
 /* An abstract name leaves nothing to clean up, and is there after a chroot. */
@@ -100,16 +105,36 @@ static int listen_abstract(struct agent *agent, struct error *error)
 	return err;
 }
 
+static int listen_in_directory(struct agent *agent, struct error *error)
+{
+	int fd = tally_directory_enter();
+
+	agent->address = xasprintf("%s/" ABI_AGENT_SOCKET, tally_own_directory());
+	if (fd < 0)
+		return error_set(error, fd, "cannot use %s: %s", tally_own_directory(),
+				 tally_strerror(fd));
+	close(fd);
+	fd = tally_abi_listen(agent->address);
+	if (fd == -EADDRINUSE)
+		return error_set(error, fd, "another agent is listening on %s", agent->address);
+	return fd < 0 ? error_set(error, fd, "cannot listen on %s: %s", agent->address,
+				  strerror(-fd))
+		      : fd;
+}
+
 static int start_server(struct agent *agent, struct error *error)
 {
 	static const struct tally_abi_callbacks callbacks = {
 		.size = sizeof(callbacks),
 		.admit = admit,
+		.refused = refused,
 		.registered = registered,
 		.notice = noticed,
 		.gone = gone,
 	};
-	int fd = listen_abstract(agent, error), err;
+	int fd = agent->role == AGENT_DAEMON ? listen_in_directory(agent, error)
+					     : listen_abstract(agent, error);
+	int err;
 
 	if (fd < 0)
 		return fd;
@@ -120,27 +145,53 @@ static int start_server(struct agent *agent, struct error *error)
 	return error_set(error, err, "cannot listen for programs: %s", strerror(-err));
 }
 
-int agent_open(struct agent *agent, const struct rule_set *rules,
-	       const struct tally_options *settings, struct error *error)
+int agent_open(struct agent *agent, enum agent_role role, struct error *error)
 {
+	struct tally_options settings = TALLY_OPTIONS_INIT;
 	int err;
 
-	*agent = (struct agent){ 0 };
-	err = ledger_open(&agent->ledger, rules, settings, error);
-	catalog_init(&agent->catalog, &agent->ledger);
+	*agent = (struct agent){ .role = role };
+	err = agent_set_rules(agent, &(struct rule_set){ 0 }, &settings, error);
+	if (!err)
+		err = troubles_create(&agent->troubles, error);
 	return err ? err : start_server(agent, error);
 }
 
 void agent_close(struct agent *agent)
 {
-	while (agent->visitors.count)
-		end_visit(agent, agent->visitors.items[0]);
-	vector_free(&agent->visitors);
+	vector_each(program, &agent->programs)
+		program_free(*program);
+	vector_free(&agent->programs);
+	if (agent->server && agent->role == AGENT_DAEMON)
+		unlink(agent->address);
 	if (agent->server)
 		tally_abi_server_free(agent->server);
-	free(agent->address);
 	catalog_free(&agent->catalog);
-	ledger_close(&agent->ledger);
+	shared_map_close(&agent->troubles);
+	ledger_release(agent->ledger);
+	free(agent->address);
+	free(agent->mistake);
+}
+
+int agent_set_rules(struct agent *agent, struct rule_set *rules,
+		    const struct tally_options *settings, struct error *error)
+{
+	struct dictionary keys = { 0 };
+	struct ledger *ledger;
+	int err = ledger_new(rules, settings, agent->role == AGENT_DAEMON, &ledger, error);
+
+	if (err)
+		return err;
+	ledger_release(agent->ledger);
+	agent->ledger = ledger;
+	dictionary_add(&keys, &ledger->key, sizeof(ledger->key), NULL);
+	vector_each(rule, &ledger->rules.rules)
+		dictionary_add(&keys, &rule->token, sizeof(rule->token), NULL);
+	catalog_keep_only(&agent->catalog, &keys);
+	dictionary_free(&keys);
+	vector_each(program, &agent->programs)
+		program_update(*program);
+	return 0;
 }
 
 int agent_fd(const struct agent *agent)
@@ -151,4 +202,63 @@ int agent_fd(const struct agent *agent)
 void agent_work(struct agent *agent)
 {
 	tally_abi_server_dispatch(agent->server, 0);
+}
+
+size_t agent_lagging(const struct agent *agent)
+{
+	size_t count = 0;
+
+	vector_each(program, &agent->programs)
+		count += !program_obeys(*program);
+	return count;
+}
+
+const struct rule_outcome *agent_outcome(struct agent *agent, size_t rule)
+{
+	return catalog_outcome(&agent->catalog, agent->ledger->rules.rules.items[rule].token);
+}
+
+int agent_judge(struct agent *agent, size_t rule, struct error *error)
+{
+	const struct rule_outcome *outcome = agent_outcome(agent, rule);
+	struct rule copy = agent->ledger->rules.rules.items[rule];
+
+	if (!outcome->has_matched)
+		return catalog_explain(&agent->catalog, &copy, error);
+	if (outcome->verdict.mistake && !outcome->verdict.makes_sense)
+		return error_set(error, -EINVAL, "%s", outcome->verdict.mistake);
+	copy.place = copy.end;
+	if (copy.action == RULE_TIME_TO && !outcome->verdict.end_matched)
+		return catalog_explain(&agent->catalog, &copy, error);
+	return 0;
+}
+
+bool agent_may_release(struct agent *agent)
+{
+	if (agent->role != AGENT_OF_COMMAND || agent->has_released)
+		return true;
+	for (size_t rule = 0; rule < agent->ledger->rules.rules.count && !agent->mistake; rule++) {
+		const struct plan_verdict *verdict = &agent_outcome(agent, rule)->verdict;
+
+		if (verdict->is_settled && !verdict->makes_sense)
+			agent->mistake = xstrdup(verdict->mistake);
+	}
+	agent->has_released = !agent->mistake;
+	return agent->has_released;
+}
+
+static void add_remarks(struct snapshot *snapshot, const struct rule_outcome *outcome)
+{
+	vector_each(remark, &outcome->remarks.skipped.list)
+		snapshot_skip(snapshot, remark->subject, remark->text);
+	vector_each(remark, &outcome->remarks.notes.list)
+		snapshot_note(snapshot, remark->subject, remark->text);
+}
+
+int agent_remarks(struct agent *agent, struct snapshot *snapshot, struct error *error)
+{
+	for (size_t rule = 0; rule < agent->ledger->rules.rules.count; rule++)
+		add_remarks(snapshot, agent_outcome(agent, rule));
+	add_remarks(snapshot, &agent->catalog.general);
+	return troubles_read(&agent->troubles, snapshot, error);
 }

@@ -9,159 +9,103 @@
 
 #include "probe/module.h"
 
-#define MAX_FILES 512 /* each may hold a descriptor */
+#define MAX_UNUSED_FILES 128 /* each of their tables holds a descriptor */
+#define MAX_PATHS 512	     /* that are looked through for near names */
+#define MAX_PATHS_PER_RULE 10000
 
-void catalog_init(struct catalog *catalog, struct ledger *ledger)
+void catalog_plan_release(struct catalog_plan *plan)
 {
-	*catalog = (struct catalog){
-		.ledger = ledger,
-		.outcomes = xcalloc(ledger->rules->rules.count, sizeof(*catalog->outcomes)),
-	};
-}
-
-static void forget_files(struct catalog *catalog)
-{
-	vector_each(entry, &catalog->files.entries) {
-		struct catalog_file *file = entry->pointer;
-
-		vector_each(table, &file->tables) {
-			vector_free(&table->ifuncs);
-			if (table->fd >= 0)
-				close(table->fd);
-		}
-		vector_free(&file->tables);
-		vector_free(&file->ifuncs);
-		free(file->failure);
-		free(file->path);
-		free(file);
+	if (!plan || --plan->references)
+		return;
+	vector_each(table, &plan->tables) {
+		vector_free(&table->ifuncs);
+		if (table->fd >= 0)
+			close(table->fd);
 	}
-	dictionary_free(&catalog->files);
+	vector_free(&plan->tables);
+	vector_free(&plan->ifuncs);
+	free(plan->failure);
+	free(plan);
 }
 
-void catalog_trim(struct catalog *catalog)
+/* Whether the value of an entry stays. If not, it has been freed. */
+typedef bool entry_filter(const struct dictionary_entry *entry, const void *context);
+
+static void filter(struct dictionary *dictionary, entry_filter *keeps, const void *context)
 {
-	if (catalog->files.entries.count > MAX_FILES)
-		forget_files(catalog);
+	struct dictionary kept = { 0 };
+
+	vector_each(entry, &dictionary->entries)
+		if (keeps(entry, context))
+			dictionary_add(&kept, entry->key, entry->length, NULL)->pointer =
+				entry->pointer;
+	dictionary_free(dictionary);
+	*dictionary = kept;
+}
+
+static bool keeps_plan(const struct dictionary_entry *entry, const void *keys)
+{
+	struct catalog_plan *plan = entry->pointer;
+
+	if (dictionary_find(keys, &plan->key, sizeof(plan->key)))
+		return true;
+	catalog_plan_release(plan);
+	return false;
+}
+
+static void clear_outcome(struct rule_outcome *outcome)
+{
+	snapshot_free(&outcome->remarks);
+	dictionary_free(&outcome->sites_by_path);
+	free(outcome->verdict.mistake);
+}
+
+static bool keeps_outcome(const struct dictionary_entry *entry, const void *tokens)
+{
+	if (dictionary_find(tokens, entry->key, entry->length))
+		return true;
+	clear_outcome(entry->pointer);
+	free(entry->pointer);
+	return false;
+}
+
+static bool keeps_file(const struct dictionary_entry *entry, const void *none)
+{
+	struct catalog_file *file = entry->pointer;
+
+	if (file->users)
+		return true;
+	filter(&file->plans, keeps_plan, none);
+	free(file->path);
+	free(file);
+	return false;
+}
+
+static const struct dictionary nothing;
+
+void catalog_keep_only(struct catalog *catalog, const struct dictionary *keys)
+{
+	vector_each(entry, &catalog->files.entries)
+		filter(&((struct catalog_file *)entry->pointer)->plans, keeps_plan, keys);
+	filter(&catalog->outcomes, keeps_outcome, keys);
 }
 
 void catalog_free(struct catalog *catalog)
 {
-	forget_files(catalog);
+	filter(&catalog->files, keeps_file, &nothing);
+	filter(&catalog->outcomes, keeps_outcome, &nothing);
 	dictionary_free(&catalog->paths);
-	for (size_t rule = 0; rule < catalog->ledger->rules->rules.count; rule++)
-		free(catalog->outcomes[rule].verdict.mistake);
-	free(catalog->outcomes);
-	free(catalog->mistake);
+	clear_outcome(&catalog->general);
 }
 
-/* Sealed, since programs check it once and then trust it. */
-static int share_table(const struct plan *plan, struct error *error)
+struct rule_outcome *catalog_outcome(struct catalog *catalog, uint64_t token)
 {
-	int fd = memfd_create("tally-patches", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	int err;
+	struct dictionary_entry *entry =
+		dictionary_add(&catalog->outcomes, &token, sizeof(token), NULL);
 
-	if (fd >= 0 && write(fd, plan->table, plan->table_size) == (ssize_t)plan->table_size &&
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) == 0)
-		return fd;
-	err = error_from_errno(error, "cannot store its patches");
-	if (fd >= 0)
-		close(fd);
-	return err ? err : -ENOSPC;
-}
-
-static void record_outcome(struct rule_outcome *outcome, size_t matches,
-			   const struct plan_verdict *verdict)
-{
-	outcome->has_matched |= matches > 0;
-	outcome->verdict.end_matched |= verdict->end_matched;
-	outcome->verdict.makes_sense |= verdict->makes_sense;
-	if (!verdict->mistake || outcome->verdict.is_settled)
-		return;
-	free(outcome->verdict.mistake);
-	outcome->verdict.mistake = xstrdup(verdict->mistake);
-	outcome->verdict.is_settled = verdict->is_settled;
-}
-
-void catalog_settle(struct catalog *catalog)
-{
-	for (size_t rule = 0; rule < catalog->ledger->rules->rules.count; rule++) {
-		const struct plan_verdict *verdict = &catalog->outcomes[rule].verdict;
-
-		if (!catalog->has_released && !catalog->mistake && verdict->is_settled &&
-		    !verdict->makes_sense)
-			catalog->mistake = xstrdup(verdict->mistake);
-	}
-}
-
-static void record_findings(struct catalog *catalog, const struct plan *plan)
-{
-	for (size_t rule = 0; rule < catalog->ledger->rules->rules.count; rule++)
-		record_outcome(&catalog->outcomes[rule], plan->matches[rule],
-			       &plan->verdicts[rule]);
-	vector_each(remark, &plan->skipped)
-		ledger_trouble(catalog->ledger, ABI_TROUBLE_SKIPPED, remark->event, remark->text,
-			       1);
-	vector_each(remark, &plan->notes)
-		ledger_trouble(catalog->ledger, ABI_TROUBLE_NOTE, remark->event, remark->text, 1);
-}
-
-static void copy_ifuncs(ifuncs_t *to, const struct plan_ifunc *from, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		vector_push(to, from[i]);
-}
-
-static int add_table(struct catalog *catalog, struct catalog_file *file, struct plan *plan,
-		     struct error *error)
-{
-	struct catalog_table table = { .fd = -1 };
-	int err = plan_finish(plan, error);
-
-	if (err)
-		return err;
-	if (plan->table && (table.fd = share_table(plan, error)) < 0)
-		return table.fd;
-	table.size = plan->table_size;
-	copy_ifuncs(&table.ifuncs, plan->ifuncs.items, plan->ifuncs.count);
-	vector_push(&file->tables, table);
-	record_findings(catalog, plan);
-	return 0;
-}
-
-/* Without answers, goes only as far as the questions, if there are any. */
-static int plan_module(struct catalog *catalog, struct catalog_file *file, struct module *module,
-		       const ifuncs_t *answers, struct error *error)
-{
-	struct plan plan;
-	int err = plan_start(&plan, module, catalog->ledger->rules, file->is_main ? PLAN_MAIN : 0,
-			     error);
-
-	if (!err && !answers)
-		copy_ifuncs(&file->ifuncs, plan.ifuncs.items, plan.ifuncs.count);
-	for (size_t i = 0; !err && answers && i < answers->count && i < plan.ifuncs.count; i++)
-		plan.ifuncs.items[i] = answers->items[i];
-	if (!err && (answers || !plan.ifuncs.count))
-		err = add_table(catalog, file, &plan, error);
-	file->needs_relocation = file->ifuncs.count || (module->has_text_relocations && plan.table);
-	plan_free(&plan);
-	return err;
-}
-
-static void plan_file(struct catalog *catalog, struct catalog_file *file, int fd,
-		      const ifuncs_t *answers)
-{
-	struct module *module;
-	struct error error;
-	int err = module_open(fd, file->path, &module, &error);
-
-	if (!err) {
-		err = plan_module(catalog, file, module, answers, &error);
-		module_close(module);
-	}
-	if (err == -EINVAL && !catalog->mistake)
-		catalog->mistake = xstrdup(error.text);
-	if (err)
-		file->failure = xstrdup(err == -EINVAL ? "a rule does not suit it" : error.text);
+	if (!entry->pointer)
+		entry->pointer = xcalloc(1, sizeof(struct rule_outcome));
+	return entry->pointer;
 }
 
 /* The program's own name for the file, unless that means another file from where we are. */
@@ -179,31 +123,220 @@ static char *path_of(int fd, const char *name, const struct stat *identity)
 	return length > 0 ? xstrndup(target, (size_t)length) : xstrdup(name);
 }
 
-struct catalog_file *catalog_add(struct catalog *catalog, int fd, const char *name, bool is_main)
+static char *identity_of(const struct stat *status)
 {
-	struct dictionary_entry *entry;
-	struct catalog_file *file;
-	struct stat status = { 0 };
-	char *path, *key;
+	return xasprintf("%jx %jx %jx %jx.%lx", (uintmax_t)status->st_dev,
+			 (uintmax_t)status->st_ino, (uintmax_t)status->st_size,
+			 (uintmax_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
+}
 
-	fstat(fd, &status);
-	path = path_of(fd, name, &status);
-	key = xasprintf("%jx %jx %jx %jx.%lx %d %s", (uintmax_t)status.st_dev,
-			(uintmax_t)status.st_ino, (uintmax_t)status.st_size,
-			(uintmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec, is_main, path);
+static struct catalog_file *find_file(struct catalog *catalog, int fd, const char *name,
+				      bool is_main)
+{
+	struct catalog_file file = { .fd = -1, .is_main = is_main };
+	struct dictionary_entry *entry;
+	char *identity, *key;
+
+	fstat(fd, &file.status);
+	file.path = path_of(fd, name, &file.status);
+	identity = identity_of(&file.status);
+	key = xasprintf("%s %d %s", identity, is_main, file.path);
 	entry = dictionary_add(&catalog->files, key, strlen(key), NULL);
+	free(identity);
 	free(key);
 	if (entry->pointer) {
-		free(path);
+		free(file.path);
 		return entry->pointer;
 	}
-	if (catalog->paths.entries.count < MAX_FILES)
-		dictionary_add(&catalog->paths, path, strlen(path), NULL)->number = is_main;
-	file = entry->pointer = xcalloc(1, sizeof(*file));
-	file->path = path;
-	file->is_main = is_main;
-	plan_file(catalog, file, fd, NULL);
+	if (catalog->paths.entries.count < MAX_PATHS)
+		dictionary_add(&catalog->paths, file.path, strlen(file.path), NULL)->number =
+			is_main;
+	catalog->unused_files++;
+	return entry->pointer = memcpy(xcalloc(1, sizeof(file)), &file, sizeof(file));
+}
+
+struct catalog_file *catalog_use(struct catalog *catalog, int fd, const char *name, bool is_main)
+{
+	struct catalog_file *file = find_file(catalog, fd, name, is_main);
+
+	if (file->users++) {
+		close(fd);
+	} else {
+		file->fd = fd;
+		catalog->unused_files--;
+	}
 	return file;
+}
+
+void catalog_unuse(struct catalog *catalog, struct catalog_file *file)
+{
+	if (--file->users)
+		return;
+	close(file->fd);
+	if (++catalog->unused_files > MAX_UNUSED_FILES) {
+		filter(&catalog->files, keeps_file, &nothing);
+		catalog->unused_files = 0;
+	}
+}
+
+/* Sealed, since programs check it once and then trust it. */
+static int share_table(const struct plan *plan, struct error *error)
+{
+	int fd = memfd_create("tally-patches", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	int err;
+
+	if (fd >= 0 && write(fd, plan->table, plan->table_size) == (ssize_t)plan->table_size &&
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) == 0)
+		return fd;
+	err = error_from_errno(error, "cannot store its patches");
+	if (fd >= 0)
+		close(fd);
+	return err ? err : -ENOSPC;
+}
+
+struct planning {
+	struct catalog *catalog;
+	const struct catalog_file *file;
+	const struct rule_set *rules;
+	struct catalog_plan *result;
+	const ifuncs_t *answers; /* NULL to go only as far as the questions, if there are any */
+};
+
+static void record_verdict(struct plan_verdict *overall, const struct plan_verdict *verdict)
+{
+	overall->end_matched |= verdict->end_matched;
+	overall->makes_sense |= verdict->makes_sense;
+	if (!verdict->mistake || overall->is_settled)
+		return;
+	free(overall->mistake);
+	overall->mistake = xstrdup(verdict->mistake);
+	overall->is_settled = verdict->is_settled;
+}
+
+/* A file counts once, however many plans it has had. */
+static void record_sites(struct rule_outcome *outcome, const char *path, size_t taken)
+{
+	struct dictionary_entry *entry;
+
+	if (!taken || outcome->sites_by_path.entries.count == MAX_PATHS_PER_RULE)
+		return;
+	entry = dictionary_add(&outcome->sites_by_path, path, strlen(path), NULL);
+	if (taken > entry->number) {
+		outcome->sites_taken += taken - entry->number;
+		entry->number = taken;
+	}
+}
+
+static struct rule_outcome *outcome_of(const struct planning *work, size_t rule)
+{
+	if (rule == PLAN_NO_RULE)
+		return &work->catalog->general;
+	return catalog_outcome(work->catalog, work->rules->rules.items[rule].token);
+}
+
+static void record_findings(const struct planning *work, const struct plan *plan)
+{
+	for (size_t rule = 0; rule < work->rules->rules.count; rule++) {
+		struct rule_outcome *outcome = outcome_of(work, rule);
+
+		outcome->has_matched |= plan->matches[rule] > 0;
+		record_verdict(&outcome->verdict, &plan->verdicts[rule]);
+		record_sites(outcome, work->file->path, plan->taken[rule]);
+	}
+	vector_each(remark, &plan->skipped)
+		snapshot_skip(&outcome_of(work, remark->rule)->remarks, remark->event,
+			      remark->text);
+	vector_each(remark, &plan->notes)
+		snapshot_note(&outcome_of(work, remark->rule)->remarks, remark->event,
+			      remark->text);
+}
+
+static void copy_ifuncs(ifuncs_t *to, const struct plan *plan)
+{
+	vector_each(ifunc, &plan->ifuncs)
+		vector_push(to, *ifunc);
+}
+
+static int add_table(const struct planning *work, struct plan *plan, struct error *error)
+{
+	struct catalog_table table = { .fd = -1 };
+	int err = plan_finish(plan, error);
+
+	if (err)
+		return err;
+	if (plan->table && (table.fd = share_table(plan, error)) < 0)
+		return table.fd;
+	table.size = plan->table_size;
+	copy_ifuncs(&table.ifuncs, plan);
+	vector_push(&work->result->tables, table);
+	record_findings(work, plan);
+	return 0;
+}
+
+static int plan_module(const struct planning *work, struct module *module, struct error *error)
+{
+	const ifuncs_t *answers = work->answers;
+	struct catalog_plan *result = work->result;
+	struct plan plan;
+	int err = plan_start(&plan, module, work->rules, result->flags, error);
+
+	if (!err && !answers)
+		copy_ifuncs(&result->ifuncs, &plan);
+	for (size_t i = 0; !err && answers && i < answers->count && i < plan.ifuncs.count; i++)
+		plan.ifuncs.items[i] = answers->items[i];
+	if (!err && (answers || !plan.ifuncs.count))
+		err = add_table(work, &plan, error);
+	result->needs_relocation =
+		result->ifuncs.count || (module->has_text_relocations && plan.table);
+	plan_free(&plan);
+	return err;
+}
+
+static int open_unchanged(const struct catalog_file *file, struct module **module,
+			  struct error *error)
+{
+	struct stat now;
+
+	if (fstat(file->fd, &now) != 0 || now.st_size != file->status.st_size ||
+	    memcmp(&now.st_mtim, &file->status.st_mtim, sizeof(now.st_mtim)) != 0)
+		return error_set(error, -ESTALE,
+				 "its file has been written to since it was loaded");
+	return module_open(file->fd, file->path, module, error);
+}
+
+static void plan_file(const struct planning *work)
+{
+	struct module *module = NULL;
+	struct error error;
+	int err = open_unchanged(work->file, &module, &error);
+
+	if (!err) {
+		err = plan_module(work, module, &error);
+		module_close(module);
+	}
+	if (!err)
+		return;
+	work->result->failure = xstrdup(error.text);
+	work->result->is_passing_failure = err == -EMFILE || err == -ENFILE || err == -ENOMEM;
+}
+
+struct catalog_plan *catalog_plan(struct catalog *catalog, struct catalog_file *file,
+				  const struct rule_set *rules, uint64_t key, unsigned flags)
+{
+	const uint64_t name[] = { key, flags };
+	struct dictionary_entry *entry = dictionary_add(&file->plans, name, sizeof(name), NULL);
+	struct catalog_plan *plan = entry->pointer;
+
+	if (!plan || plan->is_passing_failure) {
+		catalog_plan_release(plan);
+		plan = entry->pointer = xcalloc(1, sizeof(*plan));
+		*plan = (struct catalog_plan){ .references = 1,
+					       .key = key,
+					       .flags = flags | (file->is_main ? PLAN_MAIN : 0) };
+		plan_file(&(struct planning){ catalog, file, rules, plan, NULL });
+	}
+	plan->references++;
+	return plan;
 }
 
 static bool same_answers(const ifuncs_t *a, const ifuncs_t *b)
@@ -216,18 +349,18 @@ static bool same_answers(const ifuncs_t *a, const ifuncs_t *b)
 }
 
 const struct catalog_table *catalog_table(struct catalog *catalog, struct catalog_file *file,
-					  int fd, const ifuncs_t *answers)
+					  struct catalog_plan *plan, const struct rule_set *rules,
+					  const ifuncs_t *answers)
 {
-	vector_each(table, &file->tables)
+	vector_each(table, &plan->tables)
 		if (same_answers(&table->ifuncs, answers))
 			return table;
-	if (!file->failure)
-		plan_file(catalog, file, fd, answers);
-	return file->failure ? NULL : &file->tables.items[file->tables.count - 1];
+	if (!plan->failure)
+		plan_file(&(struct planning){ catalog, file, rules, plan, answers });
+	return plan->failure ? NULL : &plan->tables.items[plan->tables.count - 1];
 }
 
-static int explain_no_match(const struct catalog *catalog, const struct rule *rule,
-			    struct error *error)
+int catalog_explain(const struct catalog *catalog, const struct rule *rule, struct error *error)
 {
 	VECTOR(struct loaded_module) loaded = { 0 };
 
@@ -242,19 +375,4 @@ static int explain_no_match(const struct catalog *catalog, const struct rule *ru
 		module_close(item->module);
 	vector_free(&loaded);
 	return -ENOENT;
-}
-
-int catalog_judge(const struct catalog *catalog, size_t rule, struct error *error)
-{
-	const struct rule_outcome *outcome = &catalog->outcomes[rule];
-	struct rule copy = catalog->ledger->rules->rules.items[rule];
-
-	if (!outcome->has_matched)
-		return explain_no_match(catalog, &copy, error);
-	if (outcome->verdict.mistake && !outcome->verdict.makes_sense)
-		return error_set(error, -EINVAL, "%s", outcome->verdict.mistake);
-	copy.place = copy.end;
-	if (copy.action == RULE_TIME_TO && !outcome->verdict.end_matched)
-		return explain_no_match(catalog, &copy, error);
-	return 0;
 }

@@ -3,66 +3,77 @@
 
 #include <sys/stat.h>
 
-#include "agent/ledger.h"
+#include "agent/snapshot.h"
 #include "probe/plan.h"
 
 typedef VECTOR(struct plan_ifunc) ifuncs_t;
 
-/* One file's table, for one set of answers about its ifuncs. */
+/* For one set of answers about ifuncs. */
 struct catalog_table {
 	ifuncs_t ifuncs;
 	int fd; /* -1 if there is nothing to patch */
 	uint64_t size;
 };
 
+/* What some rules mean for a file. */
+struct catalog_plan {
+	unsigned references;
+	uint64_t key;
+	unsigned flags;	       /* PLAN_LIVE and the like */
+	bool needs_relocation; /* the loader changes the code, or must run its resolvers */
+	char *failure;	       /* why nothing can be counted, or NULL */
+	bool is_passing_failure;
+	ifuncs_t ifuncs; /* the questions */
+	VECTOR(struct catalog_table) tables;
+};
+
 struct catalog_file {
+	unsigned users;
+	int fd; /* while it has users */
+	struct stat status;
 	char *path;
 	bool is_main;
-	bool needs_relocation; /* the loader changes its code, or must run its resolvers */
-	char *failure;	       /* why it cannot be counted in, or NULL */
-	ifuncs_t ifuncs;       /* the questions */
-	VECTOR(struct catalog_table) tables;
+	struct dictionary plans;
 };
 
 /* How a rule has fared in all files together. */
 struct rule_outcome {
 	bool has_matched;
+	uint64_t sites_taken;
+	struct snapshot remarks; /* what was skipped, and notes */
 	struct plan_verdict verdict;
+	struct dictionary sites_by_path;
 };
 
+/* All zeroes is an empty one. */
 struct catalog {
-	struct ledger *ledger;
-	struct dictionary files;       /* from a file's identity to its struct catalog_file */
-	struct dictionary paths;       /* of the first files, to whether each was a main program */
-	struct rule_outcome *outcomes; /* for each rule */
-	bool has_released;	       /* a program has been let run */
-	char *mistake;		       /* the first that is certain */
+	struct dictionary files;     /* from a file's identity to its struct catalog_file */
+	struct dictionary paths;     /* of the first files, to whether each was a main program */
+	struct dictionary outcomes;  /* from a rule's token to its struct rule_outcome */
+	struct rule_outcome general; /* for what concerns no one rule */
+	size_t unused_files;
 };
 
-void catalog_init(struct catalog *catalog, struct ledger *ledger);
 void catalog_free(struct catalog *catalog);
 
-/* `name` is what the program calls the file behind the descriptor. */
-struct catalog_file *catalog_add(struct catalog *catalog, int fd, const char *name, bool is_main);
+/* Takes over the descriptor. `name` is what the program calls the file. */
+struct catalog_file *catalog_use(struct catalog *catalog, int fd, const char *name, bool is_main);
+void catalog_unuse(struct catalog *catalog, struct catalog_file *file);
 
-/*
- * The table for these answers to file->ifuncs, valid until the next call; or NULL, with
- * file->failure set. The descriptor is needed only if there were questions.
- */
+/* For a file that is in use. `key` stands for the rules. Gives a reference. */
+struct catalog_plan *catalog_plan(struct catalog *catalog, struct catalog_file *file,
+				  const struct rule_set *rules, uint64_t key, unsigned flags);
+void catalog_plan_release(struct catalog_plan *plan);
+
+/* The table for these answers to plan->ifuncs, valid until the next call; NULL after a failure. */
 const struct catalog_table *catalog_table(struct catalog *catalog, struct catalog_file *file,
-					  int fd, const ifuncs_t *answers);
+					  struct catalog_plan *plan, const struct rule_set *rules,
+					  const ifuncs_t *answers);
 
-/* Forgets the files if they have become many. No program may be using one. */
-void catalog_trim(struct catalog *catalog);
+struct rule_outcome *catalog_outcome(struct catalog *catalog, uint64_t token);
 
-/* Once a program's modules have all been planned: looks for a rule that suits none of them. */
-void catalog_settle(struct catalog *catalog);
+/* Forgets the plans and outcomes whose key or token is not in the dictionary. */
+void catalog_keep_only(struct catalog *catalog, const struct dictionary *keys);
 
-/* Whether a rule has proved a mistake so early that the first program need not start at all. */
-static inline bool catalog_holds_first(const struct catalog *catalog)
-{
-	return catalog->mistake && !catalog->has_released;
-}
-
-/* Once no more files will come: fails, and says why, if the rule has had nothing to count. */
-int catalog_judge(const struct catalog *catalog, size_t rule, struct error *error);
+/* Says why the rule's place has matched nothing, and gives -ENOENT. */
+int catalog_explain(const struct catalog *catalog, const struct rule *rule, struct error *error);

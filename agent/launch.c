@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "abi/troubles.h"
+#include "agent/obstacles.h"
 #include "config.h"
 #include "util/alloc.h"
 #include "util/path.h"
@@ -31,8 +32,13 @@ static int find_runtime(char **path, struct error *error)
 	return 0;
 }
 
+static int set_variable(const char *name, const char *value, struct error *error)
+{
+	return setenv(name, value, true) == 0 ? 0 : error_from_errno(error, "cannot set %s", name);
+}
+
 /* We come last, so that the user's own libraries keep their places. */
-static int set_environment(const char *agent_address, struct error *error)
+int launch_preload(struct error *error)
 {
 	const char *before = getenv("LD_PRELOAD");
 	char *runtime, *preload;
@@ -41,13 +47,34 @@ static int set_environment(const char *agent_address, struct error *error)
 	if (!err) {
 		preload =
 			before && *before ? xasprintf("%s:%s", before, runtime) : xstrdup(runtime);
-		if (setenv("LD_PRELOAD", preload, true) != 0 ||
-		    setenv(ABI_STAT_VARIABLE, agent_address, true) != 0)
-			err = error_from_errno(error, "cannot set the environment");
+		err = set_variable("LD_PRELOAD", preload, error);
 		free(preload);
 	}
 	free(runtime);
 	return err;
+}
+
+int launch_find(const char *name, char **path, struct error *error)
+{
+	int err = path_find_program(name, path, error);
+	char *obstacle = err ? NULL : program_obstacle(*path);
+
+	if (!obstacle)
+		return err;
+	error_set(error, 0, "cannot count in %s: %s", *path, obstacle);
+	free(obstacle);
+	free(*path);
+	*path = NULL;
+	return -ENOEXEC;
+}
+
+int launch_explain(const char *path, int code, struct error *error)
+{
+	return error_set(
+		error, code, "cannot run %s: %s", path,
+		code == -ENOENT
+			? "its interpreter is missing, or its first line ends in a carriage return"
+			: strerror(-code));
 }
 
 void launch_init(struct launch *launch)
@@ -103,22 +130,18 @@ static pid_t spawn(const struct launch *launch, const char *path, char *const *a
 int launch_start(struct launch *launch, const char *path, char *const *argv,
 		 const char *agent_address, struct error *error)
 {
-	int err = set_environment(agent_address, error);
+	int err = launch_preload(error);
 
+	if (!err)
+		err = set_variable(ABI_STAT_VARIABLE, agent_address, error);
 	if (!err)
 		err = catch_signals(launch, error);
 	if (err)
 		return err;
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	launch->pid = spawn(launch, path, argv);
-	if (launch->pid == -ENOENT)
-		return error_set(
-			error, -ENOENT,
-			"cannot run %s: its interpreter is missing, or its first line ends in a carriage return",
-			path);
 	if (launch->pid < 0)
-		return error_set(error, launch->pid, "cannot run %s: %s", path,
-				 strerror(-launch->pid));
+		return launch_explain(path, launch->pid, error);
 	launch->has_descendants = true;
 	return 0;
 }

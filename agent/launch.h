@@ -22,6 +22,15 @@ struct launch {
 	struct rlimit descriptors;
 };
 
+/* Gives the path, for the caller to free, of a command that the runtime can get into. */
+int launch_find(const char *name, char **path, struct error *error);
+
+/* Adds the runtime to our own LD_PRELOAD. */
+int launch_preload(struct error *error);
+
+/* Puts the negative errno of a failed exec into words, and returns it. */
+int launch_explain(const char *path, int code, struct error *error);
+
 /* Comes first: raises our own limit on descriptors, of which an agent holds many. */
 void launch_init(struct launch *launch);
 

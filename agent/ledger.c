@@ -1,20 +1,105 @@
 #include "agent/ledger.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "agent/collect.h"
-#include "agent/obstacles.h"
+#include "libcounter/directory.h"
 #include "probe/compile/needs.h"
 
 #define SECONDS_PER_NS 1e-9
 
-static int create_map(struct shared_map *map, const struct tally_options *options, const char *name,
+static int identify(struct shared_map *map, int err, const char *name, struct error *error)
+{
+	struct stat status;
+
+	if (!err && fstat(map->fd, &status) != 0)
+		err = -errno;
+	if (err)
+		return error_set(error, err, "cannot make the map %s: %s", name,
+				 tally_strerror(err));
+	map->identity = status.st_ino;
+	return 0;
+}
+
+int shared_map_create(struct shared_map *map, const struct tally_options *options, const char *name,
 		      struct error *error)
 {
-	int err = map->view ? 0 : tally_map_create_unnamed(options, &map->fd, &map->view);
+	return identify(map, tally_map_create_unnamed(options, &map->fd, &map->view), name, error);
+}
 
-	return err ? error_set(error, err, "cannot make the map %s: %s", name, tally_strerror(err))
-		   : 0;
+static int attach_named(struct shared_map *map, const char *name)
+{
+	char file[TALLY_FILE_NAME_SIZE];
+	int err = tally_file_name(name, file), directory = err ? err : tally_directory_enter();
+
+	if (directory < 0)
+		return directory;
+	map->fd = tally_file_open(directory, file, O_RDWR);
+	close(directory);
+	if (map->fd < 0)
+		return map->fd;
+	err = tally_map_attach(map->fd, &map->view);
+	if (err)
+		close(map->fd);
+	return err;
+}
+
+/* Leaves it unopened if it does not exist and `may_create` is false. */
+static int open_named(struct shared_map *map, const struct tally_options *options, const char *name,
+		      bool may_create, struct error *error)
+{
+	const struct tally_options *actual;
+	struct tally_map *created;
+	int err = attach_named(map, name);
+
+	if (err == -ENOENT && !may_create)
+		return 0;
+	if (err == -ENOENT && (err = tally_map_open(name, options, &created)) == 0) {
+		tally_map_close(created);
+		err = attach_named(map, name);
+	}
+	if (identify(map, err, name, error) != 0)
+		return err ? err : -EIO;
+	actual = tally_map_options(map->view);
+	if (actual->kind == options->kind && strcmp(actual->labels, options->labels) == 0)
+		return 0;
+	return error_set(
+		error, -EEXIST,
+		"the map %s exists with another kind or other labels (%s); give the rule another NAME=, or run 'tally rm %s'",
+		name, actual->labels, name);
+}
+
+void shared_map_close(const struct shared_map *map)
+{
+	if (map->view) {
+		tally_map_detach(map->view);
+		close(map->fd);
+	}
+}
+
+int shared_map_read(const struct shared_map *map, unsigned int how, series_reader *take,
+		    void *context, uint64_t *dropped)
+{
+	const struct tally_series *series;
+	struct tally_cursor *cursor;
+	int result;
+
+	if (!map->view)
+		return 0;
+	result = tally_cursor_open(map->view, how, &cursor);
+	if (result)
+		return result;
+	while ((result = tally_cursor_next(cursor, &series)) > 0)
+		if (series->value > 0)
+			take(series, context);
+	*dropped += tally_cursor_dropped(cursor);
+	tally_cursor_close(cursor);
+	return result;
 }
 
 static char *join_labels(const struct rule *rule)
@@ -35,91 +120,135 @@ static bool measures_time(const struct rule *rule)
 	return rule->action == RULE_TIME || rule->action == RULE_TIME_TO;
 }
 
-static int create_rule_maps(struct rule_maps *maps, const struct rule *rule,
-			    const struct tally_options *settings, struct error *error)
+enum map_source {
+	MAPS_UNNAMED,
+	MAPS_EXISTING, /* a first pass, so that a set that is refused leaves no map behind */
+	MAPS_NAMED,
+};
+
+static int open_map(struct shared_map *map, const struct tally_options *options,
+		    const struct rule *rule, const char *suffix, enum map_source source,
+		    struct error *error)
+{
+	char *name;
+	int err;
+
+	if (map->view)
+		return 0;
+	name = xasprintf("%s%s", rule->map, suffix);
+	if (source == MAPS_UNNAMED)
+		err = shared_map_create(map, options, name, error);
+	else
+		err = open_named(map, options, name, source == MAPS_NAMED, error);
+	free(name);
+	return err;
+}
+
+static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
+			  const struct tally_options *settings, enum map_source source,
+			  struct error *error)
 {
 	struct tally_options values = *settings, companion = TALLY_OPTIONS_INIT;
 	char *labels = join_labels(rule);
 	int err;
 
 	values.labels = companion.labels = labels;
+	values.help = maps->rule_count == 1 ? rule->text : NULL;
 	values.kind = rule_is_histogram(rule) ? TALLY_HISTOGRAM : TALLY_COUNTER;
 	values.scale = measures_time(rule) ? SECONDS_PER_NS : 0;
 	companion.capacity = settings->capacity;
-	err = create_map(&maps->values, &values, rule->map, error);
+	err = open_map(&maps->values, &values, rule, "", source, error);
 	if (!err && rule_uses_spans(rule))
-		err = create_map(&maps->unfinished, &companion, rule->map, error);
+		err = open_map(&maps->unfinished, &companion, rule, UNFINISHED_SUFFIX, source,
+			       error);
 	if (!err && (rule->filter || rule->amount))
-		err = create_map(&maps->unreadable, &companion, rule->map, error);
+		err = open_map(&maps->unreadable, &companion, rule, UNREADABLE_SUFFIX, source,
+			       error);
 	free(labels);
 	return err;
 }
 
-int ledger_open(struct ledger *ledger, const struct rule_set *rules,
-		const struct tally_options *settings, struct error *error)
+static int open_all_maps(struct ledger *ledger, const struct tally_options *settings,
+			 enum map_source source, struct error *error)
 {
-	struct tally_options troubles = TALLY_OPTIONS_INIT;
-
-	*ledger =
-		(struct ledger){ rules, xcalloc(rules->rules.count, sizeof(*ledger->maps)), { 0 } };
-	vector_each(rule, &rules->rules) {
-		int err = create_rule_maps(&ledger->maps[rule->leader], rule, settings, error);
+	vector_each(rule, &ledger->rules.rules) {
+		int err =
+			open_rule_maps(&ledger->maps[rule->leader], rule, settings, source, error);
 
 		if (err)
 			return err;
 	}
-	troubles.labels = ABI_TROUBLE_LABELS;
-	return create_map(&ledger->troubles, &troubles, "of troubles", error);
+	return 0;
 }
 
-static void close_map(const struct shared_map *map)
+/* Equal rules that fill one map each count, so the later gets the next token that is free. */
+static void make_tokens(struct ledger *ledger)
 {
-	if (map->view) {
-		tally_map_detach(map->view);
-		close(map->fd);
+	struct dictionary taken = { 0 };
+
+	vector_each(rule, &ledger->rules.rules) {
+		bool is_free = false;
+
+		rule->token = XXH3_64bits_withSeed(rule->text, strlen(rule->text),
+						   ledger->maps[rule->leader].values.identity);
+		while (dictionary_add(&taken, &rule->token, sizeof(rule->token), &is_free),
+		       !is_free)
+			rule->token++;
+		ledger->key = XXH3_64bits_withSeed(&rule->token, sizeof(rule->token), ledger->key);
 	}
+	dictionary_free(&taken);
 }
 
-void ledger_close(struct ledger *ledger)
+static void free_ledger(struct ledger *ledger)
 {
-	for (size_t i = 0; ledger->maps && i < ledger->rules->rules.count; i++) {
-		close_map(&ledger->maps[i].values);
-		close_map(&ledger->maps[i].unfinished);
-		close_map(&ledger->maps[i].unreadable);
+	for (size_t i = 0; i < ledger->rules.rules.count; i++) {
+		shared_map_close(&ledger->maps[i].values);
+		shared_map_close(&ledger->maps[i].unfinished);
+		shared_map_close(&ledger->maps[i].unreadable);
 	}
-	close_map(&ledger->troubles);
 	free(ledger->maps);
+	free(ledger);
 }
 
-void ledger_trouble(struct ledger *ledger, const char *kind, const char *subject,
-		    const char *detail, int64_t amount)
+int ledger_new(struct rule_set *rules, const struct tally_options *settings, bool is_named,
+	       struct ledger **out, struct error *error)
 {
-	const char *key[] = { kind, subject, detail };
+	struct ledger *ledger = xcalloc(1, sizeof(*ledger));
+	int err;
 
-	tally_add(tally_counter_labels(ledger->troubles.view, key, ARRAY_SIZE(key)), amount);
+	ledger->references = 1;
+	ledger->rules = *rules;
+	ledger->maps = xcalloc(rules->rules.count, sizeof(*ledger->maps));
+	vector_each(rule, &rules->rules)
+		ledger->maps[rule->leader].rule_count++;
+	err = open_all_maps(ledger, settings, is_named ? MAPS_EXISTING : MAPS_UNNAMED, error);
+	if (!err && is_named)
+		err = open_all_maps(ledger, settings, MAPS_NAMED, error);
+	if (err) {
+		free_ledger(ledger);
+		return err;
+	}
+	make_tokens(ledger);
+	*rules = (struct rule_set){ 0 };
+	*out = ledger;
+	return 0;
 }
 
-typedef void series_reader(const struct tally_series *series, void *context);
-
-/* Reads and resets a map, passing on each series that is above zero. */
-static int drain(const struct shared_map *map, series_reader *take, void *context,
-		 uint64_t *dropped)
+struct ledger *ledger_hold(struct ledger *ledger)
 {
-	const struct tally_series *series;
-	struct tally_cursor *cursor;
-	int result;
+	ledger->references++;
+	return ledger;
+}
 
-	if (!map->view)
-		return 0;
-	result = tally_cursor_open(map->view, TALLY_READ_RESET, &cursor);
-	if (result)
-		return result;
-	while ((result = tally_cursor_next(cursor, &series)) > 0)
-		if (series->value > 0)
-			take(series, context);
-	*dropped += tally_cursor_dropped(cursor);
-	tally_cursor_close(cursor);
-	return result;
+void ledger_release(struct ledger *ledger)
+{
+	struct rule_set rules;
+
+	if (!ledger || --ledger->references)
+		return;
+	rules = ledger->rules;
+	free_ledger(ledger);
+	rule_set_free(&rules);
 }
 
 static void take_unfinished(const struct tally_series *series, void *map)
@@ -137,7 +266,7 @@ static void take_unreadable(const struct tally_series *series, void *map)
 static int read_rule_maps(const struct rule_maps *maps, const struct rule *rule,
 			  enum ledger_reading reading, struct snapshot *snapshot)
 {
-	struct collect_options options = { .how = TALLY_READ_RESET };
+	struct collect_options options = { .how = reading == LEDGER_SO_FAR ? 0 : TALLY_READ_RESET };
 	struct snapshot_map *map;
 	int err = collect_map(snapshot, rule->map, maps->values.view, &options, &map);
 
@@ -145,54 +274,24 @@ static int read_rule_maps(const struct rule_maps *maps, const struct rule *rule,
 		return err;
 	map->of_rule = true;
 	map->unit = measures_time(rule) ? SNAPSHOT_NANOSECONDS : SNAPSHOT_UNITLESS;
-	err = drain(&maps->unreadable, take_unreadable, map, &map->dropped);
+	err = shared_map_read(&maps->unreadable, options.how, take_unreadable, map, &map->dropped);
 	if (!err && reading == LEDGER_FINAL)
-		err = drain(&maps->unfinished, take_unfinished, map, &map->dropped);
+		err = shared_map_read(&maps->unfinished, 0, take_unfinished, map, &map->dropped);
 	return err;
-}
-
-static void explain_exec(struct snapshot *snapshot, const char *path, uint64_t count)
-{
-	char *obstacle;
-
-	if (program_is_loader(path))
-		return;
-	obstacle = program_obstacle(path);
-	snapshot_unobserved(
-		snapshot, path, count,
-		obstacle
-			? obstacle
-			: "it never reported to tally: it ran in a sandbox, or under a user who cannot read the runtime, or it ended while loading");
-	free(obstacle);
-}
-
-static void take_trouble(const struct tally_series *series, void *snapshot)
-{
-	const char *kind = series->key[0], *subject = series->key[1], *detail = series->key[2];
-
-	if (strcmp(kind, ABI_TROUBLE_SKIPPED) == 0)
-		snapshot_skip(snapshot, subject, detail);
-	else if (strcmp(kind, ABI_TROUBLE_UNOBSERVED) == 0)
-		snapshot_unobserved(snapshot, subject, (uint64_t)series->value, detail);
-	else if (strcmp(kind, ABI_TROUBLE_EXEC) == 0)
-		explain_exec(snapshot, subject, (uint64_t)series->value);
-	else
-		snapshot_note(snapshot, subject, detail);
 }
 
 int ledger_read(struct ledger *ledger, enum ledger_reading reading, struct snapshot *snapshot,
 		struct error *error)
 {
-	uint64_t untold = 0;
-	int err = 0;
+	for (size_t i = 0; i < ledger->rules.rules.count; i++) {
+		int err = ledger->maps[i].rule_count
+				  ? read_rule_maps(&ledger->maps[i], &ledger->rules.rules.items[i],
+						   reading, snapshot)
+				  : 0;
 
-	for (size_t i = 0; i < ledger->rules->rules.count && !err; i++)
-		if (ledger->maps[i].values.view)
-			err = read_rule_maps(&ledger->maps[i], &ledger->rules->rules.items[i],
-					     reading, snapshot);
-	if (!err && reading == LEDGER_FINAL)
-		err = drain(&ledger->troubles, take_trouble, snapshot, &untold);
-	if (untold)
-		snapshot_unobserved(snapshot, "(others)", untold, "there was no room to list them");
-	return err ? error_set(error, err, "cannot read the counts: %s", tally_strerror(err)) : 0;
+		if (err)
+			return error_set(error, err, "cannot read the counts: %s",
+					 tally_strerror(err));
+	}
+	return 0;
 }

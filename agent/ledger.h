@@ -1,41 +1,58 @@
-/* The maps that programs count into for a set of rules, and the one for all that went wrong. */
+/* A set of rules with the maps that they fill. It never changes; a new one takes its place. */
 #pragma once
 
-#include "abi/troubles.h"
 #include "agent/snapshot.h"
 #include "libcounter/maps.h"
 #include "probe/rule.h"
+
+/* The named companions of a rule's map. The first holds calls under way too, so it can fall. */
+#define UNFINISHED_SUFFIX "_unfinished"
+#define UNREADABLE_SUFFIX "_unreadable"
 
 /* A map and the descriptor by which programs get it. All zeroes if there is none. */
 struct shared_map {
 	struct tally_map *view;
 	int fd;
+	uint64_t identity;
 };
 
 /* For the rules of one name. The last two have the same keys as the first. */
 struct rule_maps {
 	struct shared_map values, unfinished, unreadable;
+	size_t rule_count;
 };
 
 struct ledger {
-	const struct rule_set *rules;
+	unsigned references;
+	struct rule_set rules;	/* each with a token that stands for its text and its map */
 	struct rule_maps *maps; /* by the index of a rule that is a leader */
-	struct shared_map troubles;
+	uint64_t key;		/* stands for all the tokens */
 };
 
-/* `settings` gives the capacity, width and arithmetic. Close the ledger after a failure too. */
-int ledger_open(struct ledger *ledger, const struct rule_set *rules,
-		const struct tally_options *settings, struct error *error);
-void ledger_close(struct ledger *ledger);
-
-/* Adds to a key of the troubles map, as the runtime does. */
-void ledger_trouble(struct ledger *ledger, const char *kind, const char *subject,
-		    const char *detail, int64_t amount);
+/*
+ * Takes over the rules if it succeeds. Named maps that exist are used as they are, if their kind
+ * and labels suit; `settings` give the capacity, width and arithmetic of new ones.
+ */
+int ledger_new(struct rule_set *rules, const struct tally_options *settings, bool is_named,
+	       struct ledger **ledger, struct error *error);
+struct ledger *ledger_hold(struct ledger *ledger);
+void ledger_release(struct ledger *ledger);
 
 enum ledger_reading {
-	LEDGER_INTERVAL, /* what is new since the last reading, and nothing that may yet change */
-	LEDGER_FINAL,	 /* that, with what never finished, and the troubles */
+	LEDGER_SO_FAR,	 /* what has been counted since the last interval, if there was one */
+	LEDGER_INTERVAL, /* the same, and a new interval begins */
+	LEDGER_FINAL,	 /* the same, with what never finished */
 };
 
 int ledger_read(struct ledger *ledger, enum ledger_reading reading, struct snapshot *snapshot,
 		struct error *error);
+
+/* An unnamed one. `name` is for messages. */
+int shared_map_create(struct shared_map *map, const struct tally_options *options, const char *name,
+		      struct error *error);
+void shared_map_close(const struct shared_map *map);
+
+/* Passes on each series that is above zero, and adds up what was dropped. */
+typedef void series_reader(const struct tally_series *series, void *context);
+int shared_map_read(const struct shared_map *map, unsigned int how, series_reader *take,
+		    void *context, uint64_t *dropped);

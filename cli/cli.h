@@ -26,7 +26,7 @@ struct command {
 	int (*run)(int argc, char **argv); /* argv[0] is its name; returns the exit status */
 };
 
-extern const struct command stat_command;
+extern const struct command stat_command, run_command;
 extern const struct command show_command;
 extern const struct command add_command;
 extern const struct command clear_command;

@@ -15,6 +15,7 @@ static const struct command *const commands[] = {
 	&clear_command,
 	&rm_command,
 	&diff_command,
+	&run_command,
 	NULL,
 };
 /* clang-format on */

@@ -7,10 +7,10 @@
 #include "agent/agent.h"
 #include "agent/launch.h"
 #include "agent/obstacles.h"
+#include "agent/troubles.h"
 #include "cli/cli.h"
 #include "probe/compile/compile.h"
 #include "probe/module.h"
-#include "util/path.h"
 
 #define NS_PER_MS ((uint64_t)1000000)
 #define NEVER UINT64_MAX
@@ -100,17 +100,6 @@ static int add_default_rule(struct rule_set *rules, const char *path, struct err
 	return err;
 }
 
-static int check_program(const char *path, struct error *error)
-{
-	char *obstacle = program_obstacle(path);
-
-	if (!obstacle)
-		return 0;
-	error_set(error, 0, "cannot count in %s: %s", path, obstacle);
-	free(obstacle);
-	return -ENOEXEC;
-}
-
 static bool has_losses(const struct snapshot *snapshot)
 {
 	vector_each(map, &snapshot->maps)
@@ -123,24 +112,26 @@ static void report(struct stat_run *run, enum ledger_reading reading)
 {
 	struct snapshot snapshot = { .elapsed_ns = now_ns() - run->start_ns };
 	struct error error;
+	int err = ledger_read(run->agent.ledger, reading, &snapshot, &error);
 
-	if (ledger_read(&run->agent.ledger, reading, &snapshot, &error) != 0) {
-		run->failure = cli_fail("%s", error.text);
-	} else {
-		run->is_inexact |= has_losses(&snapshot);
-		if (!run->failure)
-			run->failure = cli_output_write(&run->output, &snapshot);
-	}
+	if (!err && reading == LEDGER_FINAL)
+		err = agent_remarks(&run->agent, &snapshot, &error);
+	run->is_inexact |= has_losses(&snapshot);
+	if (!run->failure)
+		run->failure = err ? cli_fail("%s", error.text)
+				   : cli_output_write(&run->output, &snapshot);
 	snapshot_free(&snapshot);
 }
 
-static void remind(const struct stat_run *run)
+static void remind(struct stat_run *run)
 {
-	for (size_t i = 0; i < run->rules.rules.count; i++)
-		if (!run->agent.catalog.outcomes[i].has_matched)
+	const struct rule_set *rules = &run->agent.ledger->rules;
+
+	for (size_t i = 0; i < rules->rules.count; i++)
+		if (!agent_outcome(&run->agent, i)->has_matched)
 			cli_warn(
 				"nothing matches '%s' yet; waiting for a library or program that has it",
-				run->rules.rules.items[i].text);
+				rules->rules.items[i].text);
 }
 
 static void wait_until(struct stat_run *run, uint64_t deadline)
@@ -175,7 +166,9 @@ static void follow(struct stat_run *run)
 			reminder = NEVER;
 		}
 		if (now >= next_report) {
-			report(run, LEDGER_INTERVAL);
+			/* A scraped counter must never fall. */
+			report(run, format_is_metrics(run->output.writer.format) ? LEDGER_SO_FAR
+										 : LEDGER_INTERVAL);
 			next_report += ((now_ns() - next_report) / run->interval_ns + 1) *
 				       run->interval_ns;
 		}
@@ -183,33 +176,29 @@ static void follow(struct stat_run *run)
 		now = now_ns();
 		if (run->launch.has_ended && end == NEVER)
 			end = now + LINGER_NS;
-		if (catalog_holds_first(&run->agent.catalog))
+		if (run->agent.mistake)
 			return;
 	}
 }
 
 static void check_rules(struct stat_run *run)
 {
-	const struct catalog *catalog = &run->agent.catalog;
 	struct error error;
 
-	for (size_t i = 0; i < run->rules.rules.count; i++)
-		if (catalog_judge(catalog, i, &error) != 0)
+	for (size_t i = 0; i < run->agent.ledger->rules.rules.count; i++)
+		if (agent_judge(&run->agent, i, &error) != 0)
 			run->failure = cli_fail("%s", error.text);
-	if (catalog->mistake && !run->failure)
-		run->failure = cli_fail("%s", catalog->mistake);
 }
 
 static int conclude(struct stat_run *run, const char *path)
 {
-	if (catalog_holds_first(&run->agent.catalog)) {
+	if (run->agent.mistake) {
 		launch_cancel(&run->launch);
-		return cli_fail("%s", run->agent.catalog.mistake);
+		return cli_fail("%s", run->agent.mistake);
 	}
 	if (run->launch.has_descendants)
-		ledger_trouble(&run->agent.ledger, ABI_TROUBLE_UNOBSERVED, path,
-			       "it left processes running, whose later hits are not in this report",
-			       1);
+		troubles_add(&run->agent.troubles, ABI_TROUBLE_UNOBSERVED, path,
+			     "it left processes running, whose later hits are not in this report");
 	report(run, LEDGER_FINAL);
 	check_rules(run);
 	if (run->is_strict && run->is_inexact && !run->failure)
@@ -225,9 +214,11 @@ static int count_in(struct stat_run *run, const char *path, char **argv)
 	int status, err;
 
 	launch_init(&run->launch);
-	err = agent_open(&run->agent, &run->rules, &settings, &error);
+	err = agent_open(&run->agent, AGENT_OF_COMMAND, &error);
+	if (!err)
+		err = agent_set_rules(&run->agent, &run->rules, &settings, &error);
 	if (!err) {
-		ledger_trouble(&run->agent.ledger, ABI_TROUBLE_EXEC, path, "", 1);
+		troubles_add(&run->agent.troubles, ABI_TROUBLE_EXEC, path, "");
 		run->start_ns = now_ns();
 		err = launch_start(&run->launch, path, argv, run->agent.address, &error);
 	}
@@ -247,9 +238,7 @@ static int run_stat(int argc, char **argv)
 	int status, err;
 
 	parse_options(&run, argc, argv);
-	err = path_find_program(argv[optind], &path, &error);
-	if (!err)
-		err = check_program(path, &error);
+	err = launch_find(argv[optind], &path, &error);
 	if (!err && !run.rules.rules.count)
 		err = add_default_rule(&run.rules, path, &error);
 	status = err ? cli_fail("%s", error.text) : cli_output_open(&run.output, stderr);

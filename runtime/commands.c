@@ -14,11 +14,11 @@ static const struct tally_abi_version version_10 = { 2, 14, 0 }, version_11 = { 
 
 static int resolve(const struct tally_abi_resolve *request, uint64_t *addresses)
 {
-	const struct module *module = module_by_id(request->module);
+	struct module *module = module_by_id(request->module);
 
 	if (!module)
 		return -ENOENT;
-	if (!module->is_relocated)
+	if (!loader_has_relocated(module))
 		return -EAGAIN;
 	for (uint32_t i = 0; i < request->count; i++) {
 		uintptr_t resolver = module->bias + request->addresses[i], chosen;
@@ -45,7 +45,8 @@ static int root_command(struct controller *controller, const struct tally_abi_co
 	case TALLY_ABI_RELEASE:
 		return -EPERM;
 	case TALLY_ABI_SESSION:
-		return session_new();
+		return controller->is_extended && sessions ? (int)sessions->object.handle
+							   : session_new();
 	case TALLY_ABI_TRACER_VERSION:
 		reply->version = controller->link.version == 10 ? version_10 : version_11;
 		return 0;
@@ -55,7 +56,7 @@ static int root_command(struct controller *controller, const struct tally_abi_co
 	case TALLY_ABI_WAIT_QUIESCENT:
 		return grace_wait() ? 0 : -ETIMEDOUT;
 	case TALLY_ABI_REGISTER_DONE:
-		controller->has_finished_setup = true;
+		controller->setups_finished++;
 		return 0;
 	case TALLY_ABI_NOTIFIER_GROUP_CREATE:
 		return -ENOSYS;

@@ -10,6 +10,7 @@
 
 #include "runtime/commands.h"
 #include "runtime/libc/system.h"
+#include "runtime/lock.h"
 
 static int check_peer(int fd)
 {
@@ -67,19 +68,20 @@ int controller_connect(struct controller *controller, const char *address, uint3
 	link->command = open_socket(address, link->timeout_ms);
 	if (link->command < 0)
 		return link->command;
-	link->notify = open_socket(address, link->timeout_ms);
+	controller->is_extended = flags & TALLY_ABI_EXTENDED;
+	controller->setups_finished = 0;
+	link->notify =
+		controller->is_extended ? link->command : open_socket(address, link->timeout_ms);
 	err = link->notify < 0 ? link->notify : abi_link_register(link, flags);
 	if (err)
 		controller_disconnect(controller);
-	controller->is_extended = flags & TALLY_ABI_EXTENDED;
-	controller->has_finished_setup = false;
 	return err;
 }
 
 void controller_disconnect(struct controller *controller)
 {
 	close(controller->link.command);
-	if (controller->link.notify >= 0)
+	if (controller->link.notify >= 0 && !controller->is_extended)
 		close(controller->link.notify);
 }
 
@@ -95,9 +97,12 @@ int controller_obey(struct controller *controller, struct abi_received *received
 	struct tally_abi_reply reply = { 0 };
 	int result = received->refusal;
 
+	if (!control_lock())
+		return abi_link_reply(&controller->link, &received->command, -EDEADLK, NULL);
 	if (!result)
 		result = command_run(controller, &received->command, &reply);
 	else
 		command_refused(&received->command);
+	control_unlock();
 	return abi_link_reply(&controller->link, &received->command, result, &reply);
 }

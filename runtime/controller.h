@@ -7,13 +7,13 @@
 
 struct controller {
 	struct abi_link link;
-	bool is_extended;	 /* it is our agent */
-	bool wants_kept;	 /* it has sent KEEP */
-	bool has_finished_setup; /* it has sent REGISTER_DONE */
+	bool is_extended;	  /* it is our agent */
+	bool wants_kept;	  /* it has sent KEEP */
+	uint32_t setups_finished; /* how often it has sent REGISTER_DONE on this connection */
 };
 
 /*
- * Connects both sockets to a path, or to an abstract name after an '@', and registers. The peer
+ * Connects to a path, or to an abstract name after an '@', and registers. The peer
  * must be our own user or root, since it can make us run anything.
  */
 int controller_connect(struct controller *controller, const char *address, uint32_t flags);
@@ -22,5 +22,5 @@ void controller_disconnect(struct controller *controller);
 /* Waits for a command; see abi_link_receive(). One thread at a time may do so. */
 int controller_receive(struct controller *controller, int idle_ms, struct abi_received *received);
 
-/* Carries it out and replies. Fails only if the socket does. Needs the control lock. */
+/* Carries it out and replies. Fails only if the socket does. Takes the control lock. */
 int controller_obey(struct controller *controller, struct abi_received *received);

@@ -155,7 +155,7 @@ long environment_pass(char **environment, bool with_runtime, environment_user *u
 {
 	static char *empty[] = { NULL };
 	char **variables = environment ? environment : empty;
-	size_t count = count_variables(variables);
+	size_t count = with_runtime && !lent_address ? SIZE_MAX : count_variables(variables);
 	const char *list = count <= MAX_VARIABLES ? environment_get(variables, PRELOAD) : NULL;
 
 	if (count > MAX_VARIABLES || (list && strlen(list) > PATH_MAX))

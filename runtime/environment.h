@@ -18,7 +18,8 @@ typedef long environment_user(char **environment, const void *context);
 
 /*
  * Calls `use` with the environment, changed so that it does or does not load the runtime. One
- * that is huge, or has a bad pointer, is passed as it is. Allocates only on the stack.
+ * that is huge, or has a bad pointer, is passed as it is; and nothing is lent but for `tally stat`.
+ * Allocates only on the stack.
  */
 long environment_pass(char **environment, bool with_runtime, environment_user *use,
 		      const void *context);

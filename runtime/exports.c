@@ -73,3 +73,25 @@ void *exports_find_in_image(const ElfW(Ehdr) * image, const char *name)
 	}
 	return NULL;
 }
+
+/* From `link` on, in the first module that defines `sign`. Both are among those never unloaded. */
+static void *find_in_list(const struct link_map *link, const char *sign, const char *name)
+{
+	while (link && !exports_find(link->l_addr, link->l_ld, sign))
+		link = link->l_next;
+	return link ? exports_find(link->l_addr, link->l_ld, name) : NULL;
+}
+
+void *exports_find_after_runtime(const char *name)
+{
+	const struct link_map *link = _r_debug.r_map;
+
+	while (link->l_ld != _DYNAMIC)
+		link = link->l_next;
+	return find_in_list(link->l_next, name, name) ?: exports_find_in_libc(name);
+}
+
+void *exports_find_in_libc(const char *name)
+{
+	return find_in_list(_r_debug.r_map, "gnu_get_libc_version", name);
+}

@@ -11,3 +11,8 @@ void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name);
 
 /* The same for an image that is mapped just as its file is laid out, such as the vDSO. */
 void *exports_find_in_image(const ElfW(Ehdr) * image, const char *name);
+
+/* The definition that the program would get if the runtime had none. */
+void *exports_find_after_runtime(const char *name);
+
+void *exports_find_in_libc(const char *name);

@@ -14,7 +14,7 @@
 
 unsigned int grace_phase;
 const uintptr_t *grace_row;
-int64_t grace_shared_cells[GRACE_CELLS];
+int64_t *grace_shared_cells;
 
 int grace_start(void)
 {
@@ -25,7 +25,8 @@ int grace_start(void)
 	if (grace_row)
 		return 0;
 	row = heap_alloc((1 + cpus) * sizeof(*row));
-	cells = row ? system_pages(cpus * CACHE_LINE_PAIR) : NULL;
+	/* A forked child has none of the readers that were under way. */
+	cells = row ? system_pages_wiped_on_fork((cpus + 1) * CACHE_LINE_PAIR) : NULL;
 	if (!cells) {
 		heap_free(row);
 		return -ENOMEM;
@@ -33,6 +34,7 @@ int grace_start(void)
 	*row++ = cpus;
 	for (size_t cpu = 0; cpu < cpus; cpu++)
 		row[cpu] = (uintptr_t)(cells + cpu * CACHE_LINE_PAIR);
+	grace_shared_cells = (int64_t *)(cells + cpus * CACHE_LINE_PAIR);
 	grace_row = row;
 	return 0;
 }

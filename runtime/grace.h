@@ -13,12 +13,11 @@
 enum grace_cell {
 	GRACE_ENTERED = 0, /* plus the phase */
 	GRACE_LEFT = 2,
-	GRACE_CELLS = 4,
 };
 
 extern unsigned int grace_phase;
 extern const uintptr_t *grace_row;
-extern int64_t grace_shared_cells[GRACE_CELLS]; /* for threads without rseq */
+extern int64_t *grace_shared_cells; /* for threads without rseq */
 
 /* Comes before the first reader can run. Needs the control lock. */
 int grace_start(void);

@@ -1,6 +1,7 @@
 /* What happens when a site is hit. */
 #pragma once
 
+#include "runtime/identity.h"
 #include "runtime/sites.h"
 
 /* These set the site's hook, and all that it needs. They need the control lock. */
@@ -15,5 +16,7 @@ void hit_count(const struct site *site, struct hit *hit);
 
 static inline bool site_is_active(const struct site *site)
 {
-	return __builtin_expect(__atomic_load_n(&site->is_active, __ATOMIC_RELAXED), 1);
+	return __builtin_expect(__atomic_load_n(&site->is_active, __ATOMIC_RELAXED) &&
+					!thread_identity.is_hidden,
+				1);
 }

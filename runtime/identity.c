@@ -8,6 +8,7 @@
 #include "runtime/troubles.h"
 
 #define RSEQ_ORIGINAL_SIZE 32 /* libc registers at least this, whatever it advertises */
+#define HIDING 1	      /* is no stack pointer */
 
 THREAD_LOCAL struct thread_identity thread_identity;
 uint32_t *cached_pid;
@@ -73,10 +74,27 @@ void identity_reclaim(uintptr_t stack_pointer)
 	thread_identity.is_lent = false;
 }
 
+/* Without rseq, an inline count calls its hook, which can see the flag. */
+void identity_hide(void)
+{
+	identity_lend(HIDING);
+	thread_identity.is_hidden = true;
+}
+
+void identity_unhide(void)
+{
+	thread_identity.is_hidden = false;
+	identity_reclaim(HIDING);
+}
+
 void identity_prepare_thread(uintptr_t thread_pointer)
 {
-	struct rseq *area = (struct rseq *)(thread_pointer + (uintptr_t)__rseq_offset);
+	uintptr_t shift = thread_pointer - (uintptr_t)__builtin_thread_pointer();
 
-	if (arch_is_libc_thread(thread_pointer))
-		area->cpu_id = (uint32_t)RSEQ_CPU_ID_UNINITIALIZED;
+	if (!arch_is_libc_thread(thread_pointer))
+		return;
+	((struct rseq *)((uintptr_t)arch_rseq_area() + shift))->cpu_id =
+		(uint32_t)RSEQ_CPU_ID_UNINITIALIZED;
+	((struct thread_identity *)((uintptr_t)&thread_identity + shift))->is_hidden =
+		thread_identity.is_hidden;
 }

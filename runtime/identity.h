@@ -15,6 +15,7 @@
 struct thread_identity {
 	uint32_t pid, tid; /* the second holds only while the first does */
 	bool is_lent;
+	bool is_hidden; /* what it calls, it calls for the runtime */
 	bool had_rseq;
 	uintptr_t lent_at; /* the stack pointer of the call that takes it back, or zero for never */
 };
@@ -28,6 +29,10 @@ int identity_start(void);
 /* Around a call that makes such a child. */
 void identity_lend(uintptr_t stack_pointer);
 void identity_reclaim(uintptr_t stack_pointer);
+
+/* Around calls of libc that are not to be counted, nor those of a thread that they make. */
+void identity_hide(void);
+void identity_unhide(void);
 
 /* Keeps a thread that is about to be made off rseq until libc has registered it. */
 void identity_prepare_thread(uintptr_t thread_pointer);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "runtime/addresses.h"
+#include "runtime/announce.h"
 #include "runtime/code.h"
 #include "runtime/exports.h"
 #include "runtime/grace.h"
@@ -38,6 +39,7 @@ static void forget(struct module *gone)
 		struct module *module = gone;
 
 		gone = module->next_gone;
+		announce_gone(module);
 		markers_forget(module);
 		sites_forget(module);
 		code_blocks_free(module);
@@ -63,25 +65,27 @@ static bool is_writable(const void *address)
 }
 
 /* Some releases of the loader tell of a module before they relocate it, and some after. */
-static bool has_been_relocated(struct module *module)
+bool loader_has_relocated(struct module *module)
 {
-	return module_describe(module) == 0 && is_relro(module, (uintptr_t)module->link->l_ld) &&
-	       !is_writable(module->link->l_ld);
+	if (!module->is_relocated)
+		module->is_relocated = module_describe(module) == 0 &&
+				       is_relro(module, (uintptr_t)module->link->l_ld) &&
+				       !is_writable(module->link->l_ld);
+	return module->is_relocated;
 }
 
-static void catch_up(void)
+/* Gives whether any module is new. */
+static bool catch_up(void)
 {
 	bool any_new = false;
 
 	forget(modules_update());
 	for (struct module *module = modules; module; module = module->next) {
-		if (module->is_new) {
-			module->is_relocated = has_been_relocated(module);
-			any_new = true;
-		}
+		/* The loader finishes relocating before anything can call it again. */
+		module->is_relocated |= module->is_running;
+		any_new |= module->is_new;
 	}
-	if (any_new)
-		welcome_modules();
+	return any_new;
 }
 
 static bool any_namespace_in(int state)
@@ -95,6 +99,8 @@ static bool any_namespace_in(int state)
 
 static void loader_changed(struct hook *hook, struct registers *registers)
 {
+	bool any_new;
+
 	(void)hook, (void)registers;
 	if (any_namespace_in(RT_ADD))
 		return;
@@ -107,8 +113,10 @@ static void loader_changed(struct hook *hook, struct registers *registers)
 	is_locked_for_unmapping = any_namespace_in(RT_DELETE);
 	if (is_locked_for_unmapping)
 		return;
-	catch_up();
+	any_new = catch_up();
 	control_unlock();
+	if (any_new)
+		welcome_modules();
 }
 
 /* Gives a function near the module that calls the hook and then `function`. */
@@ -165,8 +173,8 @@ static void module_relocated(struct hook *hook, struct registers *registers)
 	if (!control_lock())
 		return;
 	module->is_relocated = module->is_new = true;
-	welcome_modules();
 	control_unlock();
+	welcome_modules();
 }
 
 int loader_defer(struct module *module)
@@ -175,7 +183,8 @@ int loader_defer(struct module *module)
 	uintptr_t prefix;
 	int err;
 
-	if (module->is_relocated || module->deferral || !init || !is_writable(init))
+	if (module->is_relocated || module->is_running || module->deferral || !init ||
+	    !is_writable(init))
 		return -EINVAL;
 	module->deferral = heap_alloc(sizeof(*module->deferral));
 	if (!module->deferral)

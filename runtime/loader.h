@@ -8,9 +8,12 @@
 
 /*
  * From now on, forgets the modules that go, and calls `welcome` when there are new ones: on the
- * thread that loads them, with the control lock held.
+ * thread that loads them, without the control lock.
  */
 int loader_watch(void (*welcome)(void));
+
+/* Whether that is certain. Needs the control lock. */
+bool loader_has_relocated(struct module *module);
 
 /*
  * Makes a module that is not yet relocated new again once it is, just before its constructors.

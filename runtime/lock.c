@@ -22,8 +22,9 @@ void futex_wake(const uint32_t *word)
 	system_call(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-bool control_lock(void)
+bool control_lock_within(int timeout_ms)
 {
+	uint64_t start = system_monotonic_ns();
 	uint32_t self = (uint32_t)getpid();
 
 	for (;;) {
@@ -33,10 +34,17 @@ bool control_lock(void)
 		if (__atomic_compare_exchange_n(&holder, &seen, self, false, __ATOMIC_ACQUIRE,
 						__ATOMIC_RELAXED))
 			return true;
-		if (seen != self)
+		if (seen != self ||
+		    (timeout_ms >= 0 &&
+		     (system_monotonic_ns() - start) / NS_PER_MS >= (uint64_t)timeout_ms))
 			return false;
-		futex_wait(&holder, seen, -1);
+		futex_wait(&holder, seen, timeout_ms);
 	}
+}
+
+bool control_lock(void)
+{
+	return control_lock_within(-1);
 }
 
 void control_unlock(void)

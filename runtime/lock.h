@@ -11,6 +11,7 @@
  * there, so that process keeps counting as it was and takes no further changes.
  */
 bool control_lock(void);
+bool control_lock_within(int timeout_ms);
 void control_unlock(void);
 
 /* Sleeps while `*word` is `value`, for at most `timeout_ms` unless that is -1. May wake early. */

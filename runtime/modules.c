@@ -208,6 +208,22 @@ static int read_segments(struct module *module, int fd)
 	return err;
 }
 
+/* The notes hold the build id, which tells whether a file has been replaced since it was mapped. */
+static bool has_same_notes(const struct module *module, int fd)
+{
+	for_each_segment(segment, module) {
+		uintptr_t notes = module->bias + segment->p_vaddr;
+		char start[128];
+		size_t size = segment->p_filesz < sizeof(start) ? segment->p_filesz : sizeof(start);
+
+		if (segment->p_type == PT_NOTE && module_holds(module, notes, size, PF_R) &&
+		    (pread(fd, start, size, (off_t)segment->p_offset) != (ssize_t)size ||
+		     memcmp(start, (void *)notes, size) != 0))
+			return false;
+	}
+	return true;
+}
+
 static int open_path(struct module *module, const char *path)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -216,6 +232,8 @@ static int open_path(struct module *module, const char *path)
 	if (fd < 0)
 		return -errno;
 	err = module->segments ? 0 : read_segments(module, fd);
+	if (!err && (module->is_running || module->is_main) && !has_same_notes(module, fd))
+		err = -ESTALE;
 	if (err)
 		close(fd);
 	return err ? err : fd;

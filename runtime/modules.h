@@ -15,7 +15,8 @@ struct module {
 	bool is_permanent; /* it was loaded at start-up, so it is never unloaded */
 	bool is_relocated; /* for certain */
 	bool is_running;   /* a thread may be in its code, so only live tables can be applied */
-	bool is_new;	   /* its controller has yet to hear of it */
+	bool is_new;	   /* the loader has just told of it */
+	bool is_announced; /* to the agent that is connected */
 	bool is_listed;
 
 	/* From module_open(). */

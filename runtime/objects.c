@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "abi/event.h"
 #include "libcounter/guest.h"
@@ -225,11 +226,16 @@ int counter_new(struct session *session, const struct tally_abi_counter *config)
 	return (int)counter->object.handle;
 }
 
-static int add_map_counter(struct session *session, uint32_t flags, struct tally_map *map)
+static int map_counter(struct session *session, uint32_t flags, struct tally_map *map)
 {
-	struct counter_maps *maps = heap_alloc(sizeof(*maps));
-	struct counter *counter = maps ? add_counter(session, flags, 0) : NULL;
+	struct counter_maps *maps;
+	struct counter *counter;
 
+	for (counter = session->counters; counter; counter = counter->next)
+		if (counter->maps && counter->maps->values == map && !counter->object.is_released)
+			return (int)counter->object.handle;
+	maps = heap_alloc(sizeof(*maps));
+	counter = maps ? add_counter(session, flags, 0) : NULL;
 	if (!counter) {
 		heap_free(maps);
 		return -ENOMEM;
@@ -239,41 +245,57 @@ static int add_map_counter(struct session *session, uint32_t flags, struct tally
 	return (int)counter->object.handle;
 }
 
-static int use_map(struct object *target, const struct tally_abi_map *use, struct tally_map *map)
+/* Maps stay attached, since stubs have their cells written in. So a file keeps its identity. */
+static int attach_once(int fd, struct tally_map **map)
 {
-	struct counter *counter = (struct counter *)target;
-	bool is_companion =
-		use->role == TALLY_ABI_MAP_UNFINISHED || use->role == TALLY_ABI_MAP_UNREADABLE;
+	static struct attachment {
+		struct attachment *next;
+		dev_t device;
+		ino_t inode;
+		struct tally_map *map;
+	} * attachments;
+	struct attachment *attachment = attachments;
+	struct stat file;
+	int err;
 
-	if (is_companion ? target->type != OBJECT_COUNTER || !counter->maps
-			 : target->type != OBJECT_SESSION)
-		return -EINVAL;
-	switch (use->role) {
-	case TALLY_ABI_MAP_TROUBLES:
-		troubles_use(map);
+	if (fstat(fd, &file) != 0)
+		return -EBADF;
+	while (attachment &&
+	       (attachment->device != file.st_dev || attachment->inode != file.st_ino))
+		attachment = attachment->next;
+	if (attachment) {
+		*map = attachment->map;
 		return 0;
-	case TALLY_ABI_MAP_UNFINISHED:
-		counter->maps->unfinished = map;
-		return 0;
-	case TALLY_ABI_MAP_UNREADABLE:
-		counter->maps->unreadable = map;
-		return 0;
-	default:
-		return add_map_counter((struct session *)target, use->flags, map);
 	}
+	attachment = heap_alloc(sizeof(*attachment));
+	err = attachment ? tally_map_attach(fd, map) : -ENOMEM;
+	if (err) {
+		heap_free(attachment);
+		return err;
+	}
+	*attachment = (struct attachment){ attachments, file.st_dev, file.st_ino, *map };
+	attachments = attachment;
+	return 0;
 }
 
 int map_new(struct object *target, const struct tally_abi_map *use, int fd)
 {
+	bool is_companion =
+		use->role == TALLY_ABI_MAP_UNFINISHED || use->role == TALLY_ABI_MAP_UNREADABLE;
+	struct counter_maps *maps =
+		target->type == OBJECT_COUNTER ? ((struct counter *)target)->maps : NULL;
 	struct tally_map *map;
-	int result = tally_map_attach(fd, &map);
+	int err;
 
-	if (result < 0)
-		return result;
-	result = use_map(target, use, map);
-	if (result < 0)
-		tally_map_detach(map);
-	return result;
+	if (is_companion ? !maps : target->type != OBJECT_SESSION)
+		return -EINVAL;
+	if (use->role == TALLY_ABI_MAP_TROUBLES)
+		return troubles_use(fd);
+	err = attach_once(fd, &map);
+	if (err || !is_companion)
+		return err ? err : map_counter((struct session *)target, use->flags, map);
+	*(use->role == TALLY_ABI_MAP_UNFINISHED ? &maps->unfinished : &maps->unreadable) = map;
+	return 0;
 }
 
 static bool event_suits(const struct tally_abi_event *event, const struct counter *counter)
@@ -291,6 +313,13 @@ int enabler_new(struct counter *counter, const struct tally_abi_event *event)
 
 	if (!event_suits(event, counter))
 		return -EINVAL;
+	enabler = counter->maps ? session_site_enabler((struct session *)counter->object.parent,
+						       event->user_token)
+				: NULL;
+	if (enabler) {
+		enabler->is_doubted = false;
+		return enabler->object.is_released ? -EEXIST : (int)enabler->object.handle;
+	}
 	enabler = object_new(OBJECT_ENABLER, sizeof(*enabler) + abi_event_text_size(event),
 			     &counter->object);
 	if (!enabler)
@@ -300,6 +329,21 @@ int enabler_new(struct counter *counter, const struct tally_abi_event *event)
 	enabler->next = *bucket;
 	*bucket = enabler;
 	return (int)enabler->object.handle;
+}
+
+void enablers_doubt(void)
+{
+	for (const struct session *session = sessions; session; session = session->next)
+		for_each_enabler(enabler, session)
+			enabler->is_doubted = true;
+}
+
+void enablers_disable_doubted(void)
+{
+	for (const struct session *session = sessions; session; session = session->next)
+		for_each_enabler(enabler, session)
+			if (enabler->is_doubted && enabler->object.is_enabled)
+				object_enable(&enabler->object, false);
 }
 
 int enabler_exclude(struct enabler *enabler, const struct tally_abi_exclusion *list)

@@ -64,6 +64,7 @@ struct enabler {
 	struct enabler *next;
 	struct tally_abi_event event;
 	struct exclusion *exclusions;
+	bool is_doubted;	 /* the agent that is connected has not asked for it */
 	bool was_refused_filter; /* so it would count what it was told not to */
 	bool is_active;		 /* it is enabled, and so are its counter and session */
 	struct match *matches;
@@ -86,13 +87,17 @@ struct object *object_find(uint32_t handle);
 void object_release(struct object *object);
 void objects_release_all(void);
 
-/* These give a handle. */
+/* These give a handle. A map or a site's enabler that the session has already keeps its own. */
 int session_new(void);
 int counter_new(struct session *session, const struct tally_abi_counter *config);
 int enabler_new(struct counter *counter, const struct tally_abi_event *event);
 
 /* Gives a handle for a session's ordinary map, and 0 for any other. */
 int map_new(struct object *target, const struct tally_abi_map *map, int fd);
+
+/* For when a new agent connects: those that it does not ask for again are then disabled. */
+void enablers_doubt(void);
+void enablers_disable_doubted(void);
 
 int enabler_exclude(struct enabler *enabler, const struct tally_abi_exclusion *list);
 

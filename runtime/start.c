@@ -2,19 +2,25 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <unistd.h>
 
-#include "abi/command.h"
+#include "abi/troubles.h"
 #include "libcounter/guest.h"
 #include "runtime/environment.h"
 #include "runtime/libc/system.h"
-#include "runtime/listener.h"
 #include "runtime/modules.h"
+#include "runtime/plain_daemon.h"
+#include "runtime/resident.h"
 #include "runtime/visit.h"
+
+#define DEFAULT_DIRECTORY "/dev/shm/tally-"
+#define DEFAULT_SILENCE_MS 100
+#define MAX_SILENCE_DIGITS 6
 
 /*
  * AddressSanitizer refuses to run unless it is the first library, for fear that another takes its
- * place in the lookup of malloc and the like. The runtime defines no symbol but this one.
+ * place in the lookup of malloc and the like. The runtime defines none of those.
  */
 __attribute__((visibility("default"))) const char *__asan_default_options(void);
 const char *__asan_default_options(void)
@@ -22,39 +28,83 @@ const char *__asan_default_options(void)
 	return "verify_asan_link_order=0";
 }
 
-static void obey_daemon(const char *address, char **environment)
+static void complain(const char *message)
 {
-	static const char complaint[] = "tally: TALLY_ABI must be 10 or 11; nothing is counted\n";
-	const char *version = environment_get(environment, "TALLY_ABI");
+	system_call(SYS_write, STDERR_FILENO, message, strlen(message));
+}
 
-	if (version && strcmp(version, "10") != 0 && strcmp(version, "11") != 0) {
-		system_call(SYS_write, STDERR_FILENO, complaint, sizeof(complaint) - 1);
-		return;
-	}
-	/* Making a thread calls the program's allocator, which may look for its settings. */
-	if (!environ)
-		environ = environment;
-	listener_start(address, version && strcmp(version, "10") == 0 ? 10 : ABI_NEWEST_VERSION);
+static void obey_plain_daemon(const char *address, const char *version)
+{
+	if (!version || strcmp(version, "11") == 0)
+		plain_daemon_start(address, 11);
+	else if (strcmp(version, "10") == 0)
+		plain_daemon_start(address, 10);
+	else
+		complain("tally: TALLY_ABI must be 10 or 11; nothing is counted\n");
+}
+
+static int silence_ms(const char *text)
+{
+	size_t digits = 0;
+	int ms = 0;
+
+	if (!text)
+		return DEFAULT_SILENCE_MS;
+	for (; digits < MAX_SILENCE_DIGITS && text[digits] >= '0' && text[digits] <= '9'; digits++)
+		ms = 10 * ms + text[digits] - '0';
+	if (!text[digits])
+		return ms;
+	complain("tally: TALLY_WAIT_MS must be a number below 1000000; it is ignored\n");
+	return DEFAULT_SILENCE_MS;
+}
+
+/* What does not fit is cut, which leaves an address that is too long to connect to. */
+static void append(char *path, size_t size, const char *text, size_t length)
+{
+	size_t used = strlen(path), room = size - 1 - used;
+
+	memcpy(path + used, text, length < room ? length : room);
+}
+
+/* An absolute path, since the program may change directory before it has to connect again. */
+static const char *agent_socket(const char *directory)
+{
+	static char path[2 * sizeof(struct sockaddr_un)];
+	char digits[TALLY_DECIMAL_SIZE];
+	struct tally_part user = tally_unsigned_decimal((uint64_t)system_call(SYS_geteuid), digits);
+
+	if (directory && *directory != '/' && system_call(SYS_getcwd, path, sizeof(path)) > 0)
+		append(path, sizeof(path), "/", 1);
+	append(path, sizeof(path), directory ?: DEFAULT_DIRECTORY,
+	       strlen(directory ?: DEFAULT_DIRECTORY));
+	if (!directory)
+		append(path, sizeof(path), user.text, user.length);
+	append(path, sizeof(path), "/" ABI_AGENT_SOCKET, strlen("/" ABI_AGENT_SOCKET));
+	return path;
 }
 
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment)
 {
-	const char *agent;
-	const char *daemon_address = environment_get(environment, "TALLY_SOCKET");
+	const char *plain_daemon = environment_get(environment, "TALLY_SOCKET");
 	const char *no_rseq = environment_get(environment, "TALLY_NO_RSEQ");
+	const char *stat_agent;
 
 	(void)argc, (void)argv;
 	if (getauxval(AT_SECURE))
 		return;
 	system_start();
-	agent = environment_claim(environment);
-	if (!agent && !daemon_address)
-		return;
+	modules_start();
 	if (no_rseq && strcmp(no_rseq, "1") == 0)
 		tally_force_atomics();
-	modules_start();
-	if (agent)
-		visit_start(agent);
+	/* Making a thread calls the program's allocator, which may look for its settings. */
+	if (!environ)
+		environ = environment;
+	stat_agent = environment_claim(environment);
+	if (stat_agent)
+		visit_start(stat_agent);
+	else if (plain_daemon)
+		obey_plain_daemon(plain_daemon, environment_get(environment, "TALLY_ABI"));
 	else
-		obey_daemon(daemon_address, environment);
+		resident_start(agent_socket(environment_get(environment, "TALLY_DIR")),
+			       silence_ms(environment_get(environment, "TALLY_WAIT_MS")));
 }

@@ -1,20 +1,39 @@
 #include "runtime/troubles.h"
 
 #include "libcounter/guest.h"
+#include "runtime/grace.h"
 
 static struct tally_map *troubles;
 
-void troubles_use(struct tally_map *map)
+int troubles_use(int fd)
 {
-	/* Pairs with the acquire in trouble_add(), which must see the whole view. */
+	struct tally_map *map, *old = troubles;
+	int err = grace_start();
+
+	if (!err)
+		err = tally_map_attach(fd, &map);
+	if (err)
+		return err;
+	/* Pairs with the acquire in current(), which must see the whole view. */
 	__atomic_store_n(&troubles, map, __ATOMIC_RELEASE);
+	if (old && grace_wait())
+		tally_map_detach(old);
+	return 0;
+}
+
+static struct tally_map *current(void)
+{
+	return __atomic_load_n(&troubles, __ATOMIC_ACQUIRE);
 }
 
 void trouble_add(const char *kind, const char *subject, const char *detail, int64_t amount)
 {
-	struct tally_map *map = __atomic_load_n(&troubles, __ATOMIC_ACQUIRE);
 	const char *key[] = { kind, subject, detail };
+	unsigned int phase;
 
-	if (map)
-		tally_add(tally_counter_labels(map, key, sizeof(key) / sizeof(*key)), amount);
+	if (!current())
+		return;
+	phase = grace_enter();
+	tally_add(tally_counter_labels(current(), key, sizeof(key) / sizeof(*key)), amount);
+	grace_leave(phase);
 }

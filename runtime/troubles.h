@@ -5,10 +5,8 @@
 
 #include "abi/troubles.h"
 
-struct tally_map;
-
-/* Until this is called, troubles go untold. */
-void troubles_use(struct tally_map *map);
+/* Replaces the map. Until there is one, troubles go untold. Needs the control lock. */
+int troubles_use(int fd);
 
 void trouble_add(const char *kind, const char *subject, const char *detail, int64_t amount);
 

@@ -1,11 +1,9 @@
 #include "runtime/visit.h"
 
 #include <errno.h>
-#include <unistd.h>
 
-#include "runtime/controller.h"
+#include "runtime/announce.h"
 #include "runtime/loader.h"
-#include "runtime/lock.h"
 #include "runtime/troubles.h"
 
 /* The agent may have large debug files to read, or many programs to serve. */
@@ -15,38 +13,6 @@ static struct controller agent = { .link = { .version = ABI_NEWEST_VERSION,
 					     .timeout_ms = PATIENCE_MS } };
 static const char *agent_address;
 
-static int announce_module(struct module *module)
-{
-	struct tally_abi_notice notice = {
-		.type = TALLY_ABI_MODULE,
-		.module = module->id,
-		.flags = (module->is_main ? TALLY_ABI_MODULE_MAIN : 0) |
-			 (module->is_relocated ? TALLY_ABI_MODULE_RELOCATED : 0),
-		.fd = module_open(module),
-		.name = module->name,
-	};
-	int err;
-
-	if (notice.fd < 0)
-		notice.fd = -1;
-	err = abi_link_notice(&agent.link, &notice);
-	if (notice.fd >= 0)
-		close(notice.fd);
-	return err;
-}
-
-static int announce(void)
-{
-	struct tally_abi_notice program = { TALLY_ABI_PROGRAM, .fd = -1, .name = modules->name };
-	struct tally_abi_notice end = { TALLY_ABI_MODULES_END, .fd = -1 };
-	int err = abi_link_notice(&agent.link, &program);
-
-	for (struct module *module = modules; module && !err; module = module->next)
-		if (module->is_new)
-			err = announce_module(module);
-	return err ? err : abi_link_notice(&agent.link, &end);
-}
-
 static int visit(uint32_t flags)
 {
 	static struct abi_received received;
@@ -54,8 +20,10 @@ static int visit(uint32_t flags)
 
 	if (err)
 		return err;
-	err = announce();
-	while (!err && !agent.has_finished_setup) {
+	err = announce_program(&agent, false);
+	if (!err)
+		err = announce_modules(&agent);
+	while (!err && !agent.setups_finished) {
 		err = controller_receive(&agent, PATIENCE_MS, &received);
 		if (!err)
 			err = controller_obey(&agent, &received);
@@ -78,37 +46,34 @@ static const char *why_missed(int error)
 	}
 }
 
-static void settle_modules(int error)
+/* The loader's lock keeps the list of modules still. */
+static int visit_with_new_modules(uint32_t flags)
 {
-	for (struct module *module = modules; module; module = module->next) {
-		if (module->is_new && error)
-			trouble(ABI_TROUBLE_UNOBSERVED, module->name, why_missed(error));
-		module->is_new = false;
+	int err;
+
+	announce_new();
+	err = visit(flags);
+	for (struct module *module = modules; module && err; module = module->next) {
+		if (!module->is_running)
+			trouble(ABI_TROUBLE_UNOBSERVED, module->name, why_missed(err));
+		module->is_announced = true;
 	}
+	announce_settled();
+	return err;
 }
 
 static void welcome(void)
 {
-	settle_modules(visit(TALLY_ABI_RESUMED));
-}
-
-static void first_visit(void)
-{
-	const char *program = modules->name;
-
-	if (visit(0) != 0 || !agent.wants_kept)
-		return;
-	settle_modules(0);
-	trouble_add(ABI_TROUBLE_EXEC, program, "", -1);
-	if (loader_watch(welcome) != 0)
-		trouble(ABI_TROUBLE_UNOBSERVED, program,
-			"its loader could not be watched, so any library that it loaded later was missed");
+	visit_with_new_modules(TALLY_ABI_RESUMED);
 }
 
 void visit_start(const char *address)
 {
 	agent_address = address;
-	control_lock();
-	first_visit();
-	control_unlock();
+	if (visit_with_new_modules(0) != 0)
+		return;
+	trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
+	if (loader_watch(welcome) != 0)
+		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+			"its loader could not be watched, so any library that it loaded later was missed");
 }

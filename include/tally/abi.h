@@ -31,6 +31,7 @@ extern "C" {
 enum tally_abi_socket_type {
 	TALLY_ABI_COMMAND_SOCKET,
 	TALLY_ABI_NOTIFY_SOCKET,
+	TALLY_ABI_SOLE_SOCKET, /* Tally's own: a command socket that carries the notices too */
 };
 
 #define TALLY_ABI_EXTENDED 0x1u /* the program sends notices and takes Tally's own commands */
@@ -49,7 +50,8 @@ struct tally_abi_registration {
 
 /* Commands */
 
-#define TALLY_ABI_ROOT 0u /* the handle that every program starts with */
+#define TALLY_ABI_ROOT 0u	   /* the handle that every program starts with */
+#define TALLY_ABI_FIRST_SESSION 1u /* that of an extended program's only session */
 
 enum tally_abi_command_type {
 	TALLY_ABI_RELEASE = 0x01,
@@ -277,6 +279,7 @@ enum tally_abi_notification_type {
 	TALLY_ABI_PROGRAM = 0x7A110001,
 	TALLY_ABI_MODULE = 0x7A110002,
 	TALLY_ABI_MODULES_END = 0x7A110003,
+	TALLY_ABI_MODULE_GONE = 0x7A110004,
 };
 
 #define TALLY_ABI_ANY_INDEX UINT64_MAX /* stands for an integer dimension, which varies by hit */
@@ -292,11 +295,14 @@ struct tally_abi_key {
 
 #define TALLY_ABI_MODULE_MAIN 0x1u
 #define TALLY_ABI_MODULE_RELOCATED 0x2u
+#define TALLY_ABI_MODULE_RUNNING 0x4u
+
+#define TALLY_ABI_PROGRAM_LATE 0x1u /* some of it ran before it had been set up */
 
 struct tally_abi_notice {
 	uint32_t type;
-	uint32_t module;  /* MODULE: the id that commands name it by */
-	uint32_t flags;	  /* MODULE */
+	uint32_t module;  /* MODULE, MODULE_GONE: the id that commands name it by */
+	uint32_t flags;	  /* MODULE, PROGRAM */
 	int fd;		  /* MODULE: its file, or -1; -EMFILE if we had no room for it */
 	const char *name; /* PROGRAM: the path that was passed to exec. MODULE: the loader's name */
 };

@@ -159,7 +159,9 @@ class Manners(Case):
         imports = set(re.findall(r" [Uw] (\w+)", symbols))
         at_start_only = {"getauxval", "environ", "__environ", "_r_debug"}
         self.assertLessEqual(imports - at_start_only, {"__rseq_offset", "__rseq_size", "__stack_chk_fail"})
-        self.assertEqual(re.findall(r" [TDBW] (\w+)", symbols), ["__asan_default_options"])
+        self.assertEqual([name for name in re.findall(r" [TDBW] (\w+)", symbols)
+                          if not re.fullmatch(r"unshare|setns|set\w*[ug]id|(set|init)groups", name)],
+                         ["__asan_default_options"])
 
     def test_our_own_calls_are_not_counted(self):
         rules = "elf:libc.so.6:mmap,elf:libc.so.6:recvmsg,elf:libc.so.6:mprotect,elf:libc.so.6:getpid"

@@ -1,0 +1,117 @@
+#include "agent/program.h"
+
+#include <errno.h>
+
+#include "agent/agent.h"
+#include "agent/troubles.h"
+#include "agent/update.h"
+
+struct program *program_new(struct agent *agent, struct tally_abi_app *app)
+{
+	struct program *program = xcalloc(1, sizeof(*program));
+
+	*program = (struct program){
+		.pid = tally_abi_app_peer(app)->pid,
+		.uid = tally_abi_app_peer(app)->uid,
+		.path = xstrdup(tally_abi_app_registration(app)->name),
+		.agent = agent,
+		.app = app,
+	};
+	return program;
+}
+
+void program_free(struct program *program)
+{
+	tally_abi_app_free(program->app);
+	update_free(program->update);
+	vector_each(module, &program->modules)
+		catalog_unuse(&program->agent->catalog, module->file);
+	vector_free(&program->modules);
+	ledger_release(program->ledger);
+	free(program->enablers);
+	free(program->path);
+	free(program);
+}
+
+struct program_module *program_module(const struct program *program, uint32_t id)
+{
+	vector_each(module, &program->modules)
+		if (module->id == id)
+			return module;
+	return NULL;
+}
+
+static void remove_module(struct program *program, uint32_t id)
+{
+	struct program_module *module = program_module(program, id);
+
+	if (!module)
+		return;
+	catalog_unuse(&program->agent->catalog, module->file);
+	*module = program->modules.items[--program->modules.count];
+}
+
+/* One that was deferred comes a second time. */
+static void add_module(struct program *program, struct tally_abi_notice *notice)
+{
+	struct program_module module = {
+		.id = notice->module,
+		.is_relocated = notice->flags & TALLY_ABI_MODULE_RELOCATED,
+		.is_running = notice->flags & TALLY_ABI_MODULE_RUNNING,
+		.is_fresh = true,
+	};
+
+	if (notice->fd < 0) {
+		troubles_add(
+			&program->agent->troubles, ABI_TROUBLE_UNOBSERVED, notice->name,
+			notice->fd == -EMFILE
+				? "tally had no descriptor to spare for it"
+				: "the process could not open its file: that has been replaced or removed, or there was no descriptor to spare");
+		return;
+	}
+	module.file = catalog_use(&program->agent->catalog, notice->fd, notice->name,
+				  notice->flags & TALLY_ABI_MODULE_MAIN);
+	notice->fd = -1;
+	remove_module(program, module.id);
+	vector_push(&program->modules, module);
+}
+
+static void end_announcement(struct program *program)
+{
+	vector_each(module, &program->modules)
+		module->is_announced = true;
+	program->unanswered++;
+	program->is_introduced = true;
+	program_update(program);
+}
+
+void program_notice(struct program *program, struct tally_abi_notice *notice)
+{
+	switch (notice->type) {
+	case TALLY_ABI_PROGRAM:
+		free(program->path);
+		program->path = xstrdup(notice->name);
+		program->began_unobserved |= (notice->flags & TALLY_ABI_PROGRAM_LATE) != 0;
+		break;
+	case TALLY_ABI_MODULE:
+		add_module(program, notice);
+		break;
+	case TALLY_ABI_MODULE_GONE:
+		remove_module(program, notice->module);
+		break;
+	default:
+		end_announcement(program);
+	}
+}
+
+void program_update(struct program *program)
+{
+	program->needs_update = true;
+	if (program->is_introduced && !program->update)
+		update_begin(program);
+}
+
+bool program_obeys(const struct program *program)
+{
+	return program->is_introduced && !program->update;
+}

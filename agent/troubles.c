@@ -1,0 +1,60 @@
+#include "agent/troubles.h"
+
+#include "agent/obstacles.h"
+
+int troubles_create(struct shared_map *troubles, struct error *error)
+{
+	struct tally_options options = TALLY_OPTIONS_INIT;
+
+	options.labels = ABI_TROUBLE_LABELS;
+	return shared_map_create(troubles, &options, "of troubles", error);
+}
+
+void troubles_add(const struct shared_map *troubles, const char *kind, const char *subject,
+		  const char *detail)
+{
+	const char *key[] = { kind, subject, detail };
+
+	tally_add(tally_counter_labels(troubles->view, key, ARRAY_SIZE(key)), 1);
+}
+
+static void explain_exec(struct snapshot *snapshot, const char *path, uint64_t count)
+{
+	char *obstacle;
+
+	if (program_is_loader(path))
+		return;
+	obstacle = program_obstacle(path);
+	snapshot_unobserved(
+		snapshot, path, count,
+		obstacle
+			? obstacle
+			: "it never reported to tally: it ran in a sandbox, or under a user who cannot read the runtime, or it ended while loading");
+	free(obstacle);
+}
+
+static void take_trouble(const struct tally_series *series, void *snapshot)
+{
+	const char *kind = series->key[0], *subject = series->key[1], *detail = series->key[2];
+
+	if (strcmp(kind, ABI_TROUBLE_SKIPPED) == 0)
+		snapshot_skip(snapshot, subject, detail);
+	else if (strcmp(kind, ABI_TROUBLE_UNOBSERVED) == 0)
+		snapshot_unobserved(snapshot, subject, (uint64_t)series->value, detail);
+	else if (strcmp(kind, ABI_TROUBLE_EXEC) == 0)
+		explain_exec(snapshot, subject, (uint64_t)series->value);
+	else
+		snapshot_note(snapshot, subject, detail);
+}
+
+int troubles_read(const struct shared_map *troubles, struct snapshot *snapshot, struct error *error)
+{
+	uint64_t untold = 0;
+	int err = shared_map_read(troubles, 0, take_trouble, snapshot, &untold);
+
+	if (untold)
+		snapshot_unobserved(snapshot, "(others)", untold, "there was no room to list them");
+	return err ? error_set(error, err, "cannot read the list of troubles: %s",
+			       tally_strerror(err))
+		   : 0;
+}

@@ -1,0 +1,15 @@
+/* The agent's side of the map of troubles, which abi/troubles.h describes. */
+#pragma once
+
+#include "abi/troubles.h"
+#include "agent/ledger.h"
+
+int troubles_create(struct shared_map *troubles, struct error *error);
+
+/* Counts one, as the runtime does. */
+void troubles_add(const struct shared_map *troubles, const char *kind, const char *subject,
+		  const char *detail);
+
+/* Adds them all to the snapshot as remarks. */
+int troubles_read(const struct shared_map *troubles, struct snapshot *snapshot,
+		  struct error *error);

@@ -1,0 +1,133 @@
+#include "runtime/resident.h"
+
+#include "runtime/announce.h"
+#include "runtime/libc/system.h"
+#include "runtime/listener.h"
+#include "runtime/loader.h"
+#include "runtime/lock.h"
+#include "runtime/objects.h"
+#include "runtime/thread.h"
+#include "runtime/troubles.h"
+
+/* Most children are about to exec, and need no more of the agent's time than that. */
+#define CHILD_DELAY_MS 20
+#define FORK_PATIENCE_MS 100
+
+static bool is_late; /* code ran before it had the agent's rules */
+static bool is_new_child;
+static bool has_arrived;
+static uint32_t announcements, announced_request;
+
+static uint32_t registration_flags(void)
+{
+	return TALLY_ABI_EXTENDED | (sessions ? TALLY_ABI_RESUMED : 0);
+}
+
+static int requested(struct controller *agent)
+{
+	announced_request = listener_latest_request();
+	announcements++;
+	return announce_modules(agent);
+}
+
+static int connected(struct controller *agent)
+{
+	int err;
+
+	if (is_new_child)
+		thread_wait(-1, CHILD_DELAY_MS);
+	is_new_child = false;
+	announcements = 0;
+	control_lock();
+	announce_afresh();
+	enablers_doubt();
+	control_unlock();
+	err = announce_program(agent, __atomic_load_n(&is_late, __ATOMIC_RELAXED));
+	return err ? err : requested(agent);
+}
+
+static void setup_finished(struct controller *agent)
+{
+	if (agent->setups_finished == 1) {
+		control_lock();
+		enablers_disable_doubted();
+		control_unlock();
+	}
+	if (!has_arrived)
+		trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
+	has_arrived = true;
+	if (agent->setups_finished == announcements)
+		listener_serve(announced_request);
+}
+
+static void disconnected(struct controller *agent)
+{
+	if (agent->wants_kept)
+		return;
+	control_lock();
+	objects_release_all();
+	control_unlock();
+}
+
+static void settle(bool was_served)
+{
+	if (!was_served)
+		__atomic_store_n(&is_late, true, __ATOMIC_RELAXED);
+	if (control_lock()) {
+		announce_settled();
+		control_unlock();
+	}
+}
+
+static void welcome(void)
+{
+	if (!control_lock())
+		return;
+	announce_new();
+	control_unlock();
+	settle(listener_request());
+}
+
+/* Whether the forking thread holds the control lock, so that the child's state is whole. */
+static THREAD_LOCAL bool is_locked_for_fork;
+
+static void before_fork(void)
+{
+	is_locked_for_fork = control_lock_within(FORK_PATIENCE_MS);
+}
+
+static void in_parent(void)
+{
+	if (is_locked_for_fork)
+		control_unlock();
+}
+
+static void in_child(void)
+{
+	if (!is_locked_for_fork) {
+		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+			"it was forked while its rules were changing, and takes no further changes");
+		return;
+	}
+	control_unlock();
+	is_new_child = true;
+	listener_restart();
+}
+
+void resident_start(const char *address, int silence_ms)
+{
+	static struct listener_manner manner = {
+		.version = ABI_NEWEST_VERSION,
+		.registration_flags = registration_flags,
+		.connected = connected,
+		.requested = requested,
+		.setup_finished = setup_finished,
+		.disconnected = disconnected,
+	};
+
+	manner.silence_ms = silence_ms;
+	announce_new();
+	loader_watch(welcome);
+	settle(listener_start(address, &manner));
+	thread_at_fork(before_fork, in_parent, in_child);
+}

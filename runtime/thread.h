@@ -1,0 +1,33 @@
+/*
+ * The runtime's one thread, where it has one.
+ *
+ * It is one of libc's, so that it follows the program through setuid(). It blocks every signal and
+ * has a descriptor table of its own, so the program can neither see nor close its sockets.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Runs `body` on the thread. Nothing that libc does for it is counted. */
+bool thread_start(void (*body)(void));
+
+/* Returns once the kernel has no trace of it, or false if this process has no such thread. */
+bool thread_stop(void);
+
+/* Wakes it from thread_wait(). */
+bool thread_ring(void);
+
+/* Zero if there is none. */
+int thread_id(void);
+
+enum thread_event {
+	THREAD_RUNG = 1,
+	THREAD_READABLE = 2,
+	THREAD_MUST_STOP = 4,
+};
+
+/* For the thread itself. The socket may be -1, and so may the timeout. */
+unsigned int thread_wait(int socket, int timeout_ms);
+
+/* The child's handler runs after those of the program's allocator, which a new thread needs. */
+void thread_at_fork(void (*prepare)(void), void (*parent)(void), void (*child)(void));
