@@ -17,6 +17,7 @@ pkgconfig_DATA =
 unit_tests =
 e2e_tests =
 benchmark_programs =
+benchmark_workloads =
 CLEANFILES = $(EXTRA_PROGRAMS) $(pkgconfig_DATA)
 EXTRA_DIST = LICENSE docs examples scripts
 
