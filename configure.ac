@@ -31,7 +31,6 @@ PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
 PKG_CHECK_MODULES([JSON], [json-c])
 PKG_CHECK_MODULES([NUMA], [numa])
-PKG_CHECK_MODULES([SMARTCOLS], [smartcols])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 
 # Usage: relative_path FROM TO
