@@ -4,9 +4,8 @@
 #include <tally/tally.h>
 
 #include "cli/cli.h"
+#include "util/clock.h"
 #include "util/text.h"
-
-#define NS_PER_SECOND UINT64_C(1000000000)
 
 static _Noreturn void reject_long_option(const char *word, const struct option *longs)
 {

@@ -1,0 +1,81 @@
+/*
+ * Counting under rules in a target, as `stat`, `top` and `record` do:
+ *
+ *	watch_option() for each option, then watch_take_command()
+ *	watch_prepare(), open the output, watch_start()
+ *	while (watch_wait(deadline) != WATCH_OVER)
+ *		watch_read(LEDGER_INTERVAL or LEDGER_SO_FAR)
+ *	watch_read(LEDGER_FINAL)
+ *	watch_check_rules(), watch_finish(), and watch_close() whatever has failed
+ *
+ * Those that give an int give 0, or print the cause and give the command's status for a failure.
+ */
+#pragma once
+
+#include "agent/agent.h"
+#include "agent/launch.h"
+#include "cli/cli.h"
+#include "util/clock.h"
+
+/* clang-format off */
+#define WATCH_SHORT_OPTIONS "e:d:"
+#define WATCH_OPTIONS \
+	{ "event", required_argument, NULL, 'e' }, \
+	{ "duration", required_argument, NULL, 'd' }, \
+	CLI_MAP_OPTIONS
+#define WATCH_HELP \
+	"  -e, --event RULE     what to count: [NAME=]PLACE [except GLOB]... [if EXPR]\n" \
+	"                         [key \"TEMPLATE\"] [by [LABEL=]EXPR, ...]\n" \
+	"                         [sum EXPR | hist EXPR | time [to PLACE]]\n" \
+	"  -d, --duration TIME  stop after TIME, such as 10s; a command runs on to its end\n"
+/* clang-format on */
+
+/* Start with all zeroes. */
+struct watch {
+	/* From the command line. */
+	struct rule_set rules; /* until watch_start() hands them to the agent */
+	struct cli_map_settings settings;
+	uint64_t duration_ns; /* or zero */
+	char **command;
+
+	char *path; /* of the target's program */
+	uint64_t start_ns;
+	struct agent agent;
+
+	/* Private. */
+	struct launch launch;
+	uint64_t end_ns;
+	bool is_open;
+};
+
+/* Returns whether the option was one of WATCH_OPTIONS, whose argument is in optarg. */
+bool watch_option(struct watch *watch, int option);
+
+/* The words after the options, if any. Ends with a usage error unless there is one target. */
+void watch_take_command(struct watch *watch, char **words);
+
+/* Checks the target without touching it. With no rule, adds one for its imports. */
+int watch_prepare(struct watch *watch);
+
+/* From here on, signals such as SIGINT are dealt with by watch_wait(). */
+int watch_start(struct watch *watch);
+
+enum watch_event {
+	WATCH_DEADLINE,
+	WATCH_READABLE,
+	WATCH_OVER, /* the target has ended, the duration has passed or the user has interrupted */
+};
+
+/* Serves the target meanwhile. The deadline may be CLOCK_NEVER, and the descriptor -1. */
+enum watch_event watch_wait(struct watch *watch, uint64_t deadline_ns, int fd);
+
+/* Fills an empty snapshot, which the caller frees. The final one has the remarks too. */
+int watch_read(struct watch *watch, enum ledger_reading reading, struct snapshot *snapshot);
+
+/* Fails if a rule has had nothing to count. */
+int watch_check_rules(struct watch *watch);
+
+/* Waits for a command that is still running, and gives its exit status. */
+int watch_finish(struct watch *watch);
+
+void watch_close(struct watch *watch);
