@@ -294,7 +294,7 @@ int clauses_parse(struct scanner *scanner, struct rule *rule)
 	}
 	if (seen[KEY])
 		return 0;
-	if (rule->place.kind == PLACE_MARKER) {
+	if (place_is_event(&rule->place)) {
 		add_token(rule, TALLY_ABI_TOKEN_PROVIDER_NAME, NULL);
 		add_token(rule, TALLY_ABI_TOKEN_STRING, ":");
 	}

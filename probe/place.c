@@ -333,6 +333,26 @@ static int parse_marker(struct scanner *scanner, struct place *place)
 	return err;
 }
 
+/* A glob may stand for both parts, as LTTng's do. */
+static int parse_tracepoint(struct scanner *scanner, struct place *place)
+{
+	place->kind = PLACE_TRACEPOINT;
+
+	int err = read_pattern(scanner, ENDS_AT_COLON, "a provider", &place->name);
+
+	if (err)
+		return err;
+	if (scanner_take(scanner, ":")) {
+		place->provider = place->name;
+		place->name = (struct pattern){ 0 };
+		return read_pattern(scanner, ENDS_AT_COLON, "a tracepoint's name", &place->name);
+	}
+	if (place->name.is_glob)
+		return 0;
+	return scanner_fail(scanner, scanner_since(scanner, scanner->at),
+			    "expected ':' and a name, as in ust:PROVIDER:NAME");
+}
+
 /* `elf::parse` is a name. */
 static bool take_scheme(struct scanner *scanner, const char *scheme)
 {
@@ -343,14 +363,22 @@ static bool take_scheme(struct scanner *scanner, const char *scheme)
 static int parse_any_place(struct scanner *scanner, struct place *place)
 {
 	if (take_scheme(scanner, "ust:"))
-		return scanner_fail(scanner, scanner_since(scanner, place->span.start),
-				    "LTTng-UST tracepoints are not supported");
+		return parse_tracepoint(scanner, place);
 	if (take_scheme(scanner, "sdt:"))
 		return parse_marker(scanner, place);
 
 	int err = take_scheme(scanner, "elf:") ? parse_module(scanner, place) : 0;
 
 	return err ?: parse_code_place(scanner, place);
+}
+
+static const char *describe_form(const struct place *place)
+{
+	if (place->kind == PLACE_MARKER)
+		return "a marker is written sdt:[MODULE:]PROVIDER:NAME";
+	if (place->kind == PLACE_TRACEPOINT)
+		return "a tracepoint is written ust:PROVIDER:NAME";
+	return "a place has only one line, offset, pattern or %return";
 }
 
 int place_parse(struct scanner *scanner, struct place *place)
@@ -361,11 +389,7 @@ int place_parse(struct scanner *scanner, struct place *place)
 
 	place->span.end = scanner->at;
 	if (!err && !ends_word(*scanner_rest(scanner)))
-		err = scanner_fail(
-			scanner, scanner_peek(scanner), "%s",
-			place->kind == PLACE_MARKER
-				? "a marker is written sdt:[MODULE:]PROVIDER:NAME"
-				: "a place has only one line, offset, pattern or %return");
+		err = scanner_fail(scanner, scanner_peek(scanner), "%s", describe_form(place));
 	if (err)
 		place_free(place);
 	return err;
@@ -375,9 +399,9 @@ int place_parse_end(struct scanner *scanner, const struct place *start, struct p
 {
 	int err = place_parse(scanner, place);
 
-	if (!err && start->kind == PLACE_MARKER && place->kind == PLACE_ENTRY &&
-	    !place->module.text && !place->source) {
-		place->kind = PLACE_MARKER;
+	if (!err && start->provider.text && place->kind == PLACE_ENTRY && !place->module.text &&
+	    !place->source) {
+		place->kind = start->kind;
 		place->module = copy_pattern(&start->module);
 		place->provider = copy_pattern(&start->provider);
 	}

@@ -96,17 +96,19 @@ static bool has_map(const struct rule_set *set, const char *name)
 static char *make_map_name(const struct rule_set *set, const struct scanner *scanner,
 			   const struct place *place)
 {
+	const char *fallback = place->kind == PLACE_MARKER	 ? "markers"
+			       : place->kind == PLACE_TRACEPOINT ? "tracepoints"
+								 : "calls";
 	struct span span = place->span;
 
-	if (place->kind == PLACE_MARKER)
-		span.start = place->provider.span.start;
+	if (place_is_event(place))
+		span.start = (place->provider.text ? &place->provider : &place->name)->span.start;
 	else if (place->module.text && (!place->name.is_glob || *place->name.prefix))
 		span.start = place->module.span.end;
 	else if (place->module.text)
 		span.start = place->module.span.start;
 
-	char *stem =
-		name_from_text(scanner, span, place->kind == PLACE_MARKER ? "markers" : "calls");
+	char *stem = name_from_text(scanner, span, fallback);
 	char *name = has_map(set, stem) ? xasprintf("%s_%zu", stem, set->rules.count + 1)
 					: xstrdup(stem);
 

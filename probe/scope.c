@@ -62,7 +62,7 @@ static bool is_named(const struct pattern *pattern, const struct module *module,
 
 bool place_is_for_main_only(const struct place *place)
 {
-	return !place->module.text && place->kind != PLACE_MARKER && place->name.is_glob &&
+	return !place->module.text && !place_is_event(place) && place->name.is_glob &&
 	       !*place->name.prefix;
 }
 

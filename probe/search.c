@@ -125,7 +125,7 @@ int search_place(struct search *search, const struct rule *rule, size_t index,
 	};
 	int err;
 
-	if (!is_in_scope(search, rule, place))
+	if (!is_in_scope(search, rule, place) || place->kind == PLACE_TRACEPOINT)
 		return 0;
 	query_init(&query);
 	if (place->kind == PLACE_MARKER)

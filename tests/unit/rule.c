@@ -157,7 +157,8 @@ END_TEST
 
 /* The rule, the marks under it, and a part of the message. */
 static const char *const mistakes[][3] = {
-	{ "ust:a:b", "^~~~", "not supported" },
+	{ "ust:app", "       ^", "as in ust:PROVIDER:NAME" },
+	{ "ust:a:b:c", "       ^", "is written ust:PROVIDER:NAME" },
 	{ "sdt:python", "          ^", "sdt:PROVIDER:NAME" },
 	{ "sdt:a:b:c:d", "         ^", "sdt:[MODULE:]PROVIDER:NAME" },
 	{ "elf:libc.so.6", "             ^", "elf:MODULE:FUNC" },
