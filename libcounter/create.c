@@ -133,8 +133,9 @@ int tally_format(int fd, const struct tally_recipe *recipe)
 	description->seed = random_seed();
 	description->checksum = tally_description_checksum(description, options->bounds,
 							   options->labels, options->help);
-	if (ftruncate(fd, (off_t)description->file_size) != 0)
-		return -errno;
-	err = options->reserve ? reserve_all(fd, header.reserved) : 0;
-	return err ? err : write_header(fd, &header, options);
+	/* While the file is still short, tmpfs sees no reason to give the header a huge page. */
+	err = write_header(fd, &header, options);
+	if (!err && ftruncate(fd, (off_t)description->file_size) != 0)
+		err = -errno;
+	return err || !options->reserve ? err : reserve_all(fd, header.reserved);
 }

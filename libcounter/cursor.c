@@ -286,9 +286,17 @@ static int read_series(struct tally_cursor *cursor)
 	return 1;
 }
 
+/* The list may go on only with keys that are newer than the pass. */
+static int check_end(const struct tally_cursor *cursor)
+{
+	int64_t keys = cursor->next_key ? tally_key_count(cursor->map) : INT64_MAX;
+
+	return keys > cursor->keys || keys == -ENOMEM ? 0 : -EBADMSG;
+}
+
 int tally_cursor_next(struct tally_cursor *cursor, const struct tally_series **series)
 {
-	int result = cursor->slot < cursor->keys ? read_series(cursor) : 0;
+	int result = cursor->slot < cursor->keys ? read_series(cursor) : check_end(cursor);
 
 	/* Pairs with the SIGBUS handler in find.c, which may have run during any of those reads. */
 	__atomic_signal_fence(__ATOMIC_SEQ_CST);

@@ -11,21 +11,42 @@ static bool in_range(uint64_t value, uint64_t lowest, uint64_t highest)
 	return value >= lowest && value <= highest;
 }
 
-bool tally_description_is_valid(const struct tally_description *description)
+#define TEXT_OF(number) #number
+#define LIMIT(number) TEXT_OF(number)
+
+static const char *size_problem(const struct tally_description *description)
+{
+	if (!in_range(description->cpus, 1, TALLY_CPUS_MAX))
+		return "there are too many CPUs";
+	if (!in_range(description->capacity, 1, TALLY_CAPACITY_MAX))
+		return "the capacity is above " LIMIT(TALLY_CAPACITY_MAX);
+	if (!in_range(description->labels_size, 1, TALLY_TEXT_MAX + 1) ||
+	    !in_range(description->help_size, 1, TALLY_TEXT_MAX + 1))
+		return "the labels or the help are longer than " LIMIT(TALLY_TEXT_MAX) " bytes";
+	if (description->bound_count > TALLY_BOUNDS_MAX)
+		return "there are more than " LIMIT(TALLY_BOUNDS_MAX) " bounds";
+	return NULL;
+}
+
+const char *tally_description_problem(const struct tally_description *description)
 {
 	const uint64_t largest_finite_double = 0x7fefffffffffffff;
-	uint32_t bounds_max = description->kind == TALLY_HISTOGRAM ? TALLY_BOUNDS_MAX : 0;
 
-	return in_range(description->cpus, 1, TALLY_CPUS_MAX) &&
-	       in_range(description->capacity, 1, TALLY_CAPACITY_MAX) &&
-	       in_range(description->scale, 1, largest_finite_double) &&
-	       in_range(description->labels_size, 1, TALLY_TEXT_MAX + 1) &&
-	       in_range(description->help_size, 1, TALLY_TEXT_MAX + 1) &&
-	       description->kind <= TALLY_HISTOGRAM &&
-	       description->arithmetic <= TALLY_SATURATING &&
-	       (description->width == 32 || description->width == 64) &&
-	       description->reserve <= 1 && description->bound_count <= bounds_max &&
-	       (description->kind == TALLY_COUNTER || !description->sum_step);
+	if (description->kind > TALLY_HISTOGRAM)
+		return "the kind is unknown";
+	if (description->arithmetic > TALLY_SATURATING)
+		return "the arithmetic is unknown";
+	if (description->width != 32 && description->width != 64)
+		return "the width is neither 32 nor 64";
+	if (!in_range(description->scale, 1, largest_finite_double))
+		return "the scale is not a positive number";
+	if (description->reserve > 1)
+		return "reserve is neither 0 nor 1";
+	if (description->bound_count && description->kind != TALLY_HISTOGRAM)
+		return "only a histogram has bounds";
+	if (description->sum_step && description->kind != TALLY_COUNTER)
+		return "only a counter has a sum step";
+	return size_problem(description);
 }
 
 uint64_t tally_description_checksum(const struct tally_description *description,

@@ -2,8 +2,8 @@
 
 #include "libcounter/view.h"
 
-/* Whether every number in the description is within the format's limits. */
-bool tally_description_is_valid(const struct tally_description *description);
+/* Which number in the description is outside the format's limits, or NULL. */
+const char *tally_description_problem(const struct tally_description *description);
 
 uint64_t tally_description_checksum(const struct tally_description *description,
 				    const uint64_t *bounds, const char *labels, const char *help);

@@ -165,6 +165,20 @@ static bool help(struct tally_map *map, tally_ref newest, tally_ref ref, uint32_
 	       settle(map, newest, ref, tally_query_of(map, parts, map->label_count).tag);
 }
 
+/*
+ * Fails at a NUL, reading each byte once as the original may be changing. ThreadSanitizer would see
+ * a memcpy(), but not the link that publishes it, and report a race.
+ */
+static bool copy_part(char *to, struct tally_part part)
+{
+	for (size_t i = 0; i < part.length; i++) {
+		to[i] = tally_relaxed(&part.text[i]);
+		if (!to[i])
+			return false;
+	}
+	return true;
+}
+
 static bool write_draft(struct tally_map *map, const struct tally_query *query, struct draft *draft)
 {
 	uint64_t size = sizeof(struct tally_key) + query->length;
@@ -177,13 +191,9 @@ static bool write_draft(struct tally_map *map, const struct tally_query *query, 
 	draft->key->length = (uint32_t)query->length;
 	text = (char *)(draft->key + 1);
 	for (size_t i = 0; i < query->count; i++) {
-		const struct tally_part *part = &query->parts[i];
-
-		memcpy(text, part->text, part->length);
-		/* Checked in the copy: the original may be changing under us. */
-		if (memchr(text, 0, part->length))
+		if (!copy_part(text, query->parts[i]))
 			return false;
-		text += part->length + 1;
+		text += query->parts[i].length + 1;
 	}
 	return true;
 }

@@ -6,6 +6,7 @@
  */
 #include "libcounter/live.h"
 
+#include "libcounter/caller.h"
 #include "libcounter/directory.h"
 #include "libcounter/lanes.h"
 #include "libcounter/registry.h"
@@ -204,11 +205,11 @@ static int take_share(struct tally_map *map)
 bool tally_has_sheet(struct tally_map *map)
 {
 	if (!tally_acquire(map->sheet) && tally_may_retry(map)) {
-		int saved_errno = errno;
+		struct tally_caller caller = tally_caller_save();
 
 		if (take_share(map) != 0)
 			tally_back_off(map);
-		errno = saved_errno;
+		tally_caller_restore(caller);
 	}
 	return tally_acquire(map->sheet);
 }

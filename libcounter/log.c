@@ -1,6 +1,7 @@
 /* Putting failures into words. */
 #include "libcounter/log.h"
 
+#include "libcounter/caller.h"
 #include "libcounter/view.h"
 
 #include <errno.h>
@@ -67,12 +68,12 @@ static void write_to_stderr(const char *message)
 void tally_log_failure(const char *name, int error)
 {
 	void (*log)(const char *message) = tally_acquire(&log_callback);
-	int saved_errno = errno;
+	struct tally_caller caller = tally_caller_save();
 	char message[MESSAGE_SIZE];
 	char *end = stpcpy(message, "not counting \"");
 
 	end = mempcpy(end, name, strnlen(name, TALLY_NAME_MAX));
 	stpcpy(stpcpy(end, "\": "), tally_strerror(error));
 	(log ? log : write_to_stderr)(message);
-	errno = saved_errno;
+	tally_caller_restore(caller);
 }

@@ -1,4 +1,5 @@
 /* Opening named maps, without allocating or locking: TALLY_INC may do it in a signal handler. */
+#include "libcounter/caller.h"
 #include "libcounter/directory.h"
 #include "libcounter/live.h"
 #include "libcounter/registry.h"
@@ -72,18 +73,19 @@ int tally_map_open(const char *name, const struct tally_options *options, struct
 {
 	char file[TALLY_FILE_NAME_SIZE];
 	struct tally_recipe recipe;
-	int saved_errno = errno;
+	struct tally_caller caller;
 	int err;
 
 	if (!map)
 		return -EINVAL;
 	*map = NULL;
+	caller = tally_caller_save();
 	obey_environment();
 	err = tally_file_name(name, file);
 	if (!err)
 		err = tally_recipe_make(options, &recipe);
 	if (!err)
 		err = open_file(file, &recipe, map);
-	errno = saved_errno;
+	tally_caller_restore(caller);
 	return err;
 }

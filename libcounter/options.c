@@ -61,25 +61,41 @@ static struct tally_description description_of(const struct tally_options *optio
 	return description;
 }
 
-int tally_recipe_make(const struct tally_options *given, struct tally_recipe *recipe)
+/* Returns what is wrong, or NULL. */
+static const char *make_recipe(const struct tally_options *given, struct tally_recipe *recipe)
 {
 	struct tally_options *options = &recipe->options;
 	struct tally_part labels[TALLY_LABELS_MAX];
-	int err = copy_options(given, options);
+	const char *problem;
 	int label_count;
 
-	if (err)
-		return err;
+	if (copy_options(given, options) != 0)
+		return "the options lack their size, or set a member that this version does not know";
 	fill_in_defaults(options);
 	recipe->description = description_of(options);
-	if (!tally_description_is_valid(&recipe->description) ||
-	    !options->bounds != !options->bound_count ||
-	    !tally_bounds_rise(options->bounds, options->bound_count))
-		return -EINVAL;
+	problem = tally_description_problem(&recipe->description);
+	if (problem)
+		return problem;
+	if (!options->bounds != !options->bound_count)
+		return "bounds and bound_count go together";
+	if (!tally_bounds_rise(options->bounds, options->bound_count))
+		return "the bounds do not rise";
 	label_count = tally_split_labels(options->labels, labels);
 	if (label_count == 0)
 		recipe->description.capacity = 1;
-	return label_count < 0 ? label_count : 0;
+	return label_count < 0 ? "a label is empty or repeated, or there are too many" : NULL;
+}
+
+int tally_recipe_make(const struct tally_options *options, struct tally_recipe *recipe)
+{
+	return make_recipe(options, recipe) ? -EINVAL : 0;
+}
+
+const char *tally_options_problem(const struct tally_options *options)
+{
+	struct tally_recipe recipe;
+
+	return make_recipe(options, &recipe);
 }
 
 static bool has_labels(const struct tally_map *map, const char *list)

@@ -22,6 +22,16 @@ struct page {
 
 static struct page first_page;
 
+/* ThreadSanitizer sees our calls to libc but not our atomics, so it is told of these orderings. */
+void __tsan_acquire(void *address) __attribute__((weak, visibility("default")));
+void __tsan_release(void *address) __attribute__((weak, visibility("default")));
+
+static void annotate(void (*ordering)(void *address), struct entry *entry)
+{
+	if (ordering)
+		ordering(entry);
+}
+
 static bool hold(struct entry *entry)
 {
 	uint64_t references = tally_relaxed(&entry->references);
@@ -29,6 +39,7 @@ static bool hold(struct entry *entry)
 	/* Pairs with the release in tally_registry_add(). */
 	while (references && !tally_exchange(&entry->references, &references, references + 1))
 		;
+	annotate(__tsan_acquire, entry);
 	return references;
 }
 
@@ -108,6 +119,7 @@ int tally_registry_add(struct tally_map *map)
 		return -ENOMEM;
 	__atomic_store_n(&entry->inode, map->inode, __ATOMIC_RELAXED);
 	__atomic_store_n(&entry->map, map, __ATOMIC_RELAXED);
+	annotate(__tsan_release, entry);
 	tally_release(&entry->references, 1);
 	return 0;
 }

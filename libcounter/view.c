@@ -45,7 +45,7 @@ static int read_description(int fd, struct stat *status, struct tally_descriptio
 		return -EBADMSG;
 	if (description->version != TALLY_FORMAT_VERSION)
 		return -EPROTONOSUPPORT;
-	if (!tally_description_is_valid(description) ||
+	if (tally_description_problem(description) ||
 	    description->file_size > tally_min((uint64_t)status->st_size, TALLY_FILE_MAX) ||
 	    description->file_size < sizeof(struct tally_header) + tally_texts_size(description))
 		return -EBADMSG;

@@ -69,8 +69,9 @@ static int map_first(struct tally_map *map, int fd, uint64_t size)
 	base = mmap(NULL, map->windows[0].size, protection, MAP_SHARED, fd, 0);
 	if (base == MAP_FAILED)
 		return -errno;
-	/* Dumping core would read, and so allocate, the holes. Later windows inherit this. */
+	/* A core dump or a huge page would fill the holes. Later windows inherit this advice. */
 	madvise(base, map->windows[0].size, MADV_DONTDUMP);
+	madvise(base, map->windows[0].size, MADV_NOHUGEPAGE);
 	map->windows[0].base = base;
 	map->window = map->windows;
 	map->header = (struct tally_header *)base;

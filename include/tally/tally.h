@@ -142,7 +142,7 @@ void tally_observe(struct tally_histogram histogram, uint64_t value);
 
 /* Reading */
 
-/* How to read. Neither flag affects a gauge. */
+/* How to read. The first two do not affect a gauge's values. */
 #define TALLY_READ_RESET 1u /* the next read starts from zero; no update is lost in between */
 #define TALLY_READ_TOTAL 2u /* give everything since the map was created, ignoring resets */
 #define TALLY_READ_PER_CPU 4u
@@ -210,6 +210,9 @@ uint64_t tally_map_bytes(const struct tally_map *map);
 
 /* What a negative result of this library means. The text is static. */
 const char *tally_strerror(int error);
+
+/* Why tally_map_open() refuses these options, as static text; or NULL if it does not. */
+const char *tally_options_problem(const struct tally_options *options);
 
 /* Replaces the writing of messages to standard error; NULL restores it. */
 void tally_set_log(void (*log)(const char *message));

@@ -17,16 +17,17 @@ static __attribute__((destructor(101))) void late(void)
 	TALLY_ADD("phases_total", 100);
 }
 
-static void *work(void *argument)
+static void *work(void *failure)
 {
-	struct tally_map *map = (struct tally_map *)argument;
+	struct tally_map *map;
 
 	errno = EDOM;
+	tally_map_open("keys_total", NULL, &map);
 	for (int i = 0; i < ROUNDS; i++) {
 		TALLY_INC("rounds_total");
 		tally_add(tally_counter_int(map, i % 10000), 1);
 	}
-	return errno == EDOM ? NULL : map;
+	return errno == EDOM ? NULL : failure;
 }
 
 static void use_other_kinds(void)
@@ -47,12 +48,10 @@ static void use_other_kinds(void)
 int main(void)
 {
 	pthread_t threads[THREADS];
-	struct tally_map *map;
 	int failures = 0;
 
-	tally_map_open("keys_total", NULL, &map);
 	for (int i = 0; i < THREADS; i++)
-		pthread_create(&threads[i], NULL, work, map);
+		pthread_create(&threads[i], NULL, work, threads);
 	for (int i = 0; i < THREADS; i++) {
 		void *failed;
 

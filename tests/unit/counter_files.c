@@ -48,7 +48,11 @@ START_TEST(bad_names_and_options_are_refused)
 	};
 
 	for (size_t i = 0; i < sizeof(bad) / sizeof(*bad); i++)
-		ck_assert_msg(try_open("map", bad[i]) == -EINVAL, "options %zu", i);
+		ck_assert_msg(try_open("map", bad[i]) == -EINVAL && tally_options_problem(bad[i]),
+			      "options %zu", i);
+	ck_assert_ptr_null(tally_options_problem(NULL));
+	ck_assert_str_eq(tally_options_problem(OPTIONS(.capacity = UINT64_MAX)),
+			 "the capacity is above 100000000");
 	ck_assert_int_eq(try_open(NULL, NULL), -EINVAL);
 	ck_assert_int_eq(try_open("", NULL), -EINVAL);
 	ck_assert_int_eq(try_open("../map", NULL), -EINVAL);
@@ -297,6 +301,16 @@ START_TEST(a_reader_survives_truncation)
 	tally_map_release(map);
 }
 
+START_TEST(a_damaged_count_of_keys_hides_no_series)
+{
+	struct tally_map *map = open_map("map", NULL);
+
+	for (int key = 0; key < 10; key++)
+		tally_counter_int(map, key);
+	map->header->newest = 0;
+	ck_assert_int_eq(read_all(map, 0), -EBADMSG);
+}
+
 static void use_map(struct tally_map *map, int keys)
 {
 	for (int key = 0; key < keys; key++) {
@@ -371,5 +385,6 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, an_unnamed_map_is_sealed);
 	tcase_add_test(tests, files_that_are_not_our_maps_are_refused_with_a_reason);
 	tcase_add_loop_test(tests, a_reader_survives_truncation, 0, 3);
+	tcase_add_test(tests, a_damaged_count_of_keys_hides_no_series);
 	tcase_add_loop_test(tests, garbage_neither_crashes_nor_holds_writers_or_readers, 0, 4);
 }

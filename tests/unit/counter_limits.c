@@ -13,6 +13,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -131,6 +132,16 @@ START_TEST(counting_resumes_when_there_is_space_again)
 	ck_assert_uint_eq(tally_map_keys(map), 4000);
 }
 
+START_TEST(a_small_map_takes_no_huge_page)
+{
+	struct stat status;
+
+	mount_small_directory("size=16m,mode=700,huge=within_size");
+	count_keys(open_map("map", NULL), 1000);
+	ck_assert_int_eq(stat(map_path("map"), &status), 0);
+	ck_assert_int_lt(status.st_blocks * 512, 1 << 20);
+}
+
 START_TEST(a_file_size_limit_raises_no_signal)
 {
 	struct tally_map *map;
@@ -233,6 +244,7 @@ void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_full_file_system_drops_and_never_faults, 0, 5);
 	tcase_add_test(tests, counting_resumes_when_there_is_space_again);
+	tcase_add_test(tests, a_small_map_takes_no_huge_page);
 	tcase_add_test(tests, a_file_size_limit_raises_no_signal);
 	tcase_add_test(tests, address_space_follows_use);
 	tcase_add_test(tests, a_map_grows_where_it_cannot_be_mapped_again);

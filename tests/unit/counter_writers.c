@@ -3,6 +3,7 @@
 #include "tests/unit/counter_support.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/time.h>
@@ -189,6 +190,19 @@ START_TEST(a_signal_handler_counts_in_the_middle_of_counting)
 	ck_assert_int_eq(totals_of(signalled_map, 0).counted, 2 * (rounds + signals));
 }
 
+static void count_while_cancelled(int number, void *context)
+{
+	(void)number, (void)context;
+	pthread_cancel(pthread_self());
+	TALLY_INC("first_use");
+}
+
+START_TEST(counting_is_no_cancellation_point)
+{
+	in_threads(1, count_while_cancelled, NULL);
+	ck_assert_str_eq(text_of(open_map("first_use", OPTIONS(.labels = "")), 0), "=1");
+}
+
 #define FORKS 40
 #define FORKED_KEYS 2000
 
@@ -223,5 +237,6 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, intervals_of_two_resetters_add_up_while_totals_never_fall, 0, 2);
 	tcase_add_test(tests, a_histograms_count_is_the_sum_of_its_buckets_at_any_time);
 	tcase_add_test(tests, a_signal_handler_counts_in_the_middle_of_counting);
+	tcase_add_test(tests, counting_is_no_cancellation_point);
 	tcase_add_test(tests, a_fork_may_interrupt_another_threads_insertion);
 }
