@@ -5,7 +5,6 @@
 #include <err.h>
 #include <malloc.h>
 #include <math.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,13 +34,18 @@ static void run_and_count(void *argument, uint64_t operations)
 	trial->operations += operations;
 }
 
+static double finish(struct trial *trial, size_t unit)
+{
+	const struct subject *subject = trial->subject;
+	double ns = measure_ns(run_and_count, trial, unit);
+
+	measure_expect(subject->name, subject->close(trial->context), (int64_t)trial->operations);
+	return ns;
+}
+
 static double time_alone(const struct subject *subject, const struct workload *workload)
 {
-	struct trial trial = { subject, subject->open(workload), 0 };
-	double ns = measure_ns(run_and_count, &trial, workload->count);
-
-	measure_expect(subject->name, subject->close(trial.context), (int64_t)trial.operations);
-	return ns;
+	return finish(&(struct trial){ subject, subject->open(workload), 0 }, workload->count);
 }
 
 /* On the first `size` CPUs, or on all of them if that is 0. */
@@ -59,11 +63,11 @@ static double time_together(const struct subject *subject, const struct workload
 	return result.ns;
 }
 
-static bool is_installed(const char *what, const struct subject *peer)
+static bool is_installed(const char *what, double ours, const struct subject *peer)
 {
-	char reason[64];
+	char reason[128];
 
-	snprintf(reason, sizeof(reason), "%s is not installed", peer->name);
+	snprintf(reason, sizeof(reason), "%s is not installed; ours is %.2f ns", peer->name, ours);
 	if (!peer->open)
 		measure_skipped(what, reason);
 	return peer->open;
@@ -72,7 +76,7 @@ static bool is_installed(const char *what, const struct subject *peer)
 static void compare(const char *what, double ours, const struct subject *peer,
 		    const struct workload *workload, enum measure_goal goal, double target)
 {
-	if (is_installed(what, peer))
+	if (is_installed(what, ours, peer))
 		measure_print((struct measure_row){ what, "ns", ours, peer->name,
 						    time_alone(peer, workload), goal, target });
 }
@@ -97,27 +101,12 @@ static void compare_adds(const struct subject *ours)
 		measure_skipped(what, "the machine is too busy for threads to overlap");
 }
 
-/* The same keys in another order, so that a run does not follow the order of their making. */
-static const char *const *shuffled(const char *const *keys, size_t count)
-{
-	static const char *order[MANY_KEYS];
-
-	memcpy(order, keys, count * sizeof(*keys));
-	for (size_t i = count - 1; i > 0; i--) {
-		size_t other = (size_t)random() % (i + 1);
-		const char *key = order[i];
-
-		order[i] = order[other];
-		order[other] = key;
-	}
-	return order;
-}
+static const char *keys[MANY_KEYS];
 
 /* The texts lie in the order of their use, as a key that a program has just built is in cache. */
 static struct workload short_keys(size_t count)
 {
 	static char texts[MANY_KEYS][24];
-	static const char *keys[MANY_KEYS];
 
 	for (unsigned int i = 0; i < count; i++) {
 		snprintf(texts[i], sizeof(texts[i]), "/api/item/%u", i);
@@ -126,31 +115,38 @@ static struct workload short_keys(size_t count)
 	return (struct workload){ .count = count, .keys = keys };
 }
 
+static void shuffle_keys(size_t count)
+{
+	for (size_t i = count - 1; i > 0; i--) {
+		size_t other = (size_t)random() % (i + 1);
+		const char *key = keys[i];
+
+		keys[i] = keys[other];
+		keys[other] = key;
+	}
+}
+
+/* Keys are made in one order and used in another, so that no prefetcher can follow. */
 static double time_by_string(const struct subject *subject, size_t count)
 {
-	static const char *keys[MANY_KEYS];
 	struct workload workload = short_keys(count);
-	const char *const *in_order = workload.keys;
-	struct trial trial = { subject, NULL, 0 };
-	double ns;
+	struct trial trial = { subject, subject->open(&workload), 0 };
 
-	workload.keys = memcpy(keys, shuffled(in_order, count), count * sizeof(*keys));
-	trial.context = subject->open(&workload);
+	shuffle_keys(count);
 	run_and_count(&trial, count);
-	memcpy(keys, in_order, count * sizeof(*keys));
-	ns = measure_ns(run_and_count, &trial, count);
-	measure_expect(subject->name, subject->close(trial.context), (int64_t)trial.operations);
-	return ns;
+	short_keys(count);
+	return finish(&trial, count);
 }
 
 static void compare_by_string(const char *what, size_t count)
 {
 	const struct subject *peer = &prometheus_by_string;
+	double ours = time_by_string(&tally_by_string, count);
 
-	if (is_installed(what, peer))
-		measure_print((struct measure_row){
-			what, "ns", time_by_string(&tally_by_string, count), peer->name,
-			time_by_string(peer, count), MEASURE_TIMES_BETTER, 10 });
+	if (is_installed(what, ours, peer))
+		measure_print((struct measure_row){ what, "ns", ours, peer->name,
+						    time_by_string(peer, count),
+						    MEASURE_TIMES_BETTER, 10 });
 }
 
 static void compare_histograms(void)
@@ -166,15 +162,6 @@ static void compare_histograms(void)
 	compare("observe, our default buckets to their 11",
 		time_alone(&tally_observations, &log_linear), &prometheus_observations, &bounded,
 		MEASURE_TIMES_BETTER, 4);
-}
-
-static void move_to(int cpu)
-{
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET((size_t)cpu, &one);
-	sched_setaffinity(0, sizeof(one), &one);
 }
 
 /* Private memory that has been touched. Our maps' shared memory is counted apart. */
@@ -197,11 +184,14 @@ static double anonymous_bytes(void)
 static double bytes_per_key(const struct subject *subject, const int *cpus, int count)
 {
 	struct workload workload = short_keys(MANY_KEYS);
-	double bytes = (malloc_trim(0), -anonymous_bytes());
-	void *context = subject->open(&workload);
+	void *context;
+	double bytes;
 
+	malloc_trim(0);
+	bytes = -anonymous_bytes();
+	context = subject->open(&workload);
 	for (int i = 0; i < count; i++) {
-		move_to(cpus[i]);
+		crew_move_to(cpus[i]);
 		subject->run(context, MANY_KEYS);
 	}
 	bytes += anonymous_bytes();
@@ -223,7 +213,7 @@ static double megabytes_of_small_maps(const int *cpus, int count)
 		measure_expect(name, tally_map_open(name, NULL, &maps[i]), 0);
 	}
 	for (int cpu = 0; cpu < count; cpu++) {
-		move_to(cpus[cpu]);
+		crew_move_to(cpus[cpu]);
 		for (int i = 0; i < SMALL_MAPS; i++)
 			tally_add(tally_counter_str(maps[i], "key"), 1);
 	}

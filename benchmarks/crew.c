@@ -63,11 +63,11 @@ int crew_cpus(int node, int **cpus)
 	return count;
 }
 
-static void move_to(const struct crew *crew, long place)
+void crew_move_to(int cpu)
 {
 	struct bitmask *one = numa_allocate_cpumask();
 
-	numa_bitmask_setbit(one, (unsigned int)crew->cpus[place % crew->size]);
+	numa_bitmask_setbit(one, (unsigned int)cpu);
 	if (numa_sched_setaffinity(0, one) < 0)
 		err(EXIT_FAILURE, "sched_setaffinity");
 	numa_free_cpumask(one);
@@ -87,7 +87,7 @@ static void *run_worker(void *argument)
 	struct job *job = worker->job;
 	long place = worker - job->workers;
 
-	move_to(job->crew, place);
+	crew_move_to(job->crew->cpus[place]);
 	for (int sample = 0; sample < SAMPLES; sample++) {
 		struct span *span = &worker->spans[sample];
 
@@ -96,7 +96,7 @@ static void *run_worker(void *argument)
 		span->running = -measure_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		for (int leg = 0; leg < LEGS; leg++) {
 			if (leg && job->crew->migrating)
-				move_to(job->crew, ++place);
+				crew_move_to(job->crew->cpus[++place % job->crew->size]);
 			job->work(job->context, job->leg);
 		}
 		span->running += measure_clock_ns(CLOCK_THREAD_CPUTIME_ID);

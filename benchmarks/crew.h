@@ -21,6 +21,9 @@ struct crew_result {
 int crew_cpus(int node, int **cpus);
 #define CREW_ANY_NODE (-1)
 
+/* Pins the calling thread. */
+void crew_move_to(int cpu);
+
 /*
  * On a busy machine workers take turns and contention vanishes, so the result is the median of the
  * samples in which all of them were running nearly all the time.
