@@ -74,8 +74,7 @@ static int load_place(struct tally_cursor *cursor, struct tally_place place, siz
 		struct tally_lane lane;
 		int found = tally_lane_open(map, &tables, number, cursor->how, &lane);
 
-		/* Once resetting has begun, a new lane with no baseline is left for the next pass.
-		 */
+		/* Once resetting has begun, a new lane with no baseline waits for a later pass. */
 		if (found == -ENOSPC && cursor->chunk != UINT32_MAX)
 			continue;
 		err = found > 0 ? keep_lane(cursor, count, &lane) : found;

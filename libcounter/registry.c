@@ -50,8 +50,7 @@ static void let_go(struct entry *entry)
 	if (__atomic_sub_fetch(&entry->references, 1, __ATOMIC_ACQ_REL))
 		return;
 	__atomic_store_n(&entry->map, NULL, __ATOMIC_RELAXED);
-	/* Pairs with the exchange in take_entry(): we are done with the entry before it is reused.
-	 */
+	/* Pairs with the exchange in take_entry(): we finish before the entry is reused. */
 	tally_release(&entry->taken, false);
 	tally_live_close(map);
 	tally_map_detach(map);

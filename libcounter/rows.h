@@ -45,8 +45,7 @@ static inline struct tally_row *tally_chunk_row(const struct tally_map *map, uin
 	return origin ? (struct tally_row *)(origin + chunk * map->chunk_rows_size) : NULL;
 }
 
-/* The handle of a cell in the first group. Its row is NULL if that position has none, or none yet.
- */
+/* The handle of a cell in the first group. Its row is NULL if that is unmade or impossible. */
 static inline struct tally_counter tally_ready_counter(const struct tally_map *map,
 						       struct tally_position position)
 {
