@@ -149,11 +149,11 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 			  struct error *error)
 {
 	struct tally_options values = *settings, companion = TALLY_OPTIONS_INIT;
-	char *labels = join_labels(rule);
+	char *labels = join_labels(rule), *text = rule_text_alone(rule);
 	int err;
 
 	values.labels = companion.labels = labels;
-	values.help = maps->rule_count == 1 ? rule->text : NULL;
+	values.help = maps->rule_count == 1 ? text : NULL;
 	values.kind = rule_is_histogram(rule) ? TALLY_HISTOGRAM : TALLY_COUNTER;
 	values.scale = measures_time(rule) ? SECONDS_PER_NS : 0;
 	companion.capacity = settings->capacity;
@@ -164,6 +164,7 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 	if (!err && (rule->filter || rule->amount))
 		err = open_map(&maps->unreadable, &companion, rule, UNREADABLE_SUFFIX, source,
 			       error);
+	free(text);
 	free(labels);
 	return err;
 }

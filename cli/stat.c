@@ -67,11 +67,15 @@ static void remind(struct agent *agent)
 {
 	const struct rule_set *rules = &agent->ledger->rules;
 
-	for (size_t i = 0; i < rules->rules.count; i++)
+	for (size_t i = 0; i < rules->rules.count; i++) {
+		char *text = rule_text_alone(&rules->rules.items[i]);
+
 		if (!agent_outcome(agent, i)->has_matched)
 			cli_warn(
 				"nothing matches '%s' yet; waiting for a library or program that has it",
-				rules->rules.items[i].text);
+				text);
+		free(text);
+	}
 }
 
 static void follow(struct stat_run *run)

@@ -7,13 +7,8 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* A rule that is not in the set yet. */
-struct draft {
-	struct rule rule;
-	struct span name; /* empty if it was given none */
-};
-
-typedef VECTOR(struct draft) drafts_t;
+/* Rules that are not in the set yet. */
+typedef VECTOR(struct rule) drafts_t;
 
 static void free_rule(struct rule *rule)
 {
@@ -68,10 +63,10 @@ static int parse_drafts(struct scanner *scanner, drafts_t *drafts)
 	int err;
 
 	do {
-		struct draft *draft = vector_push(drafts, (struct draft){ 0 });
+		struct rule *draft = vector_push(drafts, (struct rule){ 0 });
 
 		err = parse_name(scanner, &name);
-		err = err ?: place_parse(scanner, &draft->rule.place);
+		err = err ?: place_parse(scanner, &draft->place);
 		draft->name = name;
 		scanner_skip_blanks(scanner);
 	} while (!err && scanner_take(scanner, ","));
@@ -82,8 +77,8 @@ static int parse_drafts(struct scanner *scanner, drafts_t *drafts)
 		return scanner_fail(scanner, scanner_peek(scanner),
 				    "these clauses are too long for so many places");
 	vector_each(draft, drafts) {
-		scanner->at = clauses;
-		err = err ?: clauses_parse(scanner, &draft->rule);
+		scanner->at = draft->clauses = clauses;
+		err = err ?: clauses_parse(scanner, draft);
 	}
 	return err;
 }
@@ -137,14 +132,14 @@ static const char *map_kind(const struct rule *rule)
 	return rule->action == RULE_HIST ? "a histogram of values" : "a histogram of times";
 }
 
-static int check_shared_map(const struct scanner *scanner, const struct draft *draft,
+static int check_shared_map(const struct scanner *scanner, const struct rule *draft,
 			    const struct rule *leader)
 {
-	if (strcmp(map_kind(&draft->rule), map_kind(leader)) != 0)
+	if (strcmp(map_kind(draft), map_kind(leader)) != 0)
 		return scanner_fail(scanner, draft->name,
 				    "an earlier rule made this map %s, and this one needs %s",
-				    map_kind(leader), map_kind(&draft->rule));
-	if (!same_labels(&draft->rule, leader))
+				    map_kind(leader), map_kind(draft));
+	if (!same_labels(draft, leader))
 		return scanner_fail(
 			scanner, draft->name,
 			"an earlier rule gave this map other labels; rules with one name need the same 'by LABEL=...'");
@@ -170,14 +165,13 @@ static int check_drafts(const struct rule_set *set, const struct scanner *scanne
 	return err;
 }
 
-static void add_draft(struct rule_set *set, const struct scanner *scanner, struct draft *draft)
+static void add_draft(struct rule_set *set, const struct scanner *scanner, struct rule *rule)
 {
-	struct rule *rule = &draft->rule;
 	bool added;
 
 	rule->text = scanner->text;
-	rule->map = draft->name.end ? scanner_copy(scanner, draft->name)
-				    : make_map_name(set, scanner, &rule->place);
+	rule->map = rule->name.end ? scanner_copy(scanner, rule->name)
+				   : make_map_name(set, scanner, &rule->place);
 
 	struct dictionary_entry *map =
 		dictionary_add(&set->maps, rule->map, strlen(rule->map), &added);
@@ -220,12 +214,22 @@ int rule_set_add(struct rule_set *set, const char *text, struct error *error)
 		scanner.text = arena_string(&set->texts, trimmed);
 	vector_each(draft, &drafts)
 		if (err)
-			free_rule(&draft->rule);
+			free_rule(draft);
 		else
 			add_draft(set, &scanner, draft);
 	vector_free(&drafts);
 	free(trimmed);
 	return err;
+}
+
+char *rule_text_alone(const struct rule *rule)
+{
+	struct span name = rule->name, place = rule->place.span;
+	const char *clauses = rule->text + rule->clauses;
+
+	return xasprintf("%.*s%s%.*s%s%s", (int)(name.end - name.start), rule->text + name.start,
+			 name.end ? "=" : "", (int)(place.end - place.start),
+			 rule->text + place.start, *clauses ? " " : "", clauses);
 }
 
 void rule_set_free(struct rule_set *set)

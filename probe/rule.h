@@ -36,10 +36,13 @@ struct rule_label {
 };
 
 struct rule {
-	const char
-		*text; /* as typed; the rules of one comma-separated list all have the whole list */
-	char *map;     /* the map's name: NAME, or one made from PLACE that no earlier rule has */
-	size_t leader; /* the index of the first rule that fills this map; often its own */
+	/* As typed. The rules of one comma-separated list all have the whole list. */
+	const char *text;
+	struct span name; /* empty if it was given none */
+	uint32_t clauses; /* where they start */
+
+	char *map;	/* the map's name: NAME, or one made from PLACE that no earlier rule has */
+	size_t leader;	/* the index of the first rule that fills this map; often its own */
 	uint64_t token; /* stands for it in patch tables; its index, unless the owner changes it */
 
 	struct place place;
@@ -68,6 +71,9 @@ struct rule_set {
 int rule_set_add(struct rule_set *set, const char *text, struct error *error);
 
 void rule_set_free(struct rule_set *set);
+
+/* The rule without the other places of its list, for the caller to free. */
+char *rule_text_alone(const struct rule *rule);
 
 /* Shows a mistake in a rule with a caret under `span`, and gives -EINVAL. */
 #define rule_error(error, rule, ...) span_error(error, (rule)->text, __VA_ARGS__)

@@ -25,6 +25,12 @@ class MainJob(harness.TestCase):
         self.assertEqual(result.stdout, "1\n")
         self.assertRegex(result.stderr, r"(?m)^\s*2\s+sqlite3_step$")
 
+    def test_each_place_of_a_list_has_its_own_row(self):
+        for rule, rows in [("sqlite3_step, sqlite3_open_v2", " 2  sqlite3_step\n 1  sqlite3_open_v2\n"),
+                           ("a=sqlite3_step,b=sqlite3_open_v2 if arg0",
+                            " 2  a=sqlite3_step if arg0\n 1  b=sqlite3_open_v2 if arg0\n")]:
+            self.assertEqual(self.tally("stat", "-e", rule, *self.COMMAND).stderr, rows)
+
     def test_json_is_largest_first_and_has_the_zeroes(self):
         report = self.stat("sqlite3_*", *self.COMMAND)
         [entry] = report.document["maps"]
