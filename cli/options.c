@@ -1,7 +1,9 @@
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <tally/tally.h>
+#include <unistd.h>
 
 #include "cli/cli.h"
 #include "util/clock.h"
@@ -23,8 +25,24 @@ static _Noreturn void reject_long_option(const char *word, const struct option *
 	cli_usage_error("unknown option '%s'%s", name, near_names_hint(&near));
 }
 
+/*
+ * If a standard descriptor is closed, the next file would take its number and get what we print.
+ * The stand-in can be neither read nor written, and what we run does not inherit it.
+ */
+static void reserve_standard_descriptors(void)
+{
+	int fd;
+
+	do
+		fd = open("/", O_PATH | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+}
+
 int cli_run(const struct command *command, int argc, char **argv)
 {
+	reserve_standard_descriptors();
 	cli_command = command;
 	return command->run(argc, argv) ?: cli_flush_stdout();
 }

@@ -74,6 +74,15 @@ class Command(harness.TestCase):
         counted = self.run_command("bash", "-c", f'{setting} "$1" stat -e read bash -c "$0"', look, harness.TALLY)
         self.assertEqual(counted.stdout, bare.stdout)
 
+    def test_closed_standard_descriptors_stay_closed_and_are_not_reused(self):
+        stat = '"$0" stat -o out.json -e read,no_such_function sh -c "test ! -e /dev/fd/0 && touch ran"'
+        for closing in "<&- >&- 2>&-", "<&- 2>&-":
+            self.run_command("sh", "-c", f"{stat} {closing}", harness.TALLY, status=125)
+            (self.dir / "ran").unlink()
+            self.assertEqual(len(json.loads((self.dir / "out.json").read_text())["maps"]), 2)
+        result = self.run_command("sh", "-c", '"$0" stat -o - -e read true >&-', harness.TALLY, status=125)
+        self.assertIn("Bad file descriptor", result.stderr)
+
     def test_the_users_preload_is_kept(self):
         report = self.stat("read", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
         self.assertEqual(report.stdout, f"libm.so.6:{harness.PRELOAD.resolve()}\n")
