@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <paths.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -104,8 +105,9 @@ static int catch_signals(struct launch *launch, struct error *error)
 }
 
 /* Gives a pid, or a negative errno. posix_spawn() cannot restore limits or an ignored signal. */
-static pid_t spawn(const struct launch *launch, const char *path, char *const *argv)
+static pid_t spawn(struct launch *launch, const char *path, char *const *argv)
 {
+	const char *volatile program = path;
 	volatile int failure = 0;
 	pid_t pid;
 
@@ -115,13 +117,18 @@ static pid_t spawn(const struct launch *launch, const char *path, char *const *a
 		setrlimit(RLIMIT_NOFILE, &launch->descriptors);
 		sigaction(SIGCHLD, &launch->on_child, NULL);
 		sigprocmask(SIG_SETMASK, &launch->mask, NULL);
-		execvp(path, argv);
+		execv(path, argv);
+		if (errno == ENOEXEC) {
+			program = _PATH_BSHELL;
+			execvp(path, argv);
+		}
 		failure = errno;
 		_exit(EXIT_FAILURE);
 	}
 	/* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
 	if (pid < 0)
 		return -errno;
+	launch->program = program;
 	if (failure)
 		waitpid(pid, NULL, 0);
 	return failure ? -failure : pid;

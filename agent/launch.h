@@ -9,7 +9,8 @@
 
 struct launch {
 	pid_t pid;
-	int signals; /* readable when there is something for launch_update() */
+	const char *program; /* the command's path, or the shell's for a script without #! */
+	int signals;	     /* readable when there is something for launch_update() */
 
 	bool has_ended;
 	int exit_status; /* as a shell would give it */

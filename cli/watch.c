@@ -80,10 +80,14 @@ static void serve_once(struct watch *watch, uint64_t deadline_ns, struct pollfd 
 
 static int start_command(struct watch *watch, struct error *error)
 {
-	troubles_add(&watch->agent.troubles, ABI_TROUBLE_EXEC, watch->path, "");
+	int err;
+
 	watch->start_ns = clock_now_ns();
-	return launch_start(&watch->launch, watch->path, watch->command, watch->agent.address,
-			    error);
+	err = launch_start(&watch->launch, watch->path, watch->command, watch->agent.address,
+			   error);
+	if (!err)
+		troubles_add(&watch->agent.troubles, ABI_TROUBLE_EXEC, watch->launch.program, "");
+	return err;
 }
 
 int watch_start(struct watch *watch)

@@ -83,6 +83,11 @@ class Command(harness.TestCase):
         result = self.run_command("sh", "-c", '"$0" stat -o - -e read true >&-', harness.TALLY, status=125)
         self.assertIn("Bad file descriptor", result.stderr)
 
+    def test_a_script_that_names_no_interpreter(self):
+        (self.dir / "script").write_text(f"{program()} once $1\n")
+        (self.dir / "script").chmod(0o755)
+        self.assertEqual(self.stat("work", "./script", 3, flags=["--strict"]).counts(), {"work": 3})
+
     def test_the_users_preload_is_kept(self):
         report = self.stat("read", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
         self.assertEqual(report.stdout, f"libm.so.6:{harness.PRELOAD.resolve()}\n")
