@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <paths.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -104,6 +105,33 @@ static int catch_signals(struct launch *launch, struct error *error)
 	return launch->signals < 0 ? error_from_errno(error, "cannot watch for signals") : 0;
 }
 
+/* Adds the pids of our children, as text. */
+static void list_children(struct dictionary *children)
+{
+	FILE *file = fopen("/proc/thread-self/children", "re");
+	char pid[16];
+
+	if (!file)
+		return;
+	while (fscanf(file, "%15s", pid) == 1)
+		dictionary_add(children, pid, strlen(pid), NULL);
+	fclose(file);
+}
+
+static bool has_only_strangers(const struct launch *launch)
+{
+	struct dictionary children = { 0 };
+	size_t strangers = 0;
+	bool result;
+
+	list_children(&children);
+	vector_each(child, &children.entries)
+		strangers += dictionary_find(&launch->strangers, child->key, child->length) != NULL;
+	result = strangers && strangers == children.entries.count;
+	dictionary_free(&children);
+	return result;
+}
+
 /* Gives a pid, or a negative errno. posix_spawn() cannot restore limits or an ignored signal. */
 static pid_t spawn(struct launch *launch, const char *path, char *const *argv)
 {
@@ -145,6 +173,7 @@ int launch_start(struct launch *launch, const char *path, char *const *argv,
 		err = catch_signals(launch, error);
 	if (err)
 		return err;
+	list_children(&launch->strangers);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	launch->pid = spawn(launch, path, argv);
 	if (launch->pid < 0)
@@ -165,7 +194,7 @@ static void reap(struct launch *launch)
 		launch->exit_status = WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status)
 							  : WEXITSTATUS(status);
 	}
-	launch->has_descendants = pid == 0;
+	launch->has_descendants = pid == 0 && !has_only_strangers(launch);
 }
 
 void launch_update(struct launch *launch)
@@ -198,4 +227,5 @@ void launch_close(struct launch *launch)
 {
 	if (launch->signals >= 0)
 		close(launch->signals);
+	dictionary_free(&launch->strangers);
 }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <sys/resource.h>
 
+#include "util/dictionary.h"
 #include "util/error.h"
 
 struct launch {
@@ -16,6 +17,9 @@ struct launch {
 	int exit_status; /* as a shell would give it */
 	bool has_descendants;
 	bool is_interrupted; /* since it ended */
+
+	/* Children that we had before the command, as a shell leaves us for 2> >(tee log). */
+	struct dictionary strangers;
 
 	/* How we were started, and so how the command must be. */
 	sigset_t mask;

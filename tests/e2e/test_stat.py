@@ -88,6 +88,11 @@ class Command(harness.TestCase):
         (self.dir / "script").chmod(0o755)
         self.assertEqual(self.stat("work", "./script", 3, flags=["--strict"]).counts(), {"work": 3})
 
+    @unittest.skipUnless(os.path.exists("/proc/thread-self/children"), "the kernel lists no children")
+    def test_a_child_that_the_shell_left_us_is_no_descendant(self):
+        stat = f'"$0" stat --strict -e work {program()} daemonise 500 2> >(cat)'
+        self.assertEqual(self.run_command("bash", "-c", stat, harness.TALLY).stdout, " 1000  work\n")
+
     def test_the_users_preload_is_kept(self):
         report = self.stat("read", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
         self.assertEqual(report.stdout, f"libm.so.6:{harness.PRELOAD.resolve()}\n")
