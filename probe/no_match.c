@@ -223,13 +223,14 @@ static int explain_no_module(const struct rule *rule, const struct loaded_module
 static void write_message(struct inquiry *inquiry, char *lack, struct error *error)
 {
 	const struct place *place = inquiry->place;
+	bool is_slip = near_names_has_slip(&inquiry->near);
 	char *near = near_names_hint(&inquiry->near);
 	const char *what = place->kind == PLACE_MARKER ? "marker"
 			   : place_is_function(place)  ? "function"
 						       : "source line";
 
 	/* That the file is stripped is beside the point once there is a better explanation. */
-	if (lack && !inquiry->hints.entries.count && (!*near || !place_is_function(place)))
+	if (lack && !inquiry->hints.entries.count && (!is_slip || !place_is_function(place)))
 		add_hint(inquiry, lack);
 	else
 		free(lack);

@@ -183,11 +183,13 @@ size_t text_distance(const char *a, const char *b, size_t limit)
 	return rest + 1;
 }
 
+#define LONGEST_SLIP 3
+
 /* A slip of the fingers is nearest; then comes a name that merely contains the wanted one. */
 static size_t nearness(const char *wanted, const char *name)
 {
 	size_t length = strlen(wanted);
-	size_t limit = length < 6 ? 1 : length < 12 ? 2 : 3;
+	size_t limit = length < 6 ? 1 : length < 12 ? 2 : LONGEST_SLIP;
 	size_t distance = text_distance(wanted, name, limit);
 
 	if (distance <= limit)
@@ -210,6 +212,11 @@ void near_names_offer(struct near_names *near, const char *name)
 		free(near->best[--near->count].name);
 	memmove(&near->best[at + 1], &near->best[at], (near->count++ - at) * sizeof(*near->best));
 	near->best[at] = (struct near_name){ xstrdup(name), distance };
+}
+
+bool near_names_has_slip(const struct near_names *near)
+{
+	return near->count && near->best[0].distance <= LONGEST_SLIP;
 }
 
 char *near_names_hint(struct near_names *near)

@@ -58,5 +58,8 @@ struct near_names {
 /* Copies the name if it is among the nearest so far. Cheap enough for every symbol of a program. */
 void near_names_offer(struct near_names *near, const char *name);
 
+/* Whether the nearest is a slip of the fingers, rather than a name that contains the wanted one. */
+bool near_names_has_slip(const struct near_names *near);
+
 /* Gives "; did you mean 'a' or 'b'?", or "", for the caller to free, and empties `near`. */
 char *near_names_hint(struct near_names *near);

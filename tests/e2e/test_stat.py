@@ -138,6 +138,9 @@ class NeverASilentZero(harness.TestCase):
         self.assertIn("sqlite3_stpe", message)
         self.assertIn("sqlite3_step", message)
 
+    def test_a_stripped_program(self):
+        self.assertIn("is stripped", self.refusal("-e", "main", program("-s"), "once", 1))
+
     def test_a_missing_file(self):
         self.assertIn("no-such-program: not found", self.refusal("-e", "main", "no-such-program"))
         self.assertIn("No such file", self.refusal("-e", "main", "./missing"))
