@@ -34,23 +34,24 @@ install_packages() {
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Puts promtool in build/tools, unless it is installed. On Debian 12 it comes with the Prometheus
-# server, whose package would start a service; so that is only unpacked.
-fetch_promtool() {
-	local tools=$build/tools package=prometheus
+# Puts the Prometheus server and promtool in build/tools, unless they are installed. The server's
+# package would start a service, so it is only unpacked. On Debian 12 it has promtool too.
+fetch_prometheus() {
+	local tools=$build/tools packages=(prometheus) package
 
-	if command -v promtool >/dev/null || [[ -x $tools/promtool ]] ||
-		! command -v apt-get >/dev/null; then
+	if PATH=$PATH:$tools command -v prometheus >/dev/null || ! command -v apt-get >/dev/null; then
 		return
 	fi
-	[[ -z $(apt-cache search --names-only '^promtool$') ]] || package=promtool
-	echo "Unpacking promtool from Debian's $package package into $tools" >&2
+	[[ -z $(apt-cache search --names-only '^promtool$') ]] || packages+=(promtool)
 	mkdir -p "$tools"
-	(cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
-		dpkg-deb --fsys-tarfile "$package"_*.deb |
-		tar -x --strip-components=3 ./usr/bin/promtool) ||
-		echo "That failed, so the tests that need promtool will be skipped." >&2
-	rm -f "$tools/$package"_*.deb
+	for package in "${packages[@]}"; do
+		echo "Unpacking Debian's $package package into $tools" >&2
+		(cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
+			dpkg-deb --fsys-tarfile "$package"_*.deb |
+			tar -x --strip-components=3 --wildcards './usr/bin/prom*') ||
+			echo "That failed, so the tests that need it will be skipped." >&2
+		rm -f "$tools/$package"_*.deb
+	done
 }
 
 # Configures build/ if need be, and runs make there with the given arguments.
