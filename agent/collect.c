@@ -16,6 +16,8 @@ static void describe(struct snapshot_map *map, const struct tally_options *optio
 	if (options->help && *options->help)
 		map->help = snapshot_text(map->arena, options->help);
 	map->scale = options->scale;
+	map->unit = options->traits & TALLY_NANOSECONDS ? SNAPSHOT_NANOSECONDS : SNAPSHOT_UNITLESS;
+	map->may_fall = options->traits & TALLY_MAY_FALL;
 	map->capacity = options->capacity;
 	if (options->bounds) {
 		map->bound_count = options->bound_count;

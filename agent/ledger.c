@@ -9,9 +9,11 @@
 
 #include "agent/collect.h"
 #include "libcounter/directory.h"
+#include "probe/compile/compile.h"
 #include "probe/compile/needs.h"
 
 #define SECONDS_PER_NS 1e-9
+#define OTHER_NAME_HINT "give the rule another NAME=, or run 'tally rm %s'"
 
 static int identify(struct shared_map *map, int err, const char *name, struct error *error)
 {
@@ -66,12 +68,21 @@ static int open_named(struct shared_map *map, const struct tally_options *option
 	if (identify(map, err, name, error) != 0)
 		return err ? err : -EIO;
 	actual = tally_map_options(map->view);
-	if (actual->kind == options->kind && strcmp(actual->labels, options->labels) == 0)
-		return 0;
-	return error_set(
-		error, -EEXIST,
-		"the map %s exists with another kind or other labels (%s); give the rule another NAME=, or run 'tally rm %s'",
-		name, actual->labels, name);
+	if (actual->kind != options->kind || strcmp(actual->labels, options->labels) != 0)
+		return error_set(
+			error, -EEXIST,
+			"the map %s exists with another kind or other labels (%s); " OTHER_NAME_HINT,
+			name, actual->labels, name);
+	if ((actual->traits ^ options->traits) & TALLY_NANOSECONDS)
+		return error_set(error, -EEXIST,
+				 "the map %s exists with another unit; " OTHER_NAME_HINT, name,
+				 name);
+	if (options->traits & ~actual->traits & TALLY_MAY_FALL)
+		return error_set(
+			error, -EEXIST,
+			"the map %s is exported as a counter that never falls, and this sum may be negative; cast it to an unsigned type, " OTHER_NAME_HINT,
+			name, name);
+	return 0;
 }
 
 void shared_map_close(const struct shared_map *map)
@@ -120,6 +131,13 @@ static bool measures_time(const struct rule *rule)
 	return rule->action == RULE_TIME || rule->action == RULE_TIME_TO;
 }
 
+static uint64_t traits_of(const struct rule *rule)
+{
+	if (measures_time(rule))
+		return TALLY_NANOSECONDS;
+	return rule->action == RULE_SUM && rule_amount_can_be_negative(rule) ? TALLY_MAY_FALL : 0;
+}
+
 enum map_source {
 	MAPS_UNNAMED,
 	MAPS_EXISTING, /* a first pass, so that a set that is refused leaves no map behind */
@@ -156,11 +174,14 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 	values.help = maps->rule_count == 1 ? text : NULL;
 	values.kind = rule_is_histogram(rule) ? TALLY_HISTOGRAM : TALLY_COUNTER;
 	values.scale = measures_time(rule) ? SECONDS_PER_NS : 0;
+	values.traits = maps->traits;
 	companion.capacity = settings->capacity;
 	err = open_map(&maps->values, &values, rule, "", source, error);
+	companion.traits = TALLY_MAY_FALL;
 	if (!err && rule_uses_spans(rule))
 		err = open_map(&maps->unfinished, &companion, rule, UNFINISHED_SUFFIX, source,
 			       error);
+	companion.traits = 0;
 	if (!err && (rule->filter || rule->amount))
 		err = open_map(&maps->unreadable, &companion, rule, UNREADABLE_SUFFIX, source,
 			       error);
@@ -220,8 +241,10 @@ int ledger_new(struct rule_set *rules, const struct tally_options *settings, boo
 	ledger->references = 1;
 	ledger->rules = *rules;
 	ledger->maps = xcalloc(rules->rules.count, sizeof(*ledger->maps));
-	vector_each(rule, &rules->rules)
+	vector_each(rule, &rules->rules) {
 		ledger->maps[rule->leader].rule_count++;
+		ledger->maps[rule->leader].traits |= traits_of(rule);
+	}
 	err = open_all_maps(ledger, settings, is_named ? MAPS_EXISTING : MAPS_UNNAMED, error);
 	if (!err && is_named)
 		err = open_all_maps(ledger, settings, MAPS_NAMED, error);
@@ -274,7 +297,6 @@ static int read_rule_maps(const struct rule_maps *maps, const struct rule *rule,
 	if (err)
 		return err;
 	map->of_rule = true;
-	map->unit = measures_time(rule) ? SNAPSHOT_NANOSECONDS : SNAPSHOT_UNITLESS;
 	err = shared_map_read(&maps->unreadable, options.how, take_unreadable, map, &map->dropped);
 	if (!err && reading == LEDGER_FINAL)
 		err = shared_map_read(&maps->unfinished, 0, take_unfinished, map, &map->dropped);

@@ -20,6 +20,7 @@ struct shared_map {
 struct rule_maps {
 	struct shared_map values, unfinished, unreadable;
 	size_t rule_count;
+	uint64_t traits; /* of `values`: all that its rules call for */
 };
 
 struct ledger {

@@ -102,6 +102,8 @@ static void absorb_last_map(struct snapshot *snapshot, struct snapshot_map *into
 	into->dropped += last->dropped;
 	into->keys += last->keys;
 	into->capacity += last->capacity;
+	into->omitted += last->omitted;
+	vector_push(&into->shares, last->shares.items[0]);
 	snapshot_drop_last_map(snapshot);
 }
 
@@ -121,6 +123,7 @@ static void join_sources(struct reading *reading, const char *name, const char *
 		dictionary_add(&reading->by_name, name, strlen(name), NULL);
 	char *apart = xasprintf("%s@%s", name, source);
 
+	vector_push(&map->shares, snapshot_share_of(map, snapshot_text(map->arena, source)));
 	if (snapshot->info_only) {
 		give_name(reading, map, apart);
 	} else if (!first->pointer) {
@@ -136,40 +139,45 @@ static void join_sources(struct reading *reading, const char *name, const char *
 	free(apart);
 }
 
-static int read_view(struct reading *reading, const struct map_source *source, const char *name,
-		     struct tally_map *view)
+static int collect_file(void *context, const struct map_reading *wanted,
+			struct snapshot_map **added)
 {
-	struct collect_options options = reading->maps->options;
-	struct snapshot_map *added;
-	int err;
-
-	options.source = reading->labelled ? source->name : NULL;
-	err = collect_map(reading->snapshot, name, view, &options, &added);
-	if (!err && reading->labelled)
-		join_sources(reading, name, source->name, added);
-	else if (!err)
-		give_name(reading, added, name);
-	return err;
-}
-
-static int read_map(struct reading *reading, const struct map_source *source, const char *name)
-{
+	struct named_maps *maps = context;
 	struct named_map map = { 0 };
-	int err = tally_map_find(source->directory, name, &map.view);
+	int err = tally_map_find(wanted->directory, wanted->name, &map.view);
 
-	/* It may have been removed since it was listed. */
 	if (err)
-		return err == -ENOENT ? 0 : err;
-	if (reading->maps->options.how & TALLY_READ_RESET) {
+		return err;
+	if (wanted->options.how & TALLY_READ_RESET) {
 		map.saved = baselines_save(map.view);
-		vector_push(&reading->maps->reset, map);
+		vector_push(&maps->reset, map);
 	}
-	err = read_view(reading, source, name, map.view);
+	err = collect_map(wanted->snapshot, wanted->name, map.view, &wanted->options, added);
 	if (!map.saved)
 		tally_map_release(map.view);
 	else if (err)
 		baselines_restore(map.saved);
 	return err;
+}
+
+static int read_map(struct reading *reading, const struct map_source *source, const char *name)
+{
+	struct named_maps *maps = reading->maps;
+	struct map_reading wanted = { source->directory, name, maps->options, reading->snapshot };
+	struct snapshot_map *added;
+	int err;
+
+	wanted.options.source = reading->labelled ? source->name : NULL;
+	err = maps->collect ? maps->collect(maps->context, &wanted, &added)
+			    : collect_file(maps, &wanted, &added);
+	/* It may have been removed since it was listed. */
+	if (err)
+		return err == -ENOENT || err == -ESTALE ? 0 : err;
+	if (reading->labelled)
+		join_sources(reading, name, source->name, added);
+	else
+		give_name(reading, added, name);
+	return 0;
 }
 
 static bool is_wanted(struct reading *reading, const char *name)
@@ -267,6 +275,13 @@ void named_maps_undo_reset(const struct named_maps *maps)
 		baselines_restore(map->saved);
 }
 
+void named_maps_forget_faults(struct named_maps *maps)
+{
+	vector_each(fault, &maps->faults)
+		free(*fault);
+	vector_free(&maps->faults);
+}
+
 void named_maps_free(struct named_maps *maps)
 {
 	vector_each(map, &maps->reset) {
@@ -278,11 +293,9 @@ void named_maps_free(struct named_maps *maps)
 			close(source->lock);
 		free(source->name);
 	}
-	vector_each(fault, &maps->faults)
-		free(*fault);
+	named_maps_forget_faults(maps);
 	vector_free(&maps->reset);
 	vector_free(&maps->sources);
-	vector_free(&maps->faults);
 }
 
 int named_map_error(struct error *error, const char *name, int err)

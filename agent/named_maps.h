@@ -17,12 +17,25 @@ struct named_map {
 	struct baselines *saved; /* before a reset */
 };
 
+/* A map that is to be added to a snapshot. */
+struct map_reading {
+	const char *directory; /* as in its source */
+	const char *name;
+	struct collect_options options;
+	struct snapshot *snapshot;
+};
+
 /* All zeroes is no source, no pattern and plain values. */
 struct named_maps {
 	VECTOR(struct map_source) sources;
 	char *const *patterns; /* globs; with none, every map is read */
 	size_t pattern_count;
 	struct collect_options options;
+
+	/* If not NULL, this takes the place of opening each map for collect_map(). */
+	int (*collect)(void *context, const struct map_reading *wanted,
+		       struct snapshot_map **added);
+	void *context;
 
 	/* What could not be read or found, in words. Everything else was read all the same. */
 	VECTOR(char *) faults;
@@ -50,6 +63,9 @@ void named_maps_lock(struct named_maps *maps);
 
 /* For when what was read could not be stored. Safe in a signal handler. */
 void named_maps_undo_reset(const struct named_maps *maps);
+
+/* Before reading again. */
+void named_maps_forget_faults(struct named_maps *maps);
 
 void named_maps_free(struct named_maps *maps);
 

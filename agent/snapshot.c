@@ -120,6 +120,7 @@ void snapshot_drop_last_map(struct snapshot *snapshot)
 
 	snapshot_forget_index(map);
 	vector_free(&map->series);
+	vector_free(&map->shares);
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -127,6 +128,7 @@ void snapshot_free(struct snapshot *snapshot)
 	while (snapshot->maps.count)
 		snapshot_drop_last_map(snapshot);
 	vector_free(&snapshot->maps);
+	vector_free(&snapshot->measures);
 	free_remarks(&snapshot->skipped);
 	free_remarks(&snapshot->unobserved);
 	free_remarks(&snapshot->notes);
@@ -311,7 +313,8 @@ void snapshot_rename(struct snapshot_map *map, size_t label,
 bool snapshot_same_shape(const struct snapshot_map *a, const struct snapshot_map *b)
 {
 	if (a->kind != b->kind || a->unit != b->unit || a->scale != b->scale ||
-	    a->label_count != b->label_count || a->bound_count != b->bound_count)
+	    a->may_fall != b->may_fall || a->label_count != b->label_count ||
+	    a->bound_count != b->bound_count)
 		return false;
 	for (size_t i = 0; i < a->label_count; i++)
 		if (strcmp(a->labels[i], b->labels[i]) != 0)

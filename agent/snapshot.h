@@ -75,22 +75,30 @@ struct series {
 	uint32_t flags;
 };
 
+/* One source's part in the figures of a map. */
+struct snapshot_share {
+	const char *source;
+	uint64_t dropped, keys, capacity, bytes, omitted;
+};
+
 struct snapshot_map {
 	const char *name;
 	const char *help; /* of a rule's map, the rule; may be NULL */
 	enum snapshot_kind kind;
 	enum snapshot_unit unit;
-	double scale; /* what a value is multiplied by for Prometheus and for people; 0 means 1 */
+	double scale;  /* what a value is multiplied by for Prometheus and for people; 0 means 1 */
+	bool may_fall; /* a counter that takes negative amounts */
 	const char **labels;
 	size_t label_count;
 
 	const uint64_t *bounds; /* of a histogram whose owner chose them */
 	size_t bound_count;
 
-	uint64_t dropped;  /* what found no slot */
-	uint64_t capacity; /* in keys; 0 if not known */
-	uint64_t keys;	   /* in use */
-	uint64_t bytes;	   /* of memory */
+	uint64_t dropped;		      /* what found no slot */
+	uint64_t capacity;		      /* in keys; 0 if not known */
+	uint64_t keys;			      /* in use */
+	uint64_t bytes;			      /* of memory */
+	VECTOR(struct snapshot_share) shares; /* if its first label is the source */
 	VECTOR(struct series) series;
 	size_t omitted; /* series that a limit cut off */
 	bool of_rule;	/* a rule fills it, so a table folds the events that were never hit */
@@ -116,11 +124,20 @@ struct snapshot_remarks {
 	struct dictionary seen;
 };
 
+/* A number about the agent itself, for the formats that are scraped. Its texts are static. */
+struct snapshot_measure {
+	const char *name; /* without the _total of a counter */
+	const char *help;
+	enum snapshot_kind kind;
+	uint64_t value;
+};
+
 struct snapshot {
 	VECTOR(struct snapshot_map *) maps;
 	struct snapshot_remarks skipped;    /* sites that could not be counted */
 	struct snapshot_remarks unobserved; /* processes that ran without being counted */
 	struct snapshot_remarks notes;
+	VECTOR(struct snapshot_measure) measures;
 	uint64_t elapsed_ns;		     /* in a stream, from its start to this snapshot */
 	bool info_only;			     /* it is about the maps' sizes, and has no series */
 	bool compared;			     /* it holds the changes between two runs */
@@ -200,6 +217,13 @@ void snapshot_select(struct snapshot *snapshot, const struct snapshot_selection 
 void snapshot_select_map(struct snapshot_map *map, const struct snapshot_selection *selection);
 
 extern const char *const snapshot_kind_names[3];
+
+static inline struct snapshot_share snapshot_share_of(const struct snapshot_map *map,
+						      const char *source)
+{
+	return (struct snapshot_share){ source,	       map->dropped, map->keys,
+					map->capacity, map->bytes,   map->omitted };
+}
 
 static inline const char *series_next_part(const char *part)
 {

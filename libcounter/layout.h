@@ -35,7 +35,8 @@ struct tally_description {
 	uint32_t bound_count;
 	uint32_t labels_size; /* with the terminator */
 	uint32_t help_size;   /* likewise */
-	uint32_t unused[9];
+	uint32_t traits;      /* readers ignore those that they do not know */
+	uint32_t unused[8];
 };
 
 /* Keys form a list, oldest first. `length` bytes follow: the parts, each ended by NUL. */

@@ -10,7 +10,7 @@
 
 const char *tally_own_directory(void)
 {
-	static char buffer[TALLY_NUMBERED_SIZE];
+	static _Thread_local char buffer[TALLY_NUMBERED_SIZE];
 
 	return tally_directory_path(buffer);
 }

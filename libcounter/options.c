@@ -55,6 +55,7 @@ static struct tally_description description_of(const struct tally_options *optio
 		.bound_count = (uint32_t)tally_min(options->bound_count, UINT32_MAX),
 		.labels_size = text_size(options->labels),
 		.help_size = text_size(options->help),
+		.traits = (uint32_t)options->traits,
 	};
 
 	memcpy(&description.scale, &options->scale, sizeof(description.scale));
@@ -80,6 +81,8 @@ static const char *make_recipe(const struct tally_options *given, struct tally_r
 		return "bounds and bound_count go together";
 	if (!tally_bounds_rise(options->bounds, options->bound_count))
 		return "the bounds do not rise";
+	if (options->traits & ~(uint64_t)(TALLY_MAY_FALL | TALLY_NANOSECONDS))
+		return "one of the traits is unknown";
 	label_count = tally_split_labels(options->labels, labels);
 	if (label_count == 0)
 		recipe->description.capacity = 1;

@@ -66,6 +66,7 @@ static void describe(struct tally_map *map, const struct stat *status,
 	options->capacity = description->capacity;
 	options->sum_step = description->sum_step;
 	options->bound_count = description->bound_count;
+	options->traits = description->traits;
 	map->shape = tally_shape_of(description);
 	map->seed = description->seed;
 	map->cpus = description->cpus;

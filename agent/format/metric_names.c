@@ -50,7 +50,7 @@ static char *wanted_name(const struct snapshot_map *map)
 {
 	char *name = sanitise(map->name), *in_seconds;
 
-	if (map->kind == SNAPSHOT_COUNTER || map->compared)
+	if (metric_kind(map) == SNAPSHOT_COUNTER || map->compared)
 		cut_ending(name, "_total");
 	if (map->unit != SNAPSHOT_NANOSECONDS)
 		return name;
@@ -66,13 +66,14 @@ static bool needs_no_change(const struct snapshot_map *map, const char *name)
 	size_t length = strlen(name);
 
 	return strncmp(map->name, name, length) == 0 &&
-	       strcmp(map->name + length, map->kind == SNAPSHOT_COUNTER ? "_total" : "") == 0;
+	       strcmp(map->name + length, metric_kind(map) == SNAPSHOT_COUNTER ? "_total" : "") ==
+		       0;
 }
 
 static char *take_name(struct names *names, const struct snapshot_map *map, const char *wanted,
 		       struct snapshot *remarks)
 {
-	const char *const *endings = metric_endings[map->kind];
+	const char *const *endings = metric_endings[metric_kind(map)];
 	char *name = names_take(names, wanted, endings);
 
 	if (strcmp(name, wanted) != 0) {

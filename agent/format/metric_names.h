@@ -17,3 +17,9 @@ void metric_names_free(char **list, size_t count);
 
 /* What the samples of each kind of map add to its name. */
 extern const char *const *const metric_endings[3];
+
+/* Prometheus would take any fall of a counter for a restart from zero. */
+static inline enum snapshot_kind metric_kind(const struct snapshot_map *map)
+{
+	return map->kind == SNAPSHOT_COUNTER && map->may_fall ? SNAPSHOT_GAUGE : map->kind;
+}

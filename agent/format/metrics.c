@@ -1,4 +1,6 @@
 /* The Prometheus text format and OpenMetrics, which have the same samples under other headers. */
+#include <fnmatch.h>
+
 #include "agent/format/metric_names.h"
 #include "agent/format/number.h"
 #include "agent/format/writers.h"
@@ -50,6 +52,9 @@ static void put_header(struct metrics *metrics, const struct family *family)
 		else
 			type = "unknown";
 	}
+	/* Only a counter may have a counter's ending. */
+	if (family->kind == SNAPSHOT_GAUGE && fnmatch("*_total", family->name, 0) == 0)
+		type = metrics->open ? "unknown" : "untyped";
 	name = xasprintf("%s%s ", family->name, ending);
 	sink_text(sink, "# HELP ");
 	sink_text(sink, name);
@@ -253,7 +258,7 @@ static void put_map(struct metrics *metrics, const struct snapshot_map *map, con
 				 .help = map->help ? map->help : help,
 				 .labels = (const char *const *)labels,
 				 .label_count = map->label_count,
-				 .kind = map->kind };
+				 .kind = metric_kind(map) };
 	bool plain = true;
 
 	vector_each(series, &map->series) {
@@ -289,15 +294,15 @@ enum {
 /* clang-format off */
 static const struct family own[] = {
 	[OWN_DROPPED] = { "tally_dropped", "What found no slot in a map.",
-		LABELS("map"), .kind = SNAPSHOT_COUNTER },
+		LABELS("map", "source"), .kind = SNAPSHOT_COUNTER },
 	[OWN_KEYS] = { "tally_map_keys", "Keys in a map.",
-		LABELS("map"), .kind = SNAPSHOT_GAUGE },
+		LABELS("map", "source"), .kind = SNAPSHOT_GAUGE },
 	[OWN_CAPACITY] = { "tally_map_capacity", "Keys that a map has room for.",
-		LABELS("map"), .kind = SNAPSHOT_GAUGE },
+		LABELS("map", "source"), .kind = SNAPSHOT_GAUGE },
 	[OWN_BYTES] = { "tally_map_bytes", "Memory that a map occupies.",
-		LABELS("map"), .kind = SNAPSHOT_GAUGE },
-	[OWN_OMITTED] = { "tally_omitted_series", "Series that a limit cut off.",
-		LABELS("map"), .kind = SNAPSHOT_GAUGE },
+		LABELS("map", "source"), .kind = SNAPSHOT_GAUGE },
+	[OWN_OMITTED] = { "tally_omitted_series", "Series that were left out on request.",
+		LABELS("map", "source"), .kind = SNAPSHOT_GAUGE },
 	[OWN_SKIPPED] = { "tally_skipped_sites", "Sites that are not counted.",
 		LABELS("event", "reason"), .kind = SNAPSHOT_GAUGE },
 	[OWN_UNOBSERVED] = { "tally_unobserved_processes", "Processes that ran without being counted.",
@@ -307,27 +312,55 @@ static const struct family own[] = {
 };
 /* clang-format on */
 
-/* One figure about every map. Drops are there from the start, so that the first shows in a rate. */
+/* Drops are there from the start, so that the first shows in a rate. */
+static void put_figure(struct metrics *metrics, size_t which, const char *map,
+		       const struct snapshot_share *share, bool *begun)
+{
+	const uint64_t figures[] = { share->dropped, share->keys, share->capacity, share->bytes,
+				     share->omitted };
+	struct family family = own[which];
+	struct key_buffer key = { 0 };
+
+	if (!figures[which] && which != OWN_DROPPED && !(which == OWN_KEYS && share->capacity))
+		return;
+	if (!*begun)
+		put_header(metrics, &family);
+	*begun = true;
+	key_add_part(&key, map, strlen(map));
+	if (share->source)
+		key_add_part(&key, share->source, strlen(share->source));
+	else
+		family.label_count--;
+	put_key(metrics->sink, &family, metric_endings[family.kind][0], key.bytes, key.size);
+	put_value(metrics->sink, true, figures[which], UNSCALED);
+	free(key.bytes);
+}
+
+/* One figure about every map. A sum over its sources would fall when one of them went. */
 static void put_figures(struct metrics *metrics, const struct snapshot *snapshot, size_t which)
 {
-	const struct family *family = &own[which];
 	bool begun = false;
 
 	vector_each(each, &snapshot->maps) {
 		const struct snapshot_map *map = *each;
-		const uint64_t figures[] = { map->dropped, map->keys, map->capacity, map->bytes,
-					     map->omitted };
+		struct snapshot_share whole = snapshot_share_of(map, NULL);
 
-		if (!figures[which] && which != OWN_DROPPED &&
-		    !(which == OWN_KEYS && map->capacity))
-			continue;
-		if (!begun)
-			put_header(metrics, family);
-		begun = true;
-		put_key(metrics->sink, family, metric_endings[family->kind][0], map->name,
-			strlen(map->name));
-		put_value(metrics->sink, true, figures[which], UNSCALED);
+		if (map->shares.count && which != OWN_OMITTED) {
+			vector_each(share, &map->shares)
+				put_figure(metrics, which, map->name, share, &begun);
+		} else {
+			put_figure(metrics, which, map->name, &whole, &begun);
+		}
 	}
+}
+
+static void put_measure(struct metrics *metrics, const struct snapshot_measure *measure)
+{
+	const struct family family = { measure->name, measure->help, .kind = measure->kind };
+
+	put_header(metrics, &family);
+	put_key(metrics->sink, &family, metric_endings[family.kind][0], NULL, 0);
+	put_value(metrics->sink, false, measure->value, UNSCALED);
 }
 
 static void put_remarks(struct metrics *metrics, const struct snapshot_remarks *remarks,
@@ -357,11 +390,15 @@ void write_metrics(struct sink *sink, struct format_writer *writer, const struct
 		snapshot_note(&remarks, note->subject, note->text);
 	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
 		names_try(&metrics.names, own[i].name, metric_endings[own[i].kind]);
+	vector_each(measure, &snapshot->measures)
+		names_try(&metrics.names, measure->name, metric_endings[measure->kind]);
 	names = metric_names(&metrics.names, snapshot, &remarks);
 	for (size_t i = 0; !snapshot->info_only && i < snapshot->maps.count; i++)
 		put_map(&metrics, snapshot->maps.items[i], names[i]);
 	for (size_t which = OWN_DROPPED; which <= OWN_OMITTED; which++)
 		put_figures(&metrics, snapshot, which);
+	vector_each(measure, &snapshot->measures)
+		put_measure(&metrics, measure);
 	put_remarks(&metrics, &snapshot->skipped, &own[OWN_SKIPPED]);
 	put_remarks(&metrics, &snapshot->unobserved, &own[OWN_UNOBSERVED]);
 	put_remarks(&metrics, &remarks.notes, &own[OWN_NOTES]);

@@ -49,6 +49,10 @@ enum tally_arithmetic {
 	TALLY_SATURATING
 };
 
+/* What exporters should know about a map's values. */
+#define TALLY_MAY_FALL 1u    /* a counter that takes negative amounts: Prometheus sees a gauge */
+#define TALLY_NANOSECONDS 2u /* they are times, exported as NAME_seconds whatever the scale */
+
 /* Zero selects the default of every member after `size`. */
 struct tally_options {
 	size_t size; /* of this struct */
@@ -63,12 +67,13 @@ struct tally_options {
 	uint64_t sum_step;	/* of a counter: see tally_counter_estimate() */
 	const uint64_t *bounds; /* of a histogram: inclusive and rising; default log-linear */
 	size_t bound_count;
+	uint64_t traits; /* TALLY_MAY_FALL, TALLY_NANOSECONDS */
 };
 
 /* clang-format off */
 #define TALLY_OPTIONS_INIT \
 	{ sizeof(struct tally_options), TALLY_COUNTER, TALLY_MODULAR, NULL, NULL, 0, 0, 0, 0, 0, \
-	  NULL, 0 }
+	  NULL, 0, 0 }
 /* clang-format on */
 
 /*

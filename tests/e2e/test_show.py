@@ -107,7 +107,9 @@ class Show(named_maps.TestCase):
         self.assertEqual(self.show("hits", "--dir", f"me={self.maps_dir}").counts(), {("me", "200"): 1})
         self.assertIn("absent: No such file", self.show("--dir=absent", status=1).stderr)
         self.tally("show", "--dir=a=web", "--dir=a=.", status=2)
-        consumers.check_prometheus(self.text("prometheus", "--dir=web"))
+        text = self.text("prometheus", "--dir=web")
+        self.assertIn('tally_dropped_total{map="hits",source="web"} 0', text)
+        consumers.check_prometheus(text)
 
 
 class Reset(named_maps.TestCase):
