@@ -5,22 +5,6 @@
 
 const struct command *cli_command;
 
-static void print_message(const char *format, va_list arguments)
-{
-	char *text, *safe;
-	int length = vasprintf(&text, format, arguments);
-
-	if (length < 0) {
-		fputs("tally: out of memory\n", stderr);
-		return;
-	}
-	safe = xcalloc((size_t)length + 1, TEXT_ESCAPE_GROWTH);
-	text_escape_into(safe, text, (size_t)length, TEXT_ESCAPE_LINES);
-	fprintf(stderr, "tally: %s\n", safe);
-	free(safe);
-	free(text);
-}
-
 static int exit_status(int ordinary)
 {
 	return cli_command && cli_command->wraps ? EXIT_WRAPPER : ordinary;
@@ -31,7 +15,7 @@ void cli_warn(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	print_message(format, arguments);
+	text_print_message(format, arguments);
 	va_end(arguments);
 }
 
@@ -40,7 +24,7 @@ int cli_fail(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	print_message(format, arguments);
+	text_print_message(format, arguments);
 	va_end(arguments);
 	return exit_status(EXIT_FAILURE);
 }
@@ -50,7 +34,7 @@ void cli_usage_error(const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	print_message(format, arguments);
+	text_print_message(format, arguments);
 	va_end(arguments);
 	if (cli_command)
 		fprintf(stderr, "Try 'tally %s --help'.\n", cli_command->name);

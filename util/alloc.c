@@ -7,7 +7,7 @@
 /* The status that wrappers such as env and timeout use for a failure of their own. */
 #define EXIT_OUT_OF_MEMORY 125
 
-static void *checked(void *memory)
+void *alloc_checked(void *memory)
 {
 	if (!memory) {
 		fputs("tally: out of memory\n", stderr);
@@ -18,22 +18,22 @@ static void *checked(void *memory)
 
 void *xcalloc(size_t count, size_t size)
 {
-	return checked(calloc(count ? count : 1, size));
+	return alloc_checked(calloc(count ? count : 1, size));
 }
 
 void *xreallocarray(void *old, size_t count, size_t size)
 {
-	return checked(reallocarray(old, count ? count : 1, size));
+	return alloc_checked(reallocarray(old, count ? count : 1, size));
 }
 
 char *xstrdup(const char *text)
 {
-	return checked(strdup(text));
+	return alloc_checked(strdup(text));
 }
 
 char *xstrndup(const char *text, size_t length)
 {
-	return checked(strndup(text, length));
+	return alloc_checked(strndup(text, length));
 }
 
 char *xasprintf(const char *format, ...)
@@ -45,5 +45,5 @@ char *xasprintf(const char *format, ...)
 	if (vasprintf(&text, format, arguments) < 0)
 		text = NULL;
 	va_end(arguments);
-	return checked(text);
+	return alloc_checked(text);
 }

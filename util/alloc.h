@@ -12,6 +12,9 @@
 #define xstrndup tally_xstrndup
 #define xasprintf tally_xasprintf
 
+/* For what other libraries allocate. */
+void *alloc_checked(void *memory) __attribute__((returns_nonnull));
+
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <locale.h>
+#include <stdio.h>
 #include <string.h>
 #include <wchar.h>
 
@@ -235,4 +236,20 @@ char *near_names_hint(struct near_names *near)
 	}
 	near->count = 0;
 	return hint;
+}
+
+void text_print_message(const char *format, va_list arguments)
+{
+	char *text, *safe;
+	int length = vasprintf(&text, format, arguments);
+
+	if (length < 0) {
+		fputs("tally: out of memory\n", stderr);
+		return;
+	}
+	safe = xcalloc((size_t)length + 1, TEXT_ESCAPE_GROWTH);
+	text_escape_into(safe, text, (size_t)length, TEXT_ESCAPE_LINES);
+	fprintf(stderr, "tally: %s\n", safe);
+	free(safe);
+	free(text);
 }

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -28,6 +29,10 @@ char *text_escape_into(char *to, const char *text, size_t length, enum text_esca
 
 /* A copy of `text` that is safe on one line of a terminal. The caller frees it. */
 char *text_escape(const char *text);
+
+/* Prints "tally: ..." to standard error, with all control characters but newlines escaped. */
+void text_print_message(const char *format, va_list arguments)
+	__attribute__((format(printf, 1, 0)));
 
 /* The terminal columns that escaped text takes. */
 size_t text_width(const char *text, size_t length);
