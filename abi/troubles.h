@@ -24,5 +24,8 @@
 /* The socket of the daemon, in the directory of maps. */
 #define ABI_AGENT_SOCKET "agent.sock"
 
+/* A program that has no daemon tries that socket at least this often. */
+#define ABI_LONGEST_RETRY_MS 400
+
 /* The variable that names the socket of `tally stat`, in the abstract namespace. */
 #define ABI_STAT_VARIABLE "TALLY_STAT"

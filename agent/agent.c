@@ -1,14 +1,20 @@
 #include "agent/agent.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "agent/troubles.h"
 #include "libcounter/directory.h"
+
+/* What programs must leave to commands, scrapes, checkpoints and new rules. */
+#define SPARE_DESCRIPTORS 64
 
 /* Zero if it cannot be told. */
 static pid_t parent_of(pid_t pid)
@@ -48,12 +54,33 @@ static void refused(void *context, const struct tally_abi_peer *peer, int error)
 	agent->last_refusal = error;
 }
 
+/* New descriptors take the lowest number that is free, so that tells how full the table is. */
+static bool has_descriptors_to_spare(const struct agent *agent)
+{
+	int lowest = fcntl(agent_fd(agent), F_DUPFD_CLOEXEC, 0);
+	struct rlimit limit;
+
+	if (lowest < 0)
+		return false;
+	close(lowest);
+	return getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+	       (rlim_t)lowest + MIN(limit.rlim_cur / 4, SPARE_DESCRIPTORS) < limit.rlim_cur;
+}
+
+static int reason_to_refuse(const struct agent *agent, struct tally_abi_app *app)
+{
+	if (!(tally_abi_app_registration(app)->flags & TALLY_ABI_EXTENDED))
+		return -EPROTONOSUPPORT;
+	return agent->role != AGENT_DAEMON || has_descriptors_to_spare(agent) ? 0 : -EMFILE;
+}
+
 static void registered(void *context, struct tally_abi_app *app)
 {
 	struct agent *agent = context;
+	int reason = reason_to_refuse(agent, app);
 
-	if (!(tally_abi_app_registration(app)->flags & TALLY_ABI_EXTENDED)) {
-		refused(agent, tally_abi_app_peer(app), -EPROTONOSUPPORT);
+	if (reason) {
+		refused(agent, tally_abi_app_peer(app), reason);
 		tally_abi_app_free(app);
 		return;
 	}

@@ -50,6 +50,13 @@ struct daemon {
 	/* Private. */
 	uint64_t measures[DAEMON_MEASURE_COUNT];
 	pthread_mutex_t rules_lock; /* held to replace `rules`, and by other threads to copy them */
+	char *directory;
+	char *kept_path;      /* where the rules are for the next agent */
+	uint64_t config_hash; /* of the rules of --config, as last loaded */
+	uint64_t started_ns, busy_ns;
+	VECTOR(struct change *) changes; /* under way */
+	struct checkpoints *checkpoints;
+	struct event *programs_event, *signal_event;
 };
 
 /* What came of a change. It is valid during the callback. */
@@ -57,7 +64,8 @@ struct daemon_result {
 	int err; /* a negative errno if nothing was changed */
 	const char
 		*message; /* why; or else warnings, a line each, such as of pending rules; or "" */
-	const struct rule_list *rules; /* those that were enabled or disabled */
+	const struct rule_list *rules;	 /* those that were enabled or disabled */
+	const struct rule_list *removed; /* those that are no longer in force */
 };
 
 /* Called once: when running programs obey or after a bounded wait, at once after a failure. */
@@ -91,4 +99,5 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
 /* Until SIGINT or SIGTERM. The callbacks of changes under way are called before it returns. */
 void daemon_run(struct daemon *daemon);
 
-void daemon_close(struct daemon *daemon);
+/* Fails, having said why, if the last checkpoint could not be taken. */
+int daemon_close(struct daemon *daemon);

@@ -170,12 +170,15 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 	char *labels = join_labels(rule), *text = rule_text_alone(rule);
 	int err;
 
+	values.capacity = rule->settings.capacity ?: values.capacity;
+	values.width = rule->settings.width ?: values.width;
+	values.arithmetic = rule->settings.saturate ? TALLY_SATURATING : values.arithmetic;
 	values.labels = companion.labels = labels;
 	values.help = maps->rule_count == 1 ? text : NULL;
 	values.kind = rule_is_histogram(rule) ? TALLY_HISTOGRAM : TALLY_COUNTER;
 	values.scale = measures_time(rule) ? SECONDS_PER_NS : 0;
 	values.traits = maps->traits;
-	companion.capacity = settings->capacity;
+	companion.capacity = values.capacity;
 	err = open_map(&maps->values, &values, rule, "", source, error);
 	companion.traits = TALLY_MAY_FALL;
 	if (!err && rule_uses_spans(rule))
@@ -188,6 +191,63 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 	free(text);
 	free(labels);
 	return err;
+}
+
+static void close_rule_maps(const struct rule_maps *maps)
+{
+	shared_map_close(&maps->values);
+	shared_map_close(&maps->unfinished);
+	shared_map_close(&maps->unreadable);
+}
+
+/* What differs from the settings that the rule asks for, or NULL. */
+static const char *unsuited_setting(const struct rule *rule, const struct tally_options *actual)
+{
+	if (rule->settings.width && rule->settings.width != actual->width &&
+	    !rule_is_histogram(rule))
+		return "has another width";
+	if (rule->settings.saturate && actual->arithmetic != TALLY_SATURATING)
+		return "does not saturate";
+	return NULL;
+}
+
+int ledger_check_maps(const struct rule *rule, struct error *error)
+{
+	const struct tally_options defaults = TALLY_OPTIONS_INIT;
+	struct rule_maps maps = { .traits = traits_of(rule) };
+	int err = open_rule_maps(&maps, rule, &defaults, MAPS_EXISTING, error);
+	const char *fault = !err && maps.values.view
+				    ? unsuited_setting(rule, tally_map_options(maps.values.view))
+				    : NULL;
+
+	close_rule_maps(&maps);
+	if (fault)
+		return error_set(
+			error, -EEXIST,
+			"the map %s exists and %s; give the rule another NAME=, or run 'tally rm %s'",
+			rule->map, fault, rule->map);
+	return err;
+}
+
+bool ledger_has_map(const char *name)
+{
+	struct shared_map map = { 0 };
+	int err = attach_named(&map, name);
+
+	shared_map_close(&map);
+	return err != -ENOENT;
+}
+
+void ledger_remove_maps(const char *name)
+{
+	static const char *const suffixes[] = { "", UNFINISHED_SUFFIX, UNREADABLE_SUFFIX };
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		char *whole = xasprintf("%s%s", name, suffixes[i]);
+
+		tally_map_remove(whole);
+		free(whole);
+	}
 }
 
 static int open_all_maps(struct ledger *ledger, const struct tally_options *settings,
@@ -223,11 +283,8 @@ static void make_tokens(struct ledger *ledger)
 
 static void free_ledger(struct ledger *ledger)
 {
-	for (size_t i = 0; i < ledger->rules.rules.count; i++) {
-		shared_map_close(&ledger->maps[i].values);
-		shared_map_close(&ledger->maps[i].unfinished);
-		shared_map_close(&ledger->maps[i].unreadable);
-	}
+	for (size_t i = 0; i < ledger->rules.rules.count; i++)
+		close_rule_maps(&ledger->maps[i]);
 	free(ledger->maps);
 	free(ledger);
 }

@@ -39,6 +39,14 @@ int ledger_new(struct rule_set *rules, const struct tally_options *settings, boo
 struct ledger *ledger_hold(struct ledger *ledger);
 void ledger_release(struct ledger *ledger);
 
+/* Whether those of the rule's named maps that exist suit it and its settings. */
+int ledger_check_maps(const struct rule *rule, struct error *error);
+
+bool ledger_has_map(const char *name);
+
+/* Removes a named map and its companions. */
+void ledger_remove_maps(const char *name);
+
 enum ledger_reading {
 	LEDGER_SO_FAR,	 /* what has been counted since the last interval, if there was one */
 	LEDGER_INTERVAL, /* the same, and a new interval begins */

@@ -11,6 +11,7 @@ struct program *program_new(struct agent *agent, struct tally_abi_app *app)
 	struct program *program = xcalloc(1, sizeof(*program));
 
 	*program = (struct program){
+		.number = agent->programs_seen,
 		.pid = tally_abi_app_peer(app)->pid,
 		.uid = tally_abi_app_peer(app)->uid,
 		.path = xstrdup(tally_abi_app_registration(app)->name),

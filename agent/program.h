@@ -18,7 +18,8 @@ struct program_module {
 };
 
 struct program {
-	uint32_t pid; /* in our namespace, or zero */
+	uint64_t number; /* from 1, in order of arrival */
+	uint32_t pid;	 /* in our namespace, or zero */
 	uint32_t uid;
 	char *path;	       /* that was passed to exec */
 	bool began_unobserved; /* it, or a library of it, ran before it had the rules */

@@ -11,7 +11,7 @@ struct request {
 	const char *labels[TALLY_LABELS_MAX], *values[TALLY_LABELS_MAX];
 	size_t count;
 	const char *amount;
-	struct cli_map_settings settings;
+	struct map_settings settings;
 };
 
 static void take_amount(struct request *request, const char *word)
@@ -118,7 +118,7 @@ static int create(const struct request *request)
 static int check_map(const struct request *request, const struct tally_map *map)
 {
 	const struct tally_options *options = tally_map_options(map);
-	const struct cli_map_settings *wanted = &request->settings;
+	const struct map_settings *wanted = &request->settings;
 
 	if (!tally_map_is_writable(map))
 		return cli_fail("you may read '%s', but not add to it", request->name);

@@ -1,4 +1,7 @@
 /* `clear` and `rm`, which differ only in what they do to each map. */
+#include <errno.h>
+
+#include "agent/daemon/request.h"
 #include "agent/named_maps.h"
 #include "cli/cli.h"
 #include "libcounter/maps.h"
@@ -42,7 +45,15 @@ static int run_clear(int argc, char **argv)
 
 static int run_rm(int argc, char **argv)
 {
-	return for_each_map(argc, argv, tally_map_remove);
+	int status = for_each_map(argc, argv, tally_map_remove), err;
+	struct reply reply;
+	struct error error;
+
+	err = request_send(REQUEST_RENEW, NULL, &reply, &error);
+	if (err && err != -ECONNREFUSED)
+		cli_warn("%s", error.text);
+	reply_free(&reply);
+	return status;
 }
 
 const struct command clear_command = {
@@ -58,6 +69,7 @@ const struct command rm_command = {
 	.name = "rm",
 	.summary = "Delete a map",
 	.help = "Usage: tally rm MAP...\n"
-		"Delete a map. Programs that have it open go on counting into the old one, unseen.\n",
+		"Delete a map. Programs that have it open go on counting into the old one, unseen.\n"
+		"The map of a rule that the agent has in force begins anew.\n",
 	.run = run_rm,
 };

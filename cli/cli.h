@@ -7,6 +7,7 @@
 #include <tally/tally.h>
 
 #include "agent/format.h"
+#include "probe/rule.h"
 
 #define EXIT_USAGE 2
 #define EXIT_WRAPPER 125 /* any failure of ours, in a command that passes on another's status */
@@ -33,6 +34,11 @@ extern const struct command clear_command;
 extern const struct command rm_command;
 extern const struct command diff_command;
 extern const struct command list_command;
+extern const struct command enable_command;
+extern const struct command disable_command;
+extern const struct command status_command;
+extern const struct command save_command;
+extern const struct command load_command;
 
 /* The one that is running, if any. */
 extern const struct command *cli_command;
@@ -63,6 +69,7 @@ enum {
 	OPTION_CAPACITY,
 	OPTION_WIDTH,
 	OPTION_SATURATE,
+	OPTION_CONFIG,
 	OPTION_OWN, /* the first value for a command's own long options */
 };
 
@@ -105,17 +112,10 @@ size_t cli_parse_choice(const char *what, const char *text, const char *const *n
 /* Reads digits with an optional point. Returns what follows them, or NULL if there are none. */
 const char *cli_scan_decimal(const char *text, long double *number);
 
-/* How to make a map. Zero is the default, or what an existing map has. */
-struct cli_map_settings {
-	uint64_t capacity;
-	unsigned int width;
-	bool saturate;
-};
-
 /* Returns whether the option was one of CLI_MAP_OPTIONS, whose argument is in optarg. */
-bool cli_map_option(struct cli_map_settings *settings, int option);
+bool cli_map_option(struct map_settings *settings, int option);
 
-struct tally_options cli_map_options(const struct cli_map_settings *settings);
+struct tally_options cli_map_options(const struct map_settings *settings);
 
 /* Where and how snapshots are written. Start with all zeroes; set writer.stream for intervals. */
 struct cli_output {

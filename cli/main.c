@@ -15,7 +15,13 @@ static const struct command *const commands[] = {
 	&clear_command,
 	&rm_command,
 	&diff_command,
+	&(const struct command){ .name = "agent", .summary = "Keep rules for running programs, and serve /metrics" },
 	&run_command,
+	&enable_command,
+	&disable_command,
+	&status_command,
+	&save_command,
+	&load_command,
 	NULL,
 };
 /* clang-format on */

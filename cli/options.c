@@ -143,7 +143,7 @@ size_t cli_parse_choice(const char *what, const char *text, const char *const *n
 	cli_usage_error("%s: '%s' is not %s", what, text, list);
 }
 
-bool cli_map_option(struct cli_map_settings *settings, int option)
+bool cli_map_option(struct map_settings *settings, int option)
 {
 	static const char *const widths[] = { "32", "64" };
 
@@ -162,7 +162,7 @@ bool cli_map_option(struct cli_map_settings *settings, int option)
 	}
 }
 
-struct tally_options cli_map_options(const struct cli_map_settings *settings)
+struct tally_options cli_map_options(const struct map_settings *settings)
 {
 	struct tally_options options = TALLY_OPTIONS_INIT;
 

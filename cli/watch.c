@@ -1,6 +1,7 @@
 #include "cli/watch.h"
 
 #include "agent/obstacles.h"
+#include "agent/rule_file.h"
 #include "agent/troubles.h"
 #include "probe/compile/compile.h"
 #include "probe/module.h"
@@ -20,10 +21,24 @@ static void add_rules(struct rule_set *rules, const char *text)
 		exit(cli_fail("%s", error.text));
 }
 
+static void add_file_of_rules(struct rule_set *rules, const char *path)
+{
+	struct rule_list list = { 0 };
+	struct error error;
+
+	if (rule_file_read(path, &list, &error) || rule_list_compile(&list, rules, &error))
+		exit(cli_fail("%s", error.text));
+	if (!list.rules.count)
+		exit(cli_fail("%s has no rules", path));
+	rule_list_free(&list);
+}
+
 bool watch_option(struct watch *watch, int option)
 {
 	if (option == 'e')
 		add_rules(&watch->rules, optarg);
+	else if (option == OPTION_CONFIG)
+		add_file_of_rules(&watch->rules, optarg);
 	else if (option == 'd')
 		watch->duration_ns = cli_parse_duration("--duration", optarg);
 	else

@@ -21,12 +21,14 @@
 #define WATCH_SHORT_OPTIONS "e:d:"
 #define WATCH_OPTIONS \
 	{ "event", required_argument, NULL, 'e' }, \
+	{ "config", required_argument, NULL, OPTION_CONFIG }, \
 	{ "duration", required_argument, NULL, 'd' }, \
 	CLI_MAP_OPTIONS
 #define WATCH_HELP \
 	"  -e, --event RULE     what to count: [NAME=]PLACE [except GLOB]... [if EXPR]\n" \
 	"                         [key \"TEMPLATE\"] [by [LABEL=]EXPR, ...]\n" \
 	"                         [sum EXPR | hist EXPR | time [to PLACE]]\n" \
+	"      --config FILE    the rules of a file, as 'tally load' reads it\n" \
 	"  -d, --duration TIME  stop after TIME, such as 10s; a command runs on to its end\n"
 /* clang-format on */
 
@@ -34,7 +36,7 @@
 struct watch {
 	/* From the command line. */
 	struct rule_set rules; /* until watch_start() hands them to the agent */
-	struct cli_map_settings settings;
+	struct map_settings settings;
 	uint64_t duration_ns; /* or zero */
 	char **command;
 

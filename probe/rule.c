@@ -88,9 +88,9 @@ static bool has_map(const struct rule_set *set, const char *name)
 	return dictionary_find(&set->maps, name, strlen(name));
 }
 
-static char *make_map_name(const struct rule_set *set, const struct scanner *scanner,
-			   const struct place *place)
+char *rule_default_name(const struct rule *rule)
 {
+	const struct place *place = &rule->place;
 	const char *fallback = place->kind == PLACE_MARKER	 ? "markers"
 			       : place->kind == PLACE_TRACEPOINT ? "tracepoints"
 								 : "calls";
@@ -102,8 +102,27 @@ static char *make_map_name(const struct rule_set *set, const struct scanner *sca
 		span.start = place->module.span.end;
 	else if (place->module.text)
 		span.start = place->module.span.start;
+	return name_from_text(&(struct scanner){ .text = rule->text }, span, fallback);
+}
 
-	char *stem = name_from_text(scanner, span, fallback);
+char *rule_spell(const struct rule *rule, const char *name)
+{
+	const char *clauses = rule->text + rule->clauses;
+	struct span place = rule->place.span;
+	/* Without a space, these would read as C++ operators. */
+	bool needs_space = strcmp(name, "operator") == 0 || strcmp(name, "operator-") == 0;
+
+	return xasprintf("%s%s%.*s%s%s", name,
+			 needs_space ? " = "
+			 : *name     ? "="
+				     : "",
+			 (int)(place.end - place.start), rule->text + place.start,
+			 *clauses ? " " : "", clauses);
+}
+
+static char *make_map_name(const struct rule_set *set, const struct rule *rule)
+{
+	char *stem = rule_default_name(rule);
 	char *name = has_map(set, stem) ? xasprintf("%s_%zu", stem, set->rules.count + 1)
 					: xstrdup(stem);
 
@@ -170,8 +189,7 @@ static void add_draft(struct rule_set *set, const struct scanner *scanner, struc
 	bool added;
 
 	rule->text = scanner->text;
-	rule->map = rule->name.end ? scanner_copy(scanner, rule->name)
-				   : make_map_name(set, scanner, &rule->place);
+	rule->map = rule->name.end ? scanner_copy(scanner, rule->name) : make_map_name(set, rule);
 
 	struct dictionary_entry *map =
 		dictionary_add(&set->maps, rule->map, strlen(rule->map), &added);
@@ -224,12 +242,7 @@ int rule_set_add(struct rule_set *set, const char *text, struct error *error)
 
 char *rule_text_alone(const struct rule *rule)
 {
-	struct span name = rule->name, place = rule->place.span;
-	const char *clauses = rule->text + rule->clauses;
-
-	return xasprintf("%.*s%s%.*s%s%s", (int)(name.end - name.start), rule->text + name.start,
-			 name.end ? "=" : "", (int)(place.end - place.start),
-			 rule->text + place.start, *clauses ? " " : "", clauses);
+	return rule_spell(rule, rule->name.end ? rule->map : "");
 }
 
 void rule_set_free(struct rule_set *set)

@@ -35,6 +35,13 @@ struct rule_label {
 	struct expression *value; /* NULL for the first, `event`, which the key tokens make */
 };
 
+/* How to make a map. Zero is the default, or what an existing map has. */
+struct map_settings {
+	uint64_t capacity;
+	unsigned int width;
+	bool saturate;
+};
+
 struct rule {
 	/* As typed. The rules of one comma-separated list all have the whole list. */
 	const char *text;
@@ -44,6 +51,7 @@ struct rule {
 	char *map;	/* the map's name: NAME, or one made from PLACE that no earlier rule has */
 	size_t leader;	/* the index of the first rule that fills this map; often its own */
 	uint64_t token; /* stands for it in patch tables; its index, unless the owner changes it */
+	struct map_settings settings; /* the owner may set these, to outrank those of the set */
 
 	struct place place;
 	VECTOR(struct pattern) exclusions;
@@ -74,6 +82,12 @@ void rule_set_free(struct rule_set *set);
 
 /* The rule without the other places of its list, for the caller to free. */
 char *rule_text_alone(const struct rule *rule);
+
+/* The name that its place gives, before a number sets it apart. The caller frees it. */
+char *rule_default_name(const struct rule *rule);
+
+/* The rule alone under another name, or with "" under none. The caller frees it. */
+char *rule_spell(const struct rule *rule, const char *name);
 
 /* Shows a mistake in a rule with a caret under `span`, and gives -EINVAL. */
 #define rule_error(error, rule, ...) span_error(error, (rule)->text, __VA_ARGS__)

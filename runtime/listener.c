@@ -2,12 +2,12 @@
 
 #include <errno.h>
 
+#include "abi/troubles.h"
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
 #include "runtime/thread.h"
 
 #define FIRST_RETRY_MS 25
-#define LAST_RETRY_MS 400
 
 static const struct listener_manner *manner;
 static const char *address;
@@ -115,7 +115,8 @@ static void keep_connecting(void)
 			retry_ms = FIRST_RETRY_MS;
 		}
 		abandon_requests();
-		retry_ms = 2 * retry_ms < LAST_RETRY_MS ? 2 * retry_ms : LAST_RETRY_MS;
+		retry_ms =
+			2 * retry_ms < ABI_LONGEST_RETRY_MS ? 2 * retry_ms : ABI_LONGEST_RETRY_MS;
 	} while (!(thread_wait(-1, retry_ms) & THREAD_MUST_STOP));
 }
 

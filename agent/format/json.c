@@ -161,6 +161,18 @@ static void put_remarks(const struct json *json, const struct snapshot_remarks *
 	sink_char(sink, ']');
 }
 
+void write_json_remarks(struct sink *sink, const struct snapshot *snapshot, bool one_line)
+{
+	const struct json json = { sink, one_line };
+
+	put_remarks(&json, &snapshot->skipped,
+		    &(struct remark_names){ "skipped", "event", "reason", false });
+	put_remarks(&json, &snapshot->unobserved,
+		    &(struct remark_names){ "unobserved", "program", "reason", true });
+	put_remarks(&json, &snapshot->notes,
+		    &(struct remark_names){ "notes", "event", "text", false });
+}
+
 void write_json(struct sink *sink, struct format_writer *writer, const struct snapshot *snapshot)
 {
 	const struct json json = { sink, writer->stream };
@@ -176,11 +188,6 @@ void write_json(struct sink *sink, struct format_writer *writer, const struct sn
 		put_map(&json, *map);
 	}
 	sink_char(sink, ']');
-	put_remarks(&json, &snapshot->skipped,
-		    &(struct remark_names){ "skipped", "event", "reason", false });
-	put_remarks(&json, &snapshot->unobserved,
-		    &(struct remark_names){ "unobserved", "program", "reason", true });
-	put_remarks(&json, &snapshot->notes,
-		    &(struct remark_names){ "notes", "event", "text", false });
+	write_json_remarks(sink, snapshot, json.one_line);
 	sink_text(sink, "}\n");
 }

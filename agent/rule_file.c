@@ -1,0 +1,165 @@
+/* A line is what would follow `tally enable`: options for the map, then a rule. */
+#include "agent/rule_file.h"
+
+#include <errno.h>
+#include <iconv.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <tally/tally.h>
+
+#include "util/file.h"
+
+#define MAX_FILE_SIZE (256 << 20)
+#define DOS_END_OF_FILE '\x1a'
+
+/* Windows saves "Unicode" as UTF-16 with a byte order mark. */
+static int decode(char **text, size_t *size, const char *path, struct error *error)
+{
+	size_t room = 2 * *size, left = *size;
+	char *from = *text, *result, *to;
+	iconv_t converter;
+	int err = 0;
+
+	if (strncmp(from, "\xff\xfe", 2) != 0 && strncmp(from, "\xfe\xff", 2) != 0)
+		return 0;
+	converter = iconv_open("UTF-8", "UTF-16");
+	if ((intptr_t)converter == -1)
+		return error_from_errno(error, "cannot convert %s from UTF-16", path);
+	result = to = xcalloc(room + 1, 1);
+	if (iconv(converter, &from, &left, &to, &room) == (size_t)-1)
+		err = error_set(error, -EILSEQ, "%s begins as UTF-16, but is not", path);
+	iconv_close(converter);
+	free(*text);
+	*text = result;
+	*size = (size_t)(to - result);
+	return err;
+}
+
+static int take_number(struct scanner *scanner, uint64_t most, uint64_t *number)
+{
+	struct span digits;
+	char *end;
+
+	scanner_skip_blanks(scanner);
+	scanner_take(scanner, "=");
+	digits = scanner_peek(scanner);
+	*number = strtoull(scanner_rest(scanner), &end, 10);
+	if (end != scanner->text + digits.end || !is_blank(*end) || !*number || *number > most)
+		return scanner_fail(scanner, digits,
+				    "expected a number from 1 to %" PRIu64 ", then a rule", most);
+	scanner->at = digits.end;
+	return 0;
+}
+
+static int take_option(struct scanner *scanner, struct map_settings *settings)
+{
+	uint64_t width = 0;
+
+	if (scanner_take_word(scanner, "capacity"))
+		return take_number(scanner, TALLY_CAPACITY_MAX, &settings->capacity);
+	if (scanner_take_word(scanner, "saturate")) {
+		settings->saturate = true;
+		return 0;
+	}
+	if (!scanner_take_word(scanner, "width"))
+		return scanner_fail(scanner, scanner_peek(scanner),
+				    "the options are --capacity, --width and --saturate");
+	if (take_number(scanner, UINT64_MAX, &width) || (width != 32 && width != 64))
+		return error_set(scanner->error, -EINVAL, "--width takes 32 or 64, then a rule");
+	settings->width = (unsigned int)width;
+	return 0;
+}
+
+/* Moves the options from the start of the text to the settings. */
+static int take_options(struct listed_rule *rule, struct error *error)
+{
+	struct scanner scanner = { .text = rule->text, .error = error };
+	int err = 0;
+
+	while (!err && scanner_take(&scanner, "--")) {
+		err = take_option(&scanner, &rule->settings);
+		scanner_skip_blanks(&scanner);
+	}
+	memmove(rule->text, scanner_rest(&scanner), strlen(scanner_rest(&scanner)) + 1);
+	return rule_blame(rule, err, error);
+}
+
+static int add_line(struct rule_list *list, const char *line, const char *path, size_t number,
+		    struct error *error)
+{
+	size_t count = list->rules.count;
+	char *origin;
+
+	if (!*line)
+		return 0;
+	origin = xasprintf("%s:%zu", path, number);
+	rule_list_add_typed(list, line, origin, NULL);
+	free(origin);
+	if (list->rules.count > RULE_SET_MAX_RULES)
+		return error_set(error, -E2BIG, "%s:%zu: there can be at most %d rules", path,
+				 number, RULE_SET_MAX_RULES);
+	return list->rules.count > count ? take_options(&list->rules.items[count], error) : 0;
+}
+
+static int add_lines(struct rule_list *list, char *text, size_t size, const char *path,
+		     struct error *error)
+{
+	char *end = text + size;
+	int err = 0;
+
+	if (size && end[-1] == DOS_END_OF_FILE)
+		*--end = '\0';
+	for (size_t number = 1; !err && text < end; number++) {
+		char *line = text;
+		size_t ending;
+
+		text += strcspn(text, "\r\n");
+		if (!*text && text < end)
+			return error_set(error, -EILSEQ,
+					 "%s:%zu: a NUL byte; save the file as UTF-8", path,
+					 number);
+		ending = strncmp(text, "\r\n", 2) == 0 ? 2 : 1;
+		*text = '\0';
+		text += ending;
+		err = add_line(list, line, path, number, error);
+	}
+	return err;
+}
+
+int rule_file_read(const char *path, struct rule_list *list, struct error *error)
+{
+	char *text = NULL;
+	size_t size;
+	int err = file_read(path, MAX_FILE_SIZE, &text, &size, error);
+
+	err = err ?: decode(&text, &size, path, error);
+	err = err ?: add_lines(list, text, size, strcmp(path, "-") ? path : "(input)", error);
+	free(text);
+	return err;
+}
+
+char *rule_file_text(const struct rule_list *list)
+{
+	struct text_stream out;
+
+	text_stream_open(&out);
+	vector_each(rule, &list->rules) {
+		if (rule->settings.capacity)
+			fprintf(out.file, "--capacity %" PRIu64 " ", rule->settings.capacity);
+		if (rule->settings.width)
+			fprintf(out.file, "--width %u ", rule->settings.width);
+		fprintf(out.file, "%s%s\n", rule->settings.saturate ? "--saturate " : "",
+			rule->text);
+	}
+	return text_stream_close(&out);
+}
+
+int rule_file_write(const char *path, const struct rule_list *list, struct error *error)
+{
+	char *text = rule_file_text(list);
+	int err = file_replace(path, text, strlen(text), FILE_DURABLE, error);
+
+	free(text);
+	return err;
+}

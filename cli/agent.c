@@ -1,0 +1,120 @@
+/* `tally agent`, a program of its own: the daemon, and the modules through which it is reached. */
+#include "agent/daemon.h"
+#include "agent/daemon/control.h"
+#include "agent/named_maps.h"
+#include "cli/cli.h"
+#include "util/clock.h"
+
+#define DEFAULT_CHECKPOINT_NS (30 * NS_PER_SECOND)
+
+enum {
+	OPTION_LISTEN = OPTION_OWN,
+	OPTION_DIR,
+	OPTION_STATE_DIR,
+	OPTION_CHECKPOINT,
+};
+
+static void check_sources(const struct daemon_options *options)
+{
+	struct named_maps maps = { 0 };
+	struct error error;
+	int err = 0;
+
+	vector_each(source, &options->sources)
+		err = err ?: named_maps_add_source(&maps, *source, &error);
+	err = err ?: named_maps_add_own(&maps, &error);
+	named_maps_free(&maps);
+	if (err)
+		cli_usage_error("--dir: %s", error.text);
+}
+
+static void take_option(struct daemon_options *options, int option)
+{
+	switch (option) {
+	case OPTION_LISTEN:
+		options->listen = optarg;
+		break;
+	case OPTION_CONFIG:
+		options->config = optarg;
+		break;
+	case OPTION_DIR:
+		vector_push(&options->sources, optarg);
+		break;
+	case OPTION_STATE_DIR:
+		options->state_dir = optarg;
+		break;
+	default:
+		options->checkpoint_ns = cli_parse_duration("--checkpoint", optarg);
+	}
+}
+
+static void parse(int argc, char **argv, struct daemon_options *options)
+{
+	static const struct option longs[] = {
+		{ "listen", required_argument, NULL, OPTION_LISTEN },
+		{ "config", required_argument, NULL, OPTION_CONFIG },
+		{ "dir", required_argument, NULL, OPTION_DIR },
+		{ "state-dir", required_argument, NULL, OPTION_STATE_DIR },
+		{ "checkpoint", required_argument, NULL, OPTION_CHECKPOINT },
+		CLI_OPTIONS_END,
+	};
+
+	for (int option; (option = cli_next_option(argc, argv, "", longs)) != -1;)
+		take_option(options, option);
+	if (optind < argc)
+		cli_usage_error("agent takes no '%s'; a file of rules follows --config",
+				argv[optind]);
+	if (options->checkpoint_ns && !options->state_dir)
+		cli_usage_error("--checkpoint needs --state-dir");
+	if (options->checkpoint_ns && options->checkpoint_ns < NS_PER_MS)
+		cli_usage_error("--checkpoint: the shortest time is 1ms");
+	options->checkpoint_ns = options->checkpoint_ns ?: DEFAULT_CHECKPOINT_NS;
+	check_sources(options);
+}
+
+static int serve(struct daemon *daemon, struct error *error)
+{
+	struct control *control = NULL;
+	int err = control_start(daemon, &control, error);
+
+	if (!err) {
+		daemon_log("the agent for %s is ready", daemon->directory);
+		daemon_run(daemon);
+	}
+	control_stop(control);
+	return err;
+}
+
+static int run(int argc, char **argv)
+{
+	struct daemon_options options = { 0 };
+	struct daemon daemon;
+	struct error error;
+	int status = 0;
+
+	parse(argc, argv, &options);
+	if (daemon_open(&daemon, &options, &error) || serve(&daemon, &error))
+		status = cli_fail("%s", error.text);
+	if (daemon_close(&daemon))
+		status = EXIT_FAILURE;
+	vector_free(&options.sources);
+	return status;
+}
+
+static const struct command agent_command = {
+	.name = "agent",
+	.help = "Usage: tally agent [OPTION]...\n"
+		"Keep rules and have the programs under 'tally run' count for them, until SIGTERM.\n"
+		"Programs go on counting without it, and the next agent takes up the same rules.\n\n"
+		"      --listen HOST:PORT  serve /metrics there\n"
+		"      --dir [NAME=]DIR    export this directory's maps too, under a 'source' label\n"
+		"      --config FILE       take the rules from FILE, and again at SIGHUP\n"
+		"      --state-dir DIR     keep totals and rules in DIR, to outlast a reboot\n"
+		"      --checkpoint TIME   how often (default 30s), and also at exit\n",
+	.run = run,
+};
+
+int main(int argc, char **argv)
+{
+	return cli_run(&agent_command, argc, argv);
+}
