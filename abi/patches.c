@@ -40,13 +40,17 @@ static bool has_string(const struct abi_table *table, uint32_t offset)
 	return has_bytes(table, offset, 1);
 }
 
+static bool has_piece(const struct abi_patch *patch, uint64_t piece)
+{
+	return piece - patch->pieces.first < patch->pieces.count;
+}
+
 static bool is_code(const struct abi_table *table, const struct abi_patch *patch,
 		    const struct abi_code *code)
 {
 	if (!has_bytes(table, code->bytes, code->size) || code->fixup > ABI_FIXUP_PIECE)
 		return false;
-	if (code->fixup == ABI_FIXUP_PIECE &&
-	    code->target - patch->pieces.first >= patch->pieces.count)
+	if (code->fixup == ABI_FIXUP_PIECE && !has_piece(patch, code->target))
 		return false;
 	return code->fixup == ABI_FIXUP_NONE ||
 	       (code->field + FIELD_SIZE <= code->size && code->origin <= code->size);
@@ -65,15 +69,28 @@ static bool is_piece(const struct abi_table *table, const struct abi_patch *patc
 static bool is_edit(const struct abi_table *table, const struct abi_patch *patch,
 		    const struct abi_edit *edit)
 {
-	return is_code(table, patch, &edit->code) &&
-	       has_bytes(table, edit->expected, edit->code.size) &&
-	       edit->address <= UINT64_MAX - edit->code.size;
+	if (!has_bytes(table, edit->expected, edit->code.size) ||
+	    edit->address > UINT64_MAX - edit->code.size)
+		return false;
+	if (!(table->flags & ABI_TABLE_LIVE))
+		return edit->kind == ABI_EDIT_CODE && is_code(table, patch, &edit->code);
+	return edit->kind != ABI_EDIT_CODE && edit->kind <= ABI_EDIT_LOOP &&
+	       has_piece(patch, edit->code.target);
+}
+
+static bool has_door(const struct abi_table *table, const struct abi_patch *patch)
+{
+	for_each_in(edit, table->edits, patch->edits)
+		if (edit->kind == ABI_EDIT_DOOR)
+			return true;
+	return false;
 }
 
 static bool is_patch(const struct abi_table *table, const struct abi_patch *patch)
 {
 	if (!has_range(table, ABI_TABLE_PIECES, patch->pieces) ||
-	    !has_range(table, ABI_TABLE_EDITS, patch->edits))
+	    !has_range(table, ABI_TABLE_EDITS, patch->edits) ||
+	    ((table->flags & ABI_TABLE_LIVE) && !has_door(table, patch)))
 		return false;
 	for (uint32_t i = 0; i < patch->pieces.count; i++)
 		if (!is_piece(table, patch, &table->pieces[patch->pieces.first + i]))
@@ -158,6 +175,8 @@ static bool is_table(const struct abi_table *table)
 {
 	uint32_t data_size = table->counts[ABI_TABLE_DATA];
 
+	if ((table->flags & ABI_TABLE_LIVE) && !(table->flags & ABI_TABLE_EXTENSIBLE))
+		return false;
 	return (data_size == 0 || table->data[data_size - 1] == '\0') && are_patches(table) &&
 	       are_points(table) && are_symbols(table) && are_frames(table);
 }

@@ -6,6 +6,9 @@
  * wherever something is to happen. Its *edits* then change the module so that control goes
  * through the stub. A patch applies whole or not at all. A point's *bindings* say what to count.
  *
+ * In an *extensible* table, moved code has every point that it could be asked for, if only with no
+ * bindings. A later table's bindings at the same address and kind join them there.
+ *
  * The table travels as one sealed file: a header, then an array for each kind of record. All
  * addresses are the module's link-time ones, so one table serves every process.
  */
@@ -19,6 +22,10 @@ struct abi_range {
 	uint32_t first;
 	uint32_t count;
 };
+
+#define for_each_in(item, array, range)                              \
+	for (__typeof__ (&*(array))(item) = (array) + (range).first; \
+	     (item) < (array) + (range).first + (range).count; (item)++)
 
 enum abi_fixup_kind {
 	ABI_FIXUP_NONE,
@@ -41,7 +48,7 @@ enum abi_piece_kind {
 	ABI_PIECE_POINT,
 	/*
 	 * Stands for a system call instruction, whose number is in place by then. The runtime makes
-	 * the call itself, so that it can act before and after it.
+	 * the call itself, so that it can act before and after it. `code.target` is its address.
 	 */
 	ABI_PIECE_SYSCALL,
 };
@@ -52,10 +59,31 @@ struct abi_piece {
 	struct abi_code code; /* for ABI_PIECE_CODE */
 };
 
+/*
+ * The edits of a live table carry no code. They describe one stretch of instructions, which the
+ * pieces stand for in order, and the runtime overwrites only one of those: the *door*. They
+ * come in the order of their kinds.
+ */
+enum abi_edit_kind {
+	ABI_EDIT_CODE, /* the only kind in other tables */
+	/* A tail that can be the door, as its target undoes what has run since the last door. */
+	ABI_EDIT_LATE_DOOR,
+	/*
+	 * In order, one of these two for each instruction, with its first piece as the target. Only
+	 * the one before leads to it, unless it is the first. The last door is the one to be moved.
+	 */
+	ABI_EDIT_DOOR,
+	ABI_EDIT_TAIL,
+	ABI_EDIT_PADDING, /* bytes nearby that nothing runs */
+	/* A jump that another patch moves. It must go from its exit point straight to the target.
+	 */
+	ABI_EDIT_LOOP,
+};
+
 struct abi_edit {
 	uint64_t address;
 	uint32_t expected; /* offset in the data of the code.size bytes that must be there now */
-	uint32_t reserved;
+	uint32_t kind;	   /* enum abi_edit_kind */
 	struct abi_code code;
 };
 
@@ -73,11 +101,19 @@ struct abi_patch {
 #define ABI_POINT_FLAGS_LIVE 0x1u
 #define ABI_POINT_RED_ZONE_LIVE 0x2u
 
+/* Points at one address fire in this order. */
+enum abi_point_kind {
+	ABI_POINT_ENTRY,
+	ABI_POINT_MARKER,
+	ABI_POINT_INSTRUCTION,
+	ABI_POINT_EXIT,
+};
+
 struct abi_point {
 	uint64_t address;
 	struct abi_range bindings;
 	uint32_t flags;
-	uint32_t reserved;
+	uint32_t kind; /* enum abi_point_kind */
 };
 
 /* How the result of a program reads. */
@@ -169,7 +205,7 @@ enum abi_table_array {
 #define ABI_TABLE_WATCHES_UNMAPPING 0x1u
 /* The module makes such a call where no hook could go. */
 #define ABI_TABLE_UNMAPS_UNSEEN 0x2u
-/* It can be applied while threads run the module. */
+/* It can be applied while threads run the module. Such a table is extensible too. */
 #define ABI_TABLE_LIVE 0x4u
 /* Later tables may add to its points. */
 #define ABI_TABLE_EXTENSIBLE 0x8u

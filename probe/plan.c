@@ -253,7 +253,7 @@ int plan_finish(struct plan *plan, struct error *error)
 	struct search *search = plan->search;
 	struct table_builder table = {
 		.flags = (plan->flags & PLAN_LIVE ? ABI_TABLE_LIVE : 0) |
-			 (plan->flags & PLAN_EXTENSIBLE ? ABI_TABLE_EXTENSIBLE : 0),
+			 (plan->flags & (PLAN_LIVE | PLAN_EXTENSIBLE) ? ABI_TABLE_EXTENSIBLE : 0),
 	};
 	struct binder binder;
 	int err = 0;

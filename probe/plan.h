@@ -18,8 +18,8 @@ struct module;
 struct search;
 
 enum plan_flag {
-	PLAN_MAIN = 0x1,       /* the module is the program itself */
-	PLAN_LIVE = 0x2,       /* threads may be running it when the table is applied */
+	PLAN_MAIN = 0x1, /* the module is the program itself */
+	PLAN_LIVE = 0x2, /* threads may be running it when the table is applied; implies the next */
 	PLAN_EXTENSIBLE = 0x4, /* later tables may add to this one's points */
 };
 

@@ -1,18 +1,12 @@
 #include "probe/planner.h"
 
+#include "probe/patch/blanks.h"
 #include "probe/patch/emit.h"
+#include "probe/patch/live.h"
 #include "probe/patch/liveness.h"
 #include "probe/patch/site.h"
 #include "probe/refusals.h"
 
-static int compare_sites(const void *a, const void *b)
-{
-	const struct site *one = a, *other = b;
-
-	return COMPARE(one->address, other->address) ?: COMPARE(one->kind, other->kind);
-}
-
-/* In this order points also fire, since those on a landing mark go just after it. */
 static sites_t distinct_sites(const struct point_request *requests, size_t count)
 {
 	sites_t sites = { 0 };
@@ -29,35 +23,38 @@ static sites_t distinct_sites(const struct point_request *requests, size_t count
 	return sites;
 }
 
-static void add_point(struct code_map *map, struct site *site, struct table_builder *table)
+static void place_sites(struct layout *layout, sites_t *sites, struct table_builder *table)
 {
-	site->point = (uint32_t)table->points.count;
-	vector_push(&table->points, (struct abi_point){
-					    .address = site->address,
-					    .flags = liveness_at(map, site),
-				    });
+	sites_t placed = { 0 };
+
+	vector_each(site, sites) {
+		site->refusal = site->refusal ?: site_place(layout, site);
+		if (site->refusal)
+			continue;
+		if (site->kind != POINT_SYSCALL)
+			site_add_point(site, liveness_at(layout->map, site), table);
+		vector_push(&placed, *site);
+	}
+	if (table->flags & ABI_TABLE_EXTENSIBLE)
+		add_blank_sites(layout, layout->windows.items, layout->windows.count, &placed,
+				table);
+	emit_patches(layout, &placed, table);
+	vector_free(&placed);
 }
 
 static void plan_sites(struct code_map *map, sites_t *sites, struct table_builder *table)
 {
 	struct layout layout;
-	sites_t placed = { 0 };
 
 	layout_init(&layout, map);
 	vector_each(site, sites)
 		site->refusal = site_locate(&layout, site);
 	reference_index_collect(&layout.references);
 	protect_restartable_sequences(&layout);
-	vector_each(site, sites) {
-		site->refusal = site->refusal ?: site_place(&layout, site);
-		if (site->refusal)
-			continue;
-		if (site->kind != POINT_SYSCALL)
-			add_point(map, site, table);
-		vector_push(&placed, *site);
-	}
-	emit_patches(&layout, &placed, table);
-	vector_free(&placed);
+	if (table->flags & ABI_TABLE_LIVE)
+		place_live_sites(&layout, sites, table);
+	else
+		place_sites(&layout, sites, table);
 	layout_free(&layout);
 }
 

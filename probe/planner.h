@@ -7,16 +7,16 @@
 /* What is known about an address. Points at one address fire in this order. */
 enum point_kind {
 	/* The start of a function. Fires once per call, however often a loop comes back there. */
-	POINT_ENTRY,
+	POINT_ENTRY = ABI_POINT_ENTRY,
 	/* The nop of an SDT marker, where the compiler keeps nothing in the flags. */
-	POINT_MARKER,
+	POINT_MARKER = ABI_POINT_MARKER,
 	/* Any instruction. Fires each time, before it runs. */
-	POINT_INSTRUCTION,
+	POINT_INSTRUCTION = ABI_POINT_INSTRUCTION,
 	/*
 	 * An exit that find_function_exits() gave. Fires when it is taken, with the stack pointer
 	 * as it was at the function's entry.
 	 */
-	POINT_EXIT,
+	POINT_EXIT = ABI_POINT_EXIT,
 	/* No point: the system call instruction there is to become an ABI_PIECE_SYSCALL. */
 	POINT_SYSCALL,
 };
@@ -36,6 +36,9 @@ struct point_request {
  * alone. Everything that is wanted in a module must be asked for in one call, since patches may
  * not overlap. The points have no bindings yet. One that is left so does nothing, which is how a
  * caller drops the rest of a group after one refusal.
+ *
+ * The table's flags say whether it is to be live or extensible. The runtime may still refuse a
+ * live patch, as it depends on what else is in the process.
  *
  * Fails only if the module is damaged.
  */

@@ -12,16 +12,27 @@ uint64_t addresses_epoch;
 
 static const struct module *libraries[MAX_LIBRARIES];
 
-void addresses_learn(struct module *module, const struct abi_table *table)
+static void begin_epoch(void)
+{
+	__atomic_store_n(&addresses_epoch, addresses_epoch + 1, __ATOMIC_RELAXED);
+}
+
+/* The releases pair with the acquires in function_at() and library_at(). */
+bool addresses_learn(struct module *module, const struct abi_table *table)
 {
 	size_t at = 0;
 
-	/* Pairs with the acquires in table_of() and library_at(). */
-	__atomic_store_n(&module->table, table, __ATOMIC_RELEASE);
+	if (table->counts[ABI_TABLE_SYMBOLS] && !module->symbols) {
+		__atomic_store_n(&module->symbols, table, __ATOMIC_RELEASE);
+		begin_epoch();
+	}
 	while (at < MAX_LIBRARIES && libraries[at])
 		at++;
-	if (table->counts[ABI_TABLE_FRAMES] && at < MAX_LIBRARIES)
+	if (table->counts[ABI_TABLE_FRAMES] && !module->frames && at < MAX_LIBRARIES) {
+		module->frames = table;
 		__atomic_store_n(&libraries[at], module, __ATOMIC_RELEASE);
+	}
+	return module->symbols == table || module->frames == table;
 }
 
 void addresses_forget(const struct module *module)
@@ -29,12 +40,7 @@ void addresses_forget(const struct module *module)
 	for (size_t at = 0; at < MAX_LIBRARIES; at++)
 		if (libraries[at] == module)
 			__atomic_store_n(&libraries[at], NULL, __ATOMIC_RELAXED);
-	__atomic_store_n(&addresses_epoch, addresses_epoch + 1, __ATOMIC_RELAXED);
-}
-
-static const struct abi_table *table_of(const struct module *module)
-{
-	return __atomic_load_n(&module->table, __ATOMIC_ACQUIRE);
+	begin_epoch();
 }
 
 static bool spans(const struct module *module, uintptr_t address)
@@ -67,7 +73,8 @@ static const struct module *module_at(uintptr_t address)
 
 static const char *function_at(const struct module *module, uintptr_t address)
 {
-	const struct abi_table *table = module ? table_of(module) : NULL;
+	const struct abi_table *table =
+		module ? __atomic_load_n(&module->symbols, __ATOMIC_ACQUIRE) : NULL;
 	const struct abi_symbol *symbol;
 
 	if (!table)
@@ -137,7 +144,7 @@ struct frame {
 
 static bool step_out(const struct module *library, struct frame *frame)
 {
-	const struct abi_table *table = table_of(library);
+	const struct abi_table *table = library->frames;
 	uint64_t call = frame->return_address - 1 - library->bias;
 	const struct abi_frame_row *row =
 		LAST_AT_OR_BEFORE(table->frames, table->counts[ABI_TABLE_FRAMES], call);

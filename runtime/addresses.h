@@ -10,8 +10,11 @@
 /* Changes whenever an address may have come to mean something else. */
 extern uint64_t addresses_epoch;
 
-/* These need the control lock. A grace period must pass before a forgotten table is unmapped. */
-void addresses_learn(struct module *module, const struct abi_table *table);
+/*
+ * These need the control lock. The first gives whether the table had anything new, and so must
+ * stay until a grace period after its module is forgotten.
+ */
+bool addresses_learn(struct module *module, const struct abi_table *table);
 void addresses_forget(const struct module *module);
 
 /* The name of the function that holds the address, or "". To be read only through peek.h. */

@@ -1,14 +1,17 @@
 #include "runtime/code.h"
 
 #include <errno.h>
+#include <linux/membarrier.h>
 #include <sys/mman.h>
 
 #include "runtime/heap.h"
 #include "runtime/libc/system.h"
 
 #define SEARCH_STEP ((uintptr_t)256 * 1024)
-#define LOWEST_ADDRESS ((uintptr_t)64 * 1024)	 /* null pointers must go on faulting */
-#define SANITIZER_SHADOW ((uintptr_t)0x7fff0000) /* AddressSanitizer claims all from here up */
+#define QUEUE_SIZE 128
+
+static struct jump queue[QUEUE_SIZE];
+static size_t queued;
 
 struct reach {
 	uintptr_t lowest, highest; /* the addresses at which a block may start */
@@ -65,42 +68,76 @@ static void *map_near(const struct module *module, size_t size)
 	return pages ? pages : map_below(reach.highest, module->end, size);
 }
 
-int code_block_new(struct module *module, size_t hot_size, size_t cold_size, size_t data_size,
-		   struct code_block **out)
+/* Takes over the pages. */
+static int add_block(struct module *module, void *pages, size_t code_size, size_t size,
+		     struct code_block **out)
 {
-	struct code_block *block = heap_alloc(sizeof(*block));
+	struct code_block *block = pages ? heap_alloc(sizeof(*block)) : NULL;
 
-	if (!block)
-		return -ENOMEM;
-	block->code_size = round_up(hot_size + cold_size, page_size);
-	block->size = block->code_size + round_up(data_size, page_size);
-	block->start = map_near(module, block->size);
-	if (!block->start) {
-		heap_free(block);
+	if (!pages)
 		return -ENOSPC;
+	if (!block) {
+		munmap(pages, size);
+		return -ENOMEM;
 	}
-	block->writer = (struct stub_writer){ block->start, block->start + hot_size };
-	block->data = block->start + block->code_size;
-	block->next = module->blocks;
+	*block = (struct code_block){
+		.next = module->blocks, .start = pages, .code_size = code_size, .size = size
+	};
 	*out = module->blocks = block;
 	return 0;
 }
 
-int code_block_seal(const struct code_block *block)
+int code_block_new(struct module *module, size_t hot_size, size_t cold_size, size_t data_size,
+		   struct code_block **out)
 {
-	__builtin___clear_cache((char *)block->start, (char *)block->writer.cold);
+	size_t code_size = round_up(hot_size + cold_size, page_size);
+	size_t size = code_size + round_up(data_size, page_size);
+	uint8_t *pages = map_near(module, size);
+	int err = add_block(module, pages, code_size, size, out);
+
+	if (err)
+		return err;
+	(*out)->writer = (struct stub_writer){ pages, pages + hot_size };
+	(*out)->data = pages + code_size;
+	return 0;
+}
+
+int code_block_new_at(struct module *module, uintptr_t page, struct code_block **block)
+{
+	return add_block(module, map_at(page, page_size), page_size, page_size, block);
+}
+
+int code_block_seal(struct code_block *block)
+{
+	__builtin___clear_cache((char *)block->start, (char *)block->start + block->code_size);
+	block->is_open = false;
 	return mprotect(block->start, block->code_size, PROT_READ | PROT_EXEC) ? -errno : 0;
+}
+
+int code_block_open(struct code_block *block)
+{
+	if (!block->is_open &&
+	    mprotect(block->start, block->code_size, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+		return -errno;
+	block->is_open = true;
+	return 0;
+}
+
+void code_block_free(struct module *module, struct code_block *block)
+{
+	struct code_block **link = &module->blocks;
+
+	while (*link != block)
+		link = &(*link)->next;
+	*link = block->next;
+	munmap(block->start, block->size);
+	heap_free(block);
 }
 
 void code_blocks_free(struct module *module)
 {
-	while (module->blocks) {
-		struct code_block *block = module->blocks;
-
-		module->blocks = block->next;
-		munmap(block->start, block->size);
-		heap_free(block);
-	}
+	while (module->blocks)
+		code_block_free(module, module->blocks);
 }
 
 static int set_protection(const struct module *module, int extra)
@@ -131,6 +168,37 @@ int code_unprotect(const struct module *module)
 void code_protect(const struct module *module)
 {
 	set_protection(module, 0);
+	for (struct code_block *block = module->blocks; block; block = block->next)
+		if (block->is_open)
+			code_block_seal(block);
+}
+
+static int synchronize_processors(void)
+{
+	return system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+}
+
+bool code_can_change_live(void)
+{
+	return synchronize_processors() == 0;
+}
+
+void code_queue(const struct jump *jump)
+{
+	queue[queued++] = *jump;
+	if (queued == QUEUE_SIZE)
+		code_flush();
+}
+
+void code_flush(void)
+{
+	if (!queued)
+		return;
+	synchronize_processors();
+	for (size_t i = 0; i < queued; i++)
+		arch_store(&queue[i]);
+	queued = 0;
+	synchronize_processors();
 }
 
 const char *code_failure(int error)

@@ -4,6 +4,9 @@
 #include "runtime/arch/arch.h"
 #include "runtime/modules.h"
 
+#define LOWEST_ADDRESS ((uintptr_t)64 * 1024)	 /* null pointers must go on faulting */
+#define SANITIZER_SHADOW ((uintptr_t)0x7fff0000) /* AddressSanitizer claims all from here up */
+
 /* One mapping within jump reach of a module: hot code, cold code, then data. */
 struct code_block {
 	struct code_block *next;
@@ -11,6 +14,7 @@ struct code_block {
 	size_t code_size, size;
 	struct stub_writer writer;
 	void *data;
+	bool is_open;
 };
 
 /*
@@ -20,14 +24,33 @@ struct code_block {
 int code_block_new(struct module *module, size_t hot_size, size_t cold_size, size_t data_size,
 		   struct code_block **block);
 
-/* Makes the code executable, and no longer writable. */
-int code_block_seal(const struct code_block *block);
+/* Likewise, for one page at exactly that address. */
+int code_block_new_at(struct module *module, uintptr_t page, struct code_block **block);
 
+/* Makes the code executable, and no longer writable. */
+int code_block_seal(struct code_block *block);
+
+/* Makes the code both executable and writable, until code_protect(). */
+int code_block_open(struct code_block *block);
+
+void code_block_free(struct module *module, struct code_block *block);
 void code_blocks_free(struct module *module);
 
 /* The module's code stays executable throughout. After a failure it is as it was. */
 int code_unprotect(const struct module *module);
 void code_protect(const struct module *module);
+
+/* Whether the kernel lets the process do what the next two need. */
+bool code_can_change_live(void);
+
+/*
+ * Writes a jump into open or unprotected code that threads may be running: now, or by the end of
+ * the next code_flush(). No processor takes it before it sees what was written by ordinary stores.
+ */
+void code_queue(const struct jump *jump);
+
+/* After this no processor runs what the jumps replaced. */
+void code_flush(void);
 
 /* Why code could not be changed, in words, from an error of the calls above. */
 const char *code_failure(int error);

@@ -9,9 +9,11 @@
 #include "runtime/exports.h"
 #include "runtime/grace.h"
 #include "runtime/heap.h"
+#include "runtime/history.h"
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
 #include "runtime/markers.h"
+#include "runtime/pads.h"
 #include "runtime/peek.h"
 #include "runtime/sites.h"
 #include "runtime/troubles.h"
@@ -42,6 +44,8 @@ static void forget(struct module *gone)
 		announce_gone(module);
 		markers_forget(module);
 		sites_forget(module);
+		history_forget(module);
+		pads_forget(module);
 		code_blocks_free(module);
 		heap_free(module->deferral);
 		module_free(module);

@@ -27,10 +27,12 @@ struct module {
 	/* What others have put in it. */
 	struct code_block *blocks;
 	struct site_set *sites;
+	struct history *history;
+	struct pad_page **pads;
 	struct marker *markers;
 	bool has_marker_stubs;
 	struct deferral *deferral;
-	const struct abi_table *table; /* for its symbols and frames */
+	const struct abi_table *symbols, *frames; /* the first tables that had some */
 
 	char name[]; /* the loader's, or for the program the path that was passed to exec */
 };

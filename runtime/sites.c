@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "abi/event.h"
-#include "runtime/addresses.h"
 #include "runtime/heap.h"
 #include "runtime/hits.h"
 #include "runtime/peek.h"
@@ -61,7 +60,6 @@ int sites_load(struct module *module, int fd, uint64_t size, struct site_set **o
 				  .table = table,
 				  .module = module };
 	*out = module->sites = set;
-	addresses_learn(module, &set->table);
 	return 0;
 }
 
@@ -118,6 +116,18 @@ static bool make_site(struct site *site, const struct enabler *enabler)
 	return true;
 }
 
+bool site_is_new(const struct site *earlier, const struct abi_binding *binding,
+		 const struct session *session)
+{
+	bool watches = binding->action == ABI_ACTION_WATCH_SYSCALL;
+
+	for (; earlier; earlier = earlier->next_at_point)
+		if (watches ? earlier->binding->action == ABI_ACTION_WATCH_SYSCALL
+			    : earlier->enabler && earlier->binding->token == binding->token)
+			return false;
+	return watches || session_site_enabler(session, binding->token);
+}
+
 void site_emit(struct site_set *set, const struct abi_binding *binding,
 	       const struct session *session, struct stub_writer *writer, uint32_t live)
 {
@@ -125,20 +135,21 @@ void site_emit(struct site_set *set, const struct abi_binding *binding,
 	size_t index = (size_t)(binding - set->table.bindings);
 	struct site *site = &set->sites[index];
 
+	site->set = set;
+	site->binding = binding;
 	if (binding->action == ABI_ACTION_WATCH_SYSCALL) {
 		stub_call(writer, &syscall_requested, live);
 		return;
 	}
 	if (!enabler)
 		return;
-	site->set = set;
-	site->binding = binding;
 	if (!site->enabler && !make_site(site, enabler)) {
 		site_skip(set, binding, session,
 			  "its key is too long, or the process was out of memory");
 	} else if (site->is_inline) {
 		struct stub_count count = {
 			.row = &set->rows[index],
+			.is_active = &site->is_active,
 			.row_length = (uint32_t)tally_row_length(),
 			.cell = (uint32_t)site->fixed.series.counter.cell,
 			.amount = (int8_t)site->weight,
@@ -196,17 +207,21 @@ void sites_disown(const struct session *session)
 					set->sites[i].enabler = NULL;
 }
 
+void sites_forget_latest(struct module *module)
+{
+	struct site_set *set = module->sites;
+
+	for (uint32_t i = 0; i < set->table.counts[ABI_TABLE_BINDINGS]; i++) {
+		heap_free((void *)set->sites[i].event.text);
+		heap_free(set->sites[i].labels);
+	}
+	module->sites = set->next;
+	munmap(set->file, set->file_size);
+	heap_free(set);
+}
+
 void sites_forget(struct module *module)
 {
-	while (module->sites) {
-		struct site_set *set = module->sites;
-
-		for (uint32_t i = 0; i < set->table.counts[ABI_TABLE_BINDINGS]; i++) {
-			heap_free((void *)set->sites[i].event.text);
-			heap_free(set->sites[i].labels);
-		}
-		module->sites = set->next;
-		munmap(set->file, set->file_size);
-		heap_free(set);
-	}
+	while (module->sites)
+		sites_forget_latest(module);
 }

@@ -35,6 +35,7 @@ struct site {
 	struct tally_part event;
 
 	const struct enabler *enabler;
+	const struct site *next_at_point;
 	bool is_inline;
 };
 
@@ -54,6 +55,10 @@ struct site_set {
 /* Maps and checks a table. The set lasts as long as the module. */
 int sites_load(struct module *module, int fd, uint64_t size, struct site_set **set);
 
+/* Whether a binding has anything to add to the sites that earlier tables put at its point. */
+bool site_is_new(const struct site *earlier, const struct abi_binding *binding,
+		 const struct session *session);
+
 /* Makes the binding's site and writes its part of a stub, if the session has an enabler for it. */
 void site_emit(struct site_set *set, const struct abi_binding *binding,
 	       const struct session *session, struct stub_writer *writer, uint32_t live);
@@ -68,6 +73,9 @@ void sites_refresh(void);
 
 /* The session has been disabled, and is about to be freed. */
 void sites_disown(const struct session *session);
+
+/* Undoes sites_load(), for a set that no code leads to. */
+void sites_forget_latest(struct module *module);
 
 /* The module has been unmapped, and a grace period has passed. */
 void sites_forget(struct module *module);

@@ -31,5 +31,5 @@ struct encoding encode_opposite_branch(const struct instruction *branch, const u
 struct encoding encode_padded_call(size_t size);
 
 /* These keep every register but the stack pointer. The field is for the address. */
-struct encoding encode_drop_return_address(void);
+struct encoding encode_drop_word(void);
 struct encoding encode_push_return_address(void);

@@ -73,6 +73,9 @@ static inline bool instruction_jumps(const struct instruction *instruction)
 bool instruction_has_inner_start(const struct instruction *instruction, const uint8_t *bytes,
 				 uint64_t offset);
 
+/* Whether all that it does is to push a register. */
+bool instruction_saves_register(const struct instruction *instruction, const uint8_t *bytes);
+
 /* Whether an absolute address could be an operand that starts `offset` bytes in. */
 bool instruction_has_constant_at(const struct instruction *instruction, uint64_t offset);
 

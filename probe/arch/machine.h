@@ -10,6 +10,8 @@
 #define MACHINE_SHORT_JUMP_SIZE 2
 /* A short branch goes from this far before its own end to one byte less after it. */
 #define MACHINE_SHORT_REACH 128
+/* Running code can be changed in one step within an aligned block of this size. */
+#define MACHINE_ATOMIC_BLOCK 16
 #define MACHINE_LONGEST_INSTRUCTION 15
 
 /* Where unwind information puts the caller's frame while a function has none of its own. */

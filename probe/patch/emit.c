@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "probe/arch/encode.h"
+#include "probe/patch/pieces.h"
 
 /* Adjoining windows, whose instructions follow one another in the stub too. */
 struct run {
@@ -239,46 +239,6 @@ static void plan_edits(struct emitter *emitter)
 			plan_redirect(emitter, redirect);
 }
 
-static struct abi_code store_code(struct table_builder *table, const struct encoding *code,
-				  enum abi_fixup_kind fixup, uint64_t target)
-{
-	return (struct abi_code){
-		.target = code->field ? target : 0,
-		.bytes = table_builder_add_bytes(table, code->bytes, code->size),
-		.size = code->size,
-		.fixup = (uint8_t)(code->field ? fixup : ABI_FIXUP_NONE),
-		.field = code->field,
-		.origin = code->origin,
-	};
-}
-
-static void add_code(struct emitter *emitter, struct encoding code, enum abi_fixup_kind fixup,
-		     uint64_t target)
-{
-	vector_push(&emitter->table->pieces,
-		    (struct abi_piece){ .kind = ABI_PIECE_CODE,
-					.code = store_code(emitter->table, &code, fixup, target) });
-}
-
-/* Adds code whose field is for whatever the instruction refers to. */
-static void add_code_for(struct emitter *emitter, const struct run *run,
-			 const struct instruction *instruction, struct encoding code)
-{
-	struct destination destination = destination_of_moved(emitter, run, instruction);
-
-	if (destination.run)
-		vector_push(&emitter->pieces, (struct pending_piece){ emitter->table->pieces.count,
-								      destination.label });
-	add_code(emitter, code, destination.run ? ABI_FIXUP_PIECE : ABI_FIXUP_MODULE,
-		 instruction_target(instruction));
-}
-
-static void add_point(struct emitter *emitter, const struct site *site)
-{
-	vector_push(&emitter->table->pieces,
-		    (struct abi_piece){ .kind = ABI_PIECE_POINT, .point = site->point });
-}
-
 /* Adds the labels and points before an instruction, but for an exit's point, which it gives. */
 static const struct site *add_points(struct emitter *emitter, const struct run *run,
 				     const struct instruction *instruction, size_t *next_site)
@@ -296,7 +256,7 @@ static const struct site *add_points(struct emitter *emitter, const struct run *
 			if (site->kind == POINT_EXIT)
 				exit = site;
 			else if (site->kind != POINT_SYSCALL)
-				add_point(emitter, site);
+				pieces_add_point(emitter->table, site);
 		}
 	}
 	return exit;
@@ -305,26 +265,17 @@ static const struct site *add_points(struct emitter *emitter, const struct run *
 static void add_instruction(struct emitter *emitter, const struct run *run,
 			    const struct instruction *instruction, const struct site *exit)
 {
-	const uint8_t *bytes = region_bytes(run->window.region, instruction->address);
-	bool is_conditional_exit = exit && instruction->flow == FLOW_BRANCH;
+	struct table_builder *table = emitter->table;
+	struct destination destination = destination_of_moved(emitter, run, instruction);
 
-	if (is_conditional_exit) /* skips itself, the point and the jump */
-		add_code(emitter, encode_opposite_branch(instruction, bytes), ABI_FIXUP_PIECE,
-			 emitter->table->pieces.count + 3);
-	if (exit)
-		add_point(emitter, exit);
-	if (instruction_calls(instruction)) {
-		add_code(emitter, encode_push_return_address(), ABI_FIXUP_MODULE,
-			 instruction_end(instruction));
-		emitter->flags |= run->window.door == DOOR_CALL ? 0 : ABI_PATCH_UNPAIRED_CALL;
-	}
-	if (marks_at(emitter->layout, instruction->address) & MARK_SYSCALL)
-		vector_push(&emitter->table->pieces,
-			    (struct abi_piece){ .kind = ABI_PIECE_SYSCALL });
-	else if (!(instruction->traits & TRAIT_FILLER))
-		add_code_for(emitter, run, instruction,
-			     is_conditional_exit ? encode_jump()
-						 : encode_moved(instruction, bytes));
+	pieces_add_instruction(table, emitter->layout, run->window.region, instruction, exit);
+	if (instruction_calls(instruction) && run->window.door != DOOR_CALL)
+		emitter->flags |= ABI_PATCH_UNPAIRED_CALL;
+	if (!destination.run)
+		return;
+	table->pieces.items[table->pieces.count - 1].code.fixup = ABI_FIXUP_PIECE;
+	vector_push(&emitter->pieces,
+		    (struct pending_piece){ table->pieces.count - 1, destination.label });
 }
 
 static void add_run(struct emitter *emitter, const struct run *run)
@@ -334,12 +285,11 @@ static void add_run(struct emitter *emitter, const struct run *run)
 	size_t next_site = run->first_site;
 
 	if (window->door == DOOR_CALL)
-		add_code(emitter, encode_drop_return_address(), ABI_FIXUP_NONE, 0);
+		pieces_add_code(emitter->table, encode_drop_word(), ABI_FIXUP_NONE, 0);
 	for (const struct instruction *at = window->first; at <= window->last; at++)
 		add_instruction(emitter, run, at, add_points(emitter, run, at, &next_site));
 	emitter->labels[run->first_label] = start;
-	if (instruction_goes_on(window->last) && !instruction_calls(window->last))
-		add_code(emitter, encode_jump(), ABI_FIXUP_MODULE, instruction_end(window->last));
+	pieces_add_return(emitter->table, window->last);
 }
 
 static void add_edits(struct emitter *emitter, const struct run *run)

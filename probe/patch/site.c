@@ -4,8 +4,22 @@
 #include <string.h>
 
 #include "probe/code/function.h"
-#include "probe/patch/windows.h"
 #include "probe/refusals.h"
+
+int compare_sites(const void *a, const void *b)
+{
+	const struct site *one = a, *other = b;
+
+	return COMPARE(one->address, other->address) ?: COMPARE(one->kind, other->kind);
+}
+
+void site_add_point(struct site *site, uint32_t liveness, struct table_builder *table)
+{
+	site->point = (uint32_t)table->points.count;
+	vector_push(&table->points, (struct abi_point){ .address = site->address,
+							.flags = liveness,
+							.kind = site->kind });
+}
 
 static bool is_of_kind(const struct instruction *instruction, enum point_kind kind)
 {
@@ -195,20 +209,27 @@ static const char *check_exit(struct layout *layout, const struct site *site)
 	return NULL;
 }
 
-const char *site_place(struct layout *layout, const struct site *site)
+const char *site_check(struct layout *layout, const struct site *site, branches_t *bypasses)
 {
-	branches_t bypasses = { 0 };
 	const char *refusal = NULL;
 
-	layout_unmark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
 	if (site->instruction->pin == PIN_SEQUENCE)
 		return REFUSAL_RSEQ;
 	if (site->kind == POINT_ENTRY)
-		refusal = find_loops(layout, site, &bypasses);
+		refusal = find_loops(layout, site, bypasses);
 	if (site->kind == POINT_EXIT)
 		refusal = check_exit(layout, site);
 	if (!refusal && site->instruction->address != site->address)
-		refusal = find_jumps_past_mark(layout, site, &bypasses);
+		refusal = find_jumps_past_mark(layout, site, bypasses);
+	return refusal;
+}
+
+const char *site_place(struct layout *layout, const struct site *site)
+{
+	branches_t bypasses = { 0 };
+	const char *refusal = site_check(layout, site, &bypasses);
+
+	layout_unmark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
 	refusal = refusal ?: move_instruction(layout, site->region, site->instruction, &bypasses);
 	vector_free(&bypasses);
 	return refusal;

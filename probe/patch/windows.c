@@ -234,13 +234,9 @@ static bool is_trap_padding(const struct region *region, const struct instructio
 	return false;
 }
 
-/*
- * Assembly may fault on purpose, for a signal handler that knows the place by its label, as in
- * Java's SafeFetch. Such a label has neither a size nor unwind information.
- */
-static bool may_be_expected_to_fault(const struct search *search, const struct window *window)
+bool may_be_expected_to_fault(const struct layout *layout, const struct window *window)
 {
-	const struct reference_index *index = &search->layout->references;
+	const struct reference_index *index = &layout->references;
 	const struct region *region = window->region;
 	references_t found = { 0 };
 	struct instruction *source;
@@ -284,7 +280,7 @@ static const char *check_instructions(const struct search *search, const struct 
 	if (layout_has_mark(search->layout, window_start(window), door_size(window), MARK_TAKEN) ||
 	    layout_has_mark(search->layout, window_start(window), window_size(window), MARK_PAIRED))
 		return REFUSAL_TOO_SHORT;
-	return may_be_expected_to_fault(search, window) ? REFUSAL_FIXED : NULL;
+	return may_be_expected_to_fault(search->layout, window) ? REFUSAL_FIXED : NULL;
 }
 
 /* Behind a call, code must run straight to the old call, and has lost the top of its red zone. */
@@ -300,6 +296,16 @@ static bool suits_call_door(const struct search *search, const struct window *wi
 	return true;
 }
 
+bool is_way_in(const struct layout *layout, const struct region *region,
+	       const struct reference *reference, struct instruction **source)
+{
+	/* A mere number is believed only if it could be the address of an instruction. */
+	return reference_is_real(&layout->references, reference, source) &&
+	       (region_instruction_at(region, reference->target) ||
+		reference->kind == REFERENCE_SYMBOL ||
+		(*source && reference->kind != REFERENCE_CONSTANT));
+}
+
 /* Deals with one reference into a window. Notes in `reached` which instruction it leads to. */
 static const char *resolve(const struct search *search, const struct window *window,
 			   const struct reference *reference, uint64_t *reached)
@@ -307,11 +313,7 @@ static const char *resolve(const struct search *search, const struct window *win
 	const struct instruction *target = region_instruction_at(window->region, reference->target);
 	struct instruction *source;
 
-	if (!reference_is_real(&search->layout->references, reference, &source))
-		return NULL;
-	/* A mere number is believed only if it could be the address of an instruction. */
-	if (!target && reference->kind != REFERENCE_SYMBOL &&
-	    (!source || reference->kind == REFERENCE_CONSTANT))
+	if (!is_way_in(search->layout, window->region, reference, &source))
 		return NULL;
 	switch (reference->kind) {
 	case REFERENCE_JUMP:

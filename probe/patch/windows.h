@@ -14,3 +14,13 @@ typedef VECTOR(const struct instruction *) branches_t;
  */
 const char *move_instruction(struct layout *layout, struct region *region,
 			     struct instruction *instruction, const branches_t *bypasses);
+
+/*
+ * Assembly may fault on purpose, for a signal handler that knows the place by its label, as in
+ * Java's SafeFetch. Such a label has neither a size nor unwind information.
+ */
+bool may_be_expected_to_fault(const struct layout *layout, const struct window *window);
+
+/* Whether control may come into the region by a reference. Sets `source` as reference_is_real(). */
+bool is_way_in(const struct layout *layout, const struct region *region,
+	       const struct reference *reference, struct instruction **source);

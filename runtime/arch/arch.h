@@ -34,6 +34,7 @@ struct stub_writer {
 /* Adds `amount` to the cell at `cell + (*row)[cpu]`, or calls the hook if it cannot. */
 struct stub_count {
 	const uintptr_t *const *row; /* within reach of the stub */
+	const bool *is_active;	     /* spares it the hook while its row is closed */
 	uint32_t row_length;
 	uint32_t cell;
 	int8_t amount;
@@ -49,6 +50,11 @@ void stub_count(struct stub_writer *writer, const struct stub_count *count, stru
 		uint32_t live);
 void stub_call(struct stub_writer *writer, struct hook *hook, uint32_t live);
 
+/* These write ARCH_JUMP_SIZE bytes. The first returns false if the distance is too great. */
+bool stub_jump(struct stub_writer *writer, uintptr_t target);
+/* Gives the address of a nop, which arch_store() can turn into a jump. It may pad as much again. */
+uintptr_t stub_slot(struct stub_writer *writer);
+
 /* `before` ends with arch_syscall_finish(), or arch_syscall_proceed() which leads to `after`. */
 void stub_system_call(struct stub_writer *writer, struct hook *before, struct hook *after);
 
@@ -57,6 +63,40 @@ uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t f
 
 /* Fills in a PC-relative field. Returns false if the distance is too great. */
 bool arch_fix(uint8_t *field, intptr_t distance);
+
+/* A jump, or those of its bytes that must be written. */
+struct jump {
+	uintptr_t address;
+	uint8_t size;
+	uint8_t bytes[ARCH_FAR_JUMP_SIZE];
+};
+
+/* These have a size of zero if the target is out of their reach, which a far jump's never is. */
+struct jump arch_jump(uintptr_t address, uintptr_t target);
+struct jump arch_short_jump(uintptr_t address, uintptr_t target);
+struct jump arch_far_jump(uintptr_t address, uintptr_t target);
+
+/*
+ * A *pun* is a jump of which only the first `room` bytes are written: the rest of its distance is
+ * whatever follows. It has fewer prefixes than that, and is ARCH_JUMP_SIZE bytes long without them.
+ */
+struct pun {
+	uintptr_t address;
+	size_t room, prefixes;
+};
+
+/* Where it can lead: to `count` addresses, a power of two, from the one given. */
+uintptr_t arch_pun_targets(const struct pun *pun, size_t *count);
+struct jump arch_pun(const struct pun *pun, uintptr_t target);
+
+/* How many bytes from an address on can be changed in one step. */
+static inline size_t arch_atomic_room(uintptr_t address)
+{
+	return ARCH_ATOMIC_BLOCK - address % ARCH_ATOMIC_BLOCK;
+}
+
+/* Writes no more than those, so that a processor runs either all of the old or all of the new. */
+void arch_store(const struct jump *jump);
 
 /* Points every direct call of `from` in some writable code at `to`, and gives their number. */
 size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t to);

@@ -4,6 +4,8 @@
 #include "probe/arch/instruction.h"
 
 #define PREFIX_LOCK 0xf0
+#define PREFIX_REX_B 0x41
+#define OPCODE_PUSH 0x50 /* plus the register */
 #define MODRM_RM_SIB 4
 #define MODRM_RM_RIP 5
 #define REGISTER_NUMBER_RSP 4
@@ -127,6 +129,13 @@ bool instruction_has_inner_start(const struct instruction *instruction, const ui
 				 uint64_t offset)
 {
 	return offset == 1 && instruction->length > 1 && bytes[0] == PREFIX_LOCK;
+}
+
+bool instruction_saves_register(const struct instruction *instruction, const uint8_t *bytes)
+{
+	size_t prefixes = bytes[0] == PREFIX_REX_B;
+
+	return instruction->length == prefixes + 1 && bytes[prefixes] >> 3 == OPCODE_PUSH >> 3;
 }
 
 bool instruction_has_constant_at(const struct instruction *instruction, uint64_t offset)

@@ -149,7 +149,7 @@ struct encoding encode_padded_call(size_t size)
 	return code;
 }
 
-struct encoding encode_drop_return_address(void)
+struct encoding encode_drop_word(void)
 {
 	struct encoding code = { 0 };
 

@@ -11,6 +11,10 @@
 #define ARCH_STACK_POINTER 7
 
 #define ARCH_JUMP_REACH ((uintptr_t)INT32_MAX)
+#define ARCH_JUMP_SIZE 5
+#define ARCH_SHORT_JUMP_SIZE 2
+#define ARCH_FAR_JUMP_SIZE 15
+#define ARCH_ATOMIC_BLOCK 16 /* the least that any processor fetches at once */
 #define ARCH_MAX_FRAGMENT 160
 #define ARCH_STUB_ALIGNMENT 32
 #define ARCH_MARKER_SIZE 11

@@ -49,10 +49,10 @@ static bool emit_relative(uint8_t **at, uintptr_t target)
 	return arch_fix(*at - sizeof(int32_t), (intptr_t)(target - (uintptr_t)*at));
 }
 
-static void emit_jump(uint8_t **at, uintptr_t target)
+static bool emit_jump(uint8_t **at, uintptr_t target)
 {
 	EMIT(at, 0xe9); /* jmp target */
-	emit_relative(at, target);
+	return emit_relative(at, target);
 }
 
 static void emit_skip_red_zone(uint8_t **at)
@@ -92,6 +92,24 @@ static void emit_hook_call(uint8_t **at, struct hook *hook, uintptr_t trampoline
 void stub_begin(struct stub_writer *writer)
 {
 	writer->hot = (uint8_t *)round_up((uintptr_t)writer->hot, ARCH_STUB_ALIGNMENT);
+}
+
+bool stub_jump(struct stub_writer *writer, uintptr_t target)
+{
+	return emit_jump(&writer->hot, target);
+}
+
+uintptr_t stub_slot(struct stub_writer *writer)
+{
+	size_t room = arch_atomic_room((uintptr_t)writer->hot);
+
+	if (room < ARCH_JUMP_SIZE) {
+		while (--room)
+			EMIT(&writer->hot, 0x66); /* a prefix */
+		EMIT(&writer->hot, 0x90);	  /* nop */
+	}
+	EMIT(&writer->hot, 0x0f, 0x1f, 0x44, 0x00, 0x00); /* nopl 0(%rax, %rax) */
+	return (uintptr_t)writer->hot - ARCH_JUMP_SIZE;
 }
 
 void stub_call(struct stub_writer *writer, struct hook *hook, uint32_t live)
@@ -171,6 +189,11 @@ void stub_count(struct stub_writer *writer, const struct stub_count *count, stru
 	emit_sequence(hot, count, sequence->abort_ip);
 	sequence->post_commit_offset = (uintptr_t)*hot - sequence->start_ip;
 
+	EMIT(cold, 0xa0); /* movabs is_active, %al */
+	emit_64(cold, (uintptr_t)count->is_active);
+	EMIT(cold, 0x84, 0xc0); /* test %al, %al */
+	EMIT(cold, 0x0f, 0x84); /* jz past the sequence */
+	emit_relative(cold, (uintptr_t)*hot);
 	emit_hook_call(cold, hook, (uintptr_t)x86_trampoline, literal);
 	emit_jump(cold, (uintptr_t)*hot);
 
