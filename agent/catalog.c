@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "probe/module.h"
+#include "probe/vdso.h"
 
 #define MAX_UNUSED_FILES 128 /* each of their tables holds a descriptor */
 #define MAX_PATHS 512	     /* that are looked through for near names */
@@ -92,6 +92,8 @@ void catalog_keep_only(struct catalog *catalog, const struct dictionary *keys)
 
 void catalog_free(struct catalog *catalog)
 {
+	if (catalog->vdso)
+		catalog_unuse(catalog, catalog->vdso);
 	filter(&catalog->files, keeps_file, &nothing);
 	filter(&catalog->outcomes, keeps_outcome, &nothing);
 	dictionary_free(&catalog->paths);
@@ -115,8 +117,9 @@ static char *path_of(int fd, const char *name, const struct stat *identity)
 	struct stat named;
 	ssize_t length;
 
-	if (stat(name, &named) == 0 && named.st_dev == identity->st_dev &&
-	    named.st_ino == identity->st_ino)
+	if (strcmp(name, VDSO_NAME) == 0 ||
+	    (stat(name, &named) == 0 && named.st_dev == identity->st_dev &&
+	     named.st_ino == identity->st_ino))
 		return xstrdup(name);
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	length = readlink(link, target, sizeof(target));
@@ -166,6 +169,17 @@ struct catalog_file *catalog_use(struct catalog *catalog, int fd, const char *na
 		catalog->unused_files--;
 	}
 	return file;
+}
+
+struct catalog_file *catalog_use_vdso(struct catalog *catalog)
+{
+	int fd;
+
+	if (!catalog->vdso && (fd = vdso_open()) >= 0)
+		catalog->vdso = catalog_use(catalog, fd, VDSO_NAME, false);
+	if (catalog->vdso)
+		catalog->vdso->users++;
+	return catalog->vdso;
 }
 
 void catalog_unuse(struct catalog *catalog, struct catalog_file *file)

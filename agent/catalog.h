@@ -52,12 +52,17 @@ struct catalog {
 	struct dictionary outcomes;  /* from a rule's token to its struct rule_outcome */
 	struct rule_outcome general; /* for what concerns no one rule */
 	size_t unused_files;
+	struct catalog_file *vdso; /* in use from the first time that it is asked for */
 };
 
 void catalog_free(struct catalog *catalog);
 
 /* Takes over the descriptor. `name` is what the program calls the file. */
 struct catalog_file *catalog_use(struct catalog *catalog, int fd, const char *name, bool is_main);
+
+/* The same for the vDSO, which has no file that a program could open. NULL if we have none. */
+struct catalog_file *catalog_use_vdso(struct catalog *catalog);
+
 void catalog_unuse(struct catalog *catalog, struct catalog_file *file);
 
 /* For a file that is in use. `key` stands for the rules. Gives a reference. */

@@ -5,6 +5,7 @@
 #include "agent/agent.h"
 #include "agent/troubles.h"
 #include "agent/update.h"
+#include "probe/vdso.h"
 
 struct program *program_new(struct agent *agent, struct tally_abi_app *app)
 {
@@ -62,7 +63,12 @@ static void add_module(struct program *program, struct tally_abi_notice *notice)
 		.is_fresh = true,
 	};
 
-	if (notice->fd < 0) {
+	if (notice->fd >= 0)
+		module.file = catalog_use(&program->agent->catalog, notice->fd, notice->name,
+					  notice->flags & TALLY_ABI_MODULE_MAIN);
+	else if (strcmp(notice->name, VDSO_NAME) == 0)
+		module.file = catalog_use_vdso(&program->agent->catalog);
+	if (!module.file) {
 		troubles_add(
 			&program->agent->troubles, ABI_TROUBLE_UNOBSERVED, notice->name,
 			notice->fd == -EMFILE
@@ -70,8 +76,6 @@ static void add_module(struct program *program, struct tally_abi_notice *notice)
 				: "the process could not open its file: that has been replaced or removed, or there was no descriptor to spare");
 		return;
 	}
-	module.file = catalog_use(&program->agent->catalog, notice->fd, notice->name,
-				  notice->flags & TALLY_ABI_MODULE_MAIN);
 	notice->fd = -1;
 	remove_module(program, module.id);
 	vector_push(&program->modules, module);

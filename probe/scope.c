@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "probe/vdso.h"
 #include "util/path.h"
 
 const char *module_file_name(const struct module *module)
@@ -66,8 +67,17 @@ bool place_is_for_main_only(const struct place *place)
 	       !*place->name.prefix;
 }
 
+bool place_covers_vdso(const struct place *place)
+{
+	if (place->module.text)
+		return fits_path(&place->module, LIBC_NAME) || fits_path(&place->module, VDSO_NAME);
+	return !place_is_for_main_only(place);
+}
+
 bool place_covers(const struct place *place, const struct module *module, bool is_main)
 {
+	if (module_is_vdso(module))
+		return place_covers_vdso(place);
 	if (place->module.text)
 		return is_named(&place->module, module, is_main);
 	return is_main || !place_is_for_main_only(place);

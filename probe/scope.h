@@ -12,3 +12,6 @@ const char *module_file_name(const struct module *module);
 bool place_is_for_main_only(const struct place *place);
 
 bool place_covers(const struct place *place, const struct module *module, bool is_main);
+
+/* A place that names the C library means the vDSO too. */
+bool place_covers_vdso(const struct place *place);

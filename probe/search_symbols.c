@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "probe/query.h"
+#include "probe/scope.h"
+#include "probe/vdso.h"
 
 #define MAX_ALIASES_NAMED 4
 
@@ -30,6 +32,8 @@ static bool match_import(struct query *query, const struct module_function *func
 bool query_match_symbol(struct query *query, const struct module_function *function,
 			struct name_match *match)
 {
+	if (module_is_vdso(query->search->module) && !vdso_stands_in_for(function->name))
+		return false;
 	if (query->rule->imports.entries.count)
 		return match_import(query, function, match);
 	/* Another query may have added the symbols of a debug file that this one may not read. */
@@ -73,6 +77,9 @@ static int compare_resolvers(const void *key, const void *item)
 	return COMPARE(*(const uint64_t *)key, ((const struct plan_ifunc *)item)->resolver);
 }
 
+static const char is_outside[] =
+	"it is an ifunc whose implementation is outside its module, as in the kernel's vDSO";
+
 /* Moves an ifunc to its implementation. Gives NULL, or why that cannot be done. */
 static const char *resolve(const struct search *search, struct module_function *function)
 {
@@ -88,10 +95,19 @@ static const char *resolve(const struct search *search, struct module_function *
 	if (!ifunc || ifunc->answer == IFUNC_UNKNOWN)
 		return "it is an ifunc, and its resolver could not be asked for the implementation";
 	if (ifunc->answer == IFUNC_OUTSIDE)
-		return "it is an ifunc whose implementation is outside its module, as in the kernel's vDSO";
+		return is_outside;
 	function->address = ifunc->implementation;
 	function->size = 0;
 	return NULL;
+}
+
+static bool is_counted_in_vdso(const struct query *query, const struct function_match *match)
+{
+	const char *soname = query->search->module->soname;
+
+	return match->refusal == is_outside && soname && strcmp(soname, LIBC_NAME) == 0 &&
+	       vdso_stands_in_for(match->function.name) && !query->place->source &&
+	       (query->rule->imports.entries.count || place_covers_vdso(query->place));
 }
 
 size_t function_privacy(const struct module_function *function)
@@ -240,7 +256,7 @@ void query_merge_aliases(struct query *query, function_matches_t *matches)
 		    !match->refusal == !best.refusal)
 			continue;
 		best = *match;
-		if (!best.excluded)
+		if (!best.excluded && !is_counted_in_vdso(query, &best))
 			matches->items[kept++] = best;
 	}
 	matches->count = kept;

@@ -25,6 +25,9 @@ static struct reach reach_of(const struct module *module, size_t size)
 
 	/* Above the loader is where the stack grows. */
 	top = top < ceiling || module->start > ceiling ? top : ceiling;
+	/* Older kernels put the vDSO just above the stack. */
+	if (module->is_vdso && module->start > loader)
+		return (struct reach){ module->end, (top - size) & -page_size };
 	return (struct reach){
 		.lowest = module->end > ARCH_JUMP_REACH + LOWEST_ADDRESS
 				  ? module->end - ARCH_JUMP_REACH

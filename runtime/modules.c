@@ -36,7 +36,7 @@ const struct r_debug *loader_next_namespace(const struct r_debug *space)
  */
 static bool is_ignored(const struct link_map *link, const struct r_debug *space)
 {
-	return link->l_ld == _DYNAMIC || !link->l_ld || (uintptr_t)link->l_ld - vdso < page_size ||
+	return link->l_ld == _DYNAMIC || !link->l_ld ||
 	       (space != first_namespace && link->l_addr == first_namespace->r_ldbase);
 }
 
@@ -67,6 +67,7 @@ static struct module *append(const struct link_map *link)
 		.id = ++last_id,
 		.bias = link->l_addr,
 		.is_main = is_main,
+		.is_vdso = (uintptr_t)link->l_ld - vdso < page_size,
 		.is_new = true,
 	};
 	memcpy(module->name, name, strlen(name) + 1);
@@ -208,6 +209,26 @@ static int read_segments(struct module *module, int fd)
 	return err;
 }
 
+/* The kernel changes the protection only of the whole image, which ends in its section headers. */
+static int describe_vdso(struct module *module)
+{
+	const ElfW(Ehdr) *image = (const void *)vdso;
+	ElfW(Phdr) *segments =
+		heap_copy((const char *)image + image->e_phoff, image->e_phnum * sizeof(*segments));
+	int err;
+
+	if (!segments)
+		return -ENOMEM;
+	for (ElfW(Phdr) *segment = segments; segment < segments + image->e_phnum; segment++)
+		if (segment->p_type == PT_LOAD)
+			segment->p_memsz =
+				image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
+	err = adopt_segments(module, segments, image->e_phnum);
+	if (err)
+		heap_free(segments);
+	return err;
+}
+
 /* The notes hold the build id, which tells whether a file has been replaced since it was mapped. */
 static bool has_same_notes(const struct module *module, int fd)
 {
@@ -243,6 +264,10 @@ int module_open(struct module *module)
 {
 	int fd;
 
+	if (module->is_vdso && !module->segments)
+		describe_vdso(module);
+	if (module->is_vdso)
+		return -ENOENT;
 	/* The exec path may be a script's, and /proc names the loader if that was run by hand. */
 	if (module->is_main && (fd = open_path(module, "/proc/self/exe")) >= 0)
 		return fd;
@@ -255,6 +280,8 @@ int module_describe(struct module *module)
 
 	if (module->segments)
 		return 0;
+	if (module->is_vdso)
+		return describe_vdso(module);
 	fd = module_open(module);
 	return fd < 0 ? fd : close(fd);
 }

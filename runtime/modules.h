@@ -12,6 +12,7 @@ struct module {
 	uint32_t id;
 	uintptr_t bias;
 	bool is_main;
+	bool is_vdso;	   /* it has no file, so the agent reads its own */
 	bool is_permanent; /* it was loaded at start-up, so it is never unloaded */
 	bool is_relocated; /* for certain */
 	bool is_running;   /* a thread may be in its code, so only live tables can be applied */

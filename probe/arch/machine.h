@@ -18,6 +18,9 @@
 #define MACHINE_DWARF_STACK_POINTER 7
 #define MACHINE_EMPTY_FRAME_SIZE 8
 
+/* The ifuncs that the C library resolves to the vDSO's functions of the same names. */
+#define MACHINE_VDSO_IFUNCS "time", "gettimeofday"
+
 /* Whether a relocation fills a slot of the GOT, through which a function may be called. */
 #define MACHINE_BINDS_FUNCTION(type)                                    \
 	((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT || \

@@ -79,9 +79,16 @@ class Names(PlaceTest):
     def test_an_ifunc_can_end_a_span(self):
         self.assertEqual(self.counts("main time to chosen", functions()), {"main": 1})
 
-    def test_an_ifunc_in_the_vdso_is_skipped(self):
-        report = self.stat("time,puts", functions(), status=None)
-        self.assertIn("vDSO", report.skipped["time"])
+    def test_the_ifuncs_that_libc_sends_to_the_vdso(self):
+        exact = {"time": 300, "gettimeofday": 200, "clock_gettime": 100}
+        for binding in "lazy", "now":
+            program = build("places/clocks.c", f"-Wl,-z,{binding}")
+            for rules in ",".join(exact), "elf:libc:*time*", []:
+                counts = self.counts(rules, program)
+                self.assertEqual({name: counts[name] for name in exact}, exact)
+        self.assertEqual(self.counts("time", "setarch", "-L", program), {"time": 300})
+        self.assertEqual(self.counts("gettimeofday time", program), {"gettimeofday": 200})
+        self.assertIn("vDSO", self.stat("time@GLIBC_2.2.5", program).skipped["time"])
 
     def test_static_functions_of_one_name(self):
         for flags in (), ("-g",):
