@@ -218,3 +218,35 @@ const char *find_function_exits(struct module *module, uint64_t entry, function_
 		exits->count = count;
 	return refusal;
 }
+
+static void add_call(struct code_map *map, const struct instruction *instruction,
+		     function_calls_t *calls)
+{
+	bool is_direct = instruction->flow == FLOW_CALL || instruction_jumps(instruction);
+	uint64_t target = instruction_target(instruction);
+	uint64_t slot = is_direct ? plt_slot_at(map, target) : target;
+
+	vector_push(calls, (struct function_call){
+				   .address = instruction->address,
+				   .target = slot ? exit_through_slot(map, 0, slot).target : target,
+				   .is_conditional = instruction->flow == FLOW_BRANCH,
+				   .is_imported = slot != 0,
+			   });
+}
+
+void find_function_calls(struct module *module, uint64_t entry, function_calls_t *calls)
+{
+	struct code_map *map;
+	struct region *region;
+	struct error error;
+
+	if (code_map_of(module, &map, &error))
+		return;
+	region = code_region_at(map, entry);
+	if (!region || region->start != entry)
+		return;
+	vector_each(part, &function_of(map, region)->parts)
+		vector_each(instruction, &(*part)->instructions)
+			if (instruction->field && instruction->flow != FLOW_NEXT)
+				add_call(map, instruction, calls);
+}

@@ -29,3 +29,15 @@ typedef VECTOR(struct function_exit) function_exits_t;
  * be known; then nothing is appended.
  */
 const char *find_function_exits(struct module *module, uint64_t entry, function_exits_t *exits);
+
+struct function_call {
+	uint64_t address;
+	uint64_t target;
+	bool is_conditional; /* a tail call that may not be taken */
+	bool is_imported;    /* through a slot, so that another module may override the target */
+};
+
+typedef VECTOR(struct function_call) function_calls_t;
+
+/* Appends the calls and jumps of the function at `entry` whose targets are known. */
+void find_function_calls(struct module *module, uint64_t entry, function_calls_t *calls);

@@ -57,7 +57,11 @@ int plan_start(struct plan *plan, struct module *module, const struct rule_set *
 		.flags = flags,
 		.search = xcalloc(1, sizeof(*plan->search)),
 	};
-	*plan->search = (struct search){ .module = module, .is_main = flags & PLAN_MAIN };
+	*plan->search = (struct search){
+		.module = module,
+		.is_main = flags & PLAN_MAIN,
+		.may_take_back = !(flags & (PLAN_LIVE | PLAN_EXTENSIBLE)),
+	};
 	vector_each(rule, &rules->rules) {
 		err = err
 			      ?: search_needs_ifuncs(plan->search, rule, &rule->place,
@@ -180,7 +184,7 @@ static struct abi_binding bind_site(const struct plan *plan, const struct site *
 		binding.token = plan->rules->rules.items[site->rule].token;
 	binding.provider = intern(table, strings, site->provider);
 	binding.name = intern(table, strings, site->name);
-	binding.weight = 1;
+	binding.weight = site->takes_back ? -1 : 1;
 	binding.semaphore = site->marker ? site->marker->semaphore : 0;
 	return binding;
 }

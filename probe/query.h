@@ -48,6 +48,16 @@ size_t function_privacy(const struct module_function *function);
 /* Turns ifuncs into their implementations, then leaves one match an address, in that order. */
 void query_merge_aliases(struct query *query, function_matches_t *matches);
 
+/* Among matches whose aliases have been merged; or NULL. */
+const struct function_match *function_match_at(const function_matches_t *matches, uint64_t address);
+
+/* The symbols among the matches that have more than the default version. */
+struct dictionary query_index_versions(const function_matches_t *matches);
+
+/* Keeps a call from counting in two versions, or says that it does. Follows the match's sites. */
+void query_settle_version(struct query *query, const function_matches_t *matches,
+			  const struct function_match *match);
+
 int query_functions(struct query *query);
 int query_markers(struct query *query);
 int query_lines(struct query *query);

@@ -31,6 +31,7 @@ struct site {
 	struct abi_binding
 		binding;   /* its action, span and programs; all zeroes for a plain count */
 	bool is_auxiliary; /* it only serves other sites, so nothing is said about it */
+	bool takes_back;   /* it subtracts what the next site is about to count a second time */
 
 	uint64_t group;	     /* if not zero: neighbours with the same stand or fall together */
 	const char *refusal; /* NULL, or why it is not counted */
@@ -54,6 +55,7 @@ struct search {
 	size_t ifunc_count;
 	bool is_offline; /* no program runs, so an ifunc stays at its resolver, with no point */
 	bool globs_reach_libraries;
+	bool may_take_back; /* no thread is in the code yet, and no scraper minds a passing dip */
 
 	VECTOR(struct site) sites;
 	VECTOR(struct remark) notes;

@@ -81,6 +81,22 @@ static void add_function(struct query *query, const struct function_match *match
 		query_add_site(query, site_of(match));
 }
 
+static void add_matches(struct query *query, const function_matches_t *matches)
+{
+	struct dictionary versioned = query_index_versions(matches);
+
+	vector_each(match, matches) {
+		const char *name = match->function.name;
+
+		add_function(query, match);
+		if (match->function.version && !match->refusal && !query->search->is_offline &&
+		    query->place->kind != PLACE_OFFSET &&
+		    dictionary_find(&versioned, name, strlen(name)))
+			query_settle_version(query, matches, match);
+	}
+	dictionary_free(&versioned);
+}
+
 static bool path_ends_with(const char *path, const char *end)
 {
 	size_t length = strlen(path), end_length = strlen(end);
@@ -239,8 +255,7 @@ static void add_functions(struct query *query, function_matches_t *matches,
 
 	set_fragments_aside(matches, &parts);
 	query_merge_aliases(query, matches);
-	vector_each(match, matches)
-		add_function(query, match);
+	add_matches(query, matches);
 
 	struct dictionary events = count_namesakes(matches);
 

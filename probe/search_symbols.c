@@ -138,6 +138,12 @@ static int compare_match_address(const void *key, const void *item)
 		       ((const struct function_match *)item)->function.address);
 }
 
+const struct function_match *function_match_at(const function_matches_t *matches, uint64_t address)
+{
+	return bsearch(&address, matches->items, matches->count, sizeof(*matches->items),
+		       compare_match_address);
+}
+
 /* Nobody needs telling that `open` is also `__open` and `open64`. */
 static bool is_worth_naming(const struct rule *rule, const struct module_function *alias,
 			    const struct module_function *chosen)
@@ -203,10 +209,8 @@ static void note_aliases(struct query *query, const function_matches_t *matches)
 	vector_each(function, &query->search->module->functions) {
 		struct module_function alias = *function;
 		const struct function_match *chosen =
-			resolve(query->search, &alias)
-				? NULL
-				: bsearch(&alias.address, matches->items, matches->count,
-					  sizeof(*chosen), compare_match_address);
+			resolve(query->search, &alias) ? NULL
+						       : function_match_at(matches, alias.address);
 
 		if (chosen && !chosen->refusal &&
 		    is_worth_naming(query->rule, &alias, &chosen->function))

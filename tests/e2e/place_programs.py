@@ -9,13 +9,13 @@ def functions(*flags):
     return build("places/functions.c", PLACES / "left_twin.c", PLACES / "right_twin.c", *flags)
 
 
-def versions_library(*flags):
-    return build("places/versions.c", "-shared", "-fPIC", "-Wl,-soname,libversions.so.1",
+def versions_library(*flags, source="places/versions.c"):
+    return build(source, "-shared", "-fPIC", "-Wl,-soname,libversions.so.1",
                  f"-Wl,--version-script={PLACES}/versions.map", *flags, name="libversions.so.1")
 
 
-def versions_user(*library_flags):
-    library = versions_library(*library_flags)
+def versions_user(*library_flags, **options):
+    library = versions_library(*library_flags, **options)
     return build("places/versions_user.c", library, f"-Wl,-rpath,{library.parent}")
 
 

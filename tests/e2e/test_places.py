@@ -66,6 +66,12 @@ class Names(PlaceTest):
                          {"all": 5, "old": 2, "new": 3, "default": 3})
         self.refusal("answer@@V1", versions_user())
 
+    def test_a_call_that_one_version_passes_on_counts_once(self):
+        for flags in ["-O0"], ["-O2"], ["-DCALLEE=answer"], ["-DCALLEE=answer", "-fno-plt"]:
+            program = versions_user(*flags, source="places/forwards.c")
+            self.assertEqual(self.remarks("answer", program), " 5  answer\n", flags)
+            self.assertIn("version V1 calls another", self.remarks("answer by arg0", program))
+
     def test_aliases_count_once_under_the_most_public_name(self):
         self.assertEqual(self.counts("*_name", functions()), {"public_name": 10})
         self.assertEqual(self.counts("__reserved_name", functions()), {"__reserved_name": 10})
