@@ -57,6 +57,9 @@ static void clear_outcome(struct rule_outcome *outcome)
 {
 	snapshot_free(&outcome->remarks);
 	dictionary_free(&outcome->sites_by_path);
+	vector_each(entry, &outcome->definers.entries)
+		free(entry->pointer);
+	dictionary_free(&outcome->definers);
 	free(outcome->verdict.mistake);
 }
 
@@ -248,6 +251,37 @@ static struct rule_outcome *outcome_of(const struct planning *work, size_t rule)
 	return catalog_outcome(work->catalog, work->rules->rules.items[rule].token);
 }
 
+struct definer {
+	bool is_main;
+	bool is_noted;
+	char module[];
+};
+
+/* An interposer finds the function that it wraps at run time, so its call cannot be taken back. */
+static void record_export(const struct planning *work, const struct plan_remark *export)
+{
+	struct rule_outcome *outcome = outcome_of(work, export->rule);
+	struct dictionary_entry *entry =
+		dictionary_add(&outcome->definers, export->event, strlen(export->event), NULL);
+	struct definer *first = entry->pointer;
+	char *note;
+
+	if (!first) {
+		first = entry->pointer = xcalloc(1, sizeof(*first) + strlen(export->text) + 1);
+		first->is_main = work->file->is_main;
+		memcpy(first->module, export->text, strlen(export->text));
+	}
+	if (first->is_noted || strcmp(first->module, export->text) == 0 ||
+	    (first->is_main && work->file->is_main))
+		return;
+	first->is_noted = true;
+	note = xasprintf(
+		"defined in both %s and %s, so a call that one passes on to the other counts twice; elf:MODULE:FUNC picks one",
+		first->module, export->text);
+	snapshot_note(&outcome->remarks, export->event, note);
+	free(note);
+}
+
 static void record_findings(const struct planning *work, const struct plan *plan)
 {
 	for (size_t rule = 0; rule < work->rules->rules.count; rule++) {
@@ -263,6 +297,8 @@ static void record_findings(const struct planning *work, const struct plan *plan
 	vector_each(remark, &plan->notes)
 		snapshot_note(&outcome_of(work, remark->rule)->remarks, remark->event,
 			      remark->text);
+	vector_each(export, &plan->exports)
+		record_export(work, export);
 }
 
 static void copy_ifuncs(ifuncs_t *to, const struct plan *plan)

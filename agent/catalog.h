@@ -43,6 +43,7 @@ struct rule_outcome {
 	struct snapshot remarks; /* what was skipped, and notes */
 	struct plan_verdict verdict;
 	struct dictionary sites_by_path;
+	struct dictionary definers; /* from an exported function to the first module that had it */
 };
 
 /* All zeroes is an empty one. */

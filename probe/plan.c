@@ -164,6 +164,22 @@ static void report_skipped(struct plan *plan)
 	vector_free(&events);
 }
 
+static bool keeps_modules_apart(const struct rule *rule)
+{
+	for (uint32_t i = 0; i < rule->key.token_count; i++)
+		if (rule->key.tokens[i].type == TALLY_ABI_TOKEN_PROVIDER_NAME)
+			return true;
+	return false;
+}
+
+static void report_exports(struct plan *plan)
+{
+	vector_each(site, &plan->search->sites)
+		if (site->is_interposable && !site->is_auxiliary && site_is_counted(site) &&
+		    !keeps_modules_apart(&plan->rules->rules.items[site->rule]))
+			vector_push(&plan->exports, remark(site->rule, site->name, site->provider));
+}
+
 static uint32_t intern(struct table_builder *table, struct dictionary *strings, const char *text)
 {
 	bool added;
@@ -275,6 +291,7 @@ int plan_finish(struct plan *plan, struct error *error)
 	vector_each(note, &search->notes)
 		vector_push(&plan->notes, remark(note->rule, note->event, note->text));
 	report_skipped(plan);
+	report_exports(plan);
 	return 0;
 }
 
@@ -294,6 +311,7 @@ void plan_free(struct plan *plan)
 	free(plan->search);
 	free_remarks(&plan->skipped);
 	free_remarks(&plan->notes);
+	free_remarks(&plan->exports);
 	vector_free(&plan->ifuncs);
 	for (size_t i = 0; plan->verdicts && i < plan->rules->rules.count; i++)
 		free(plan->verdicts[i].mistake);

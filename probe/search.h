@@ -22,6 +22,7 @@ struct site {
 	bool has_debug_info; /* the module has some that this rule may use */
 	bool inlined;
 	bool ifunc;
+	bool is_interposable; /* another module may define the name and call this function */
 
 	/* What expressions need for finding arguments and variables. */
 	const struct marker *marker;

@@ -16,6 +16,10 @@ static struct site site_of(const struct function_match *match)
 		.version = match->function.version,
 		.file = match->function.file,
 		.ifunc = match->function.ifunc,
+		/* Every C++ module has weak copies of inline functions, which call no other. */
+		.is_interposable =
+			match->function.exported && !(match->function.binding == STB_WEAK &&
+						      symbol_is_mangled(match->function.name)),
 		.scope = debug_scope_at(match->function.address, match->name.role != SYMBOL_COLD),
 		.refusal = match->refusal,
 	};

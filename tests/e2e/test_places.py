@@ -72,6 +72,17 @@ class Names(PlaceTest):
             self.assertEqual(self.remarks("answer", program), " 5  answer\n", flags)
             self.assertIn("version V1 calls another", self.remarks("answer by arg0", program))
 
+    def test_an_interposer_is_pointed_out(self):
+        source = self.dir / "wrapper.c"
+        source.write_text("#include <dlfcn.h>\n"
+                          'int answer(int n) { return ((int (*)(int))dlsym(RTLD_NEXT, "answer"))(n); }\n')
+        wrapper = build(source, "-shared", "-fPIC", name="libwrapper.so")
+        command = "env", f"LD_PRELOAD={wrapper}", versions_user()
+        self.assertIn("answer: defined in both libwrapper.so and libversions.so.1",
+                      self.remarks("answer", *command))
+        self.assertEqual(self.remarks("elf:libwrapper:answer", *command), " 5  elf:libwrapper:answer\n")
+        self.assertNotIn("both", self.remarks('answer key "{provider_name}"', *command))
+
     def test_aliases_count_once_under_the_most_public_name(self):
         self.assertEqual(self.counts("*_name", functions()), {"public_name": 10})
         self.assertEqual(self.counts("__reserved_name", functions()), {"__reserved_name": 10})
