@@ -360,7 +360,7 @@ static void plan_file(const struct planning *work)
 	struct error error;
 	int err = open_unchanged(work->file, &module, &error);
 
-	if (!err) {
+	if (module) {
 		err = plan_module(work, module, &error);
 		module_close(module);
 	}
