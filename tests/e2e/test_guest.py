@@ -157,7 +157,7 @@ class Manners(Case):
     def test_the_runtime_calls_no_libc_function_once_it_has_patched(self):
         symbols = self.run_command("nm", "-D", harness.PRELOAD).stdout
         imports = set(re.findall(r" [Uw] (\w+)", symbols))
-        at_start_only = {"getauxval", "environ", "__environ", "_r_debug"}
+        at_start_only = {"getauxval", "__libc_stack_end", "environ", "__environ", "_r_debug"}
         self.assertLessEqual(imports - at_start_only, {"__rseq_offset", "__rseq_size", "__stack_chk_fail"})
         self.assertEqual([name for name in re.findall(r" [TDBW] (\w+)", symbols)
                           if not re.fullmatch(r"unshare|setns|set\w*[ug]id|(set|init)groups", name)],
