@@ -46,13 +46,13 @@ static int root_command(struct controller *controller, const struct tally_abi_co
 		return -EPERM;
 	case TALLY_ABI_SESSION:
 		return controller->is_extended && sessions ? (int)sessions->object.handle
-							   : session_new();
+							   : session_new(controller);
 	case TALLY_ABI_TRACER_VERSION:
 		reply->version = controller->link.version == 10 ? version_10 : version_11;
 		return 0;
 	case TALLY_ABI_TRACEPOINT_LIST:
 	case TALLY_ABI_FIELD_LIST:
-		return listing_new(command->type);
+		return listing_new(controller, command->type);
 	case TALLY_ABI_WAIT_QUIESCENT:
 		return grace_wait() ? 0 : -ETIMEDOUT;
 	case TALLY_ABI_REGISTER_DONE:
@@ -110,12 +110,16 @@ static int counter_command(struct counter *counter, const struct tally_abi_comma
 
 static int enabler_command(struct enabler *enabler, const struct tally_abi_command *command)
 {
+	int err;
+
 	switch (command->type) {
 	case TALLY_ABI_EXCLUSION:
 		return enabler_exclude(enabler, &command->exclusion);
 	case TALLY_ABI_FILTER:
-		command_refused(command);
-		return -ENOSYS;
+		err = enabler_filter(enabler, &command->filter);
+		if (err)
+			command_refused(enabler->object.owner, command);
+		return err;
 	default:
 		return -EINVAL;
 	}
@@ -154,7 +158,7 @@ static int object_command(struct object *object, const struct tally_abi_command 
 int command_run(struct controller *controller, const struct tally_abi_command *command,
 		struct tally_abi_reply *reply)
 {
-	struct object *object = object_find(command->handle);
+	struct object *object = object_find(controller, command->handle);
 
 	if (command->type >= TALLY_ABI_KEEP && !controller->is_extended)
 		return -ENOSYS;
@@ -164,9 +168,9 @@ int command_run(struct controller *controller, const struct tally_abi_command *c
 }
 
 /* An enabler that lost its filter would count what it was told not to, so it counts nothing. */
-void command_refused(const struct tally_abi_command *command)
+void command_refused(const struct controller *controller, const struct tally_abi_command *command)
 {
-	struct object *object = object_find(command->handle);
+	struct object *object = object_find(controller, command->handle);
 
 	if (command->type == TALLY_ABI_FILTER && object && object->type == OBJECT_ENABLER) {
 		object_enable(object, false);

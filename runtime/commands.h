@@ -8,4 +8,4 @@ int command_run(struct controller *controller, const struct tally_abi_command *c
 		struct tally_abi_reply *reply);
 
 /* For one that could not be decoded. Only its handle and type are looked at. */
-void command_refused(const struct tally_abi_command *command);
+void command_refused(const struct controller *controller, const struct tally_abi_command *command);

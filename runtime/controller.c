@@ -102,7 +102,7 @@ int controller_obey(struct controller *controller, struct abi_received *received
 	if (!result)
 		result = command_run(controller, &received->command, &reply);
 	else
-		command_refused(&received->command);
+		command_refused(controller, &received->command);
 	control_unlock();
 	return abi_link_reply(&controller->link, &received->command, result, &reply);
 }

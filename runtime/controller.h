@@ -8,6 +8,8 @@
 struct controller {
 	struct abi_link link;
 	bool is_extended;	  /* it is our agent */
+	bool is_connected;	  /* kept up by the listener */
+	bool gives_keys;	  /* its notify socket is in step */
 	bool wants_kept;	  /* it has sent KEEP */
 	uint32_t setups_finished; /* how often it has sent REGISTER_DONE on this connection */
 };

@@ -1,6 +1,7 @@
 #include "runtime/listener.h"
 
 #include <errno.h>
+#include <limits.h>
 
 #include "abi/troubles.h"
 #include "runtime/libc/system.h"
@@ -10,13 +11,14 @@
 #define FIRST_RETRY_MS 25
 
 static const struct listener_manner *manner;
-static const char *address;
-static struct controller daemon_link = { .link.timeout_ms = LISTENER_PATIENCE_MS };
+static const char *addresses[LISTENER_MAX_DAEMONS];
+static struct controller daemons[LISTENER_MAX_DAEMONS];
+static uint32_t daemon_count = 1;
 
 static uint32_t requests, served, abandoned;
 static uint32_t commands_heard;
 static uint32_t attempts; /* to connect */
-static bool is_connected;
+static uint32_t connections;
 
 uint32_t listener_latest_request(void)
 {
@@ -38,14 +40,15 @@ static void abandon_requests(void)
 	listener_serve(request);
 }
 
-static bool wait_until_served(uint32_t request, uint32_t heard_before)
+static bool wait_until_served(uint32_t request, uint32_t heard_before, int silence_ms,
+			      int patience_ms)
 {
 	uint64_t start = system_monotonic_ns();
 	uint32_t seen;
 
 	while ((seen = __atomic_load_n(&served, __ATOMIC_ACQUIRE)) < request) {
 		bool is_alive = __atomic_load_n(&commands_heard, __ATOMIC_RELAXED) != heard_before;
-		int left_ms = (is_alive ? LISTENER_PATIENCE_MS : manner->silence_ms) -
+		int left_ms = (is_alive ? patience_ms : silence_ms) -
 			      (int)((system_monotonic_ns() - start) / NS_PER_MS);
 
 		if (left_ms <= 0)
@@ -62,43 +65,89 @@ bool listener_request(void)
 	uint32_t request = __atomic_add_fetch(&requests, 1, __ATOMIC_SEQ_CST);
 	bool is_behind = __atomic_load_n(&served, __ATOMIC_RELAXED) < request - 1;
 
-	/* Pairs with serve_daemon(): it sees this request, or we see that it has connected. */
-	return __atomic_load_n(&is_connected, __ATOMIC_SEQ_CST) && thread_ring() && !is_behind &&
-	       wait_until_served(request, heard);
+	/* Pairs with connect_to(): it sees this request, or we see that it has connected. */
+	return __atomic_load_n(&connections, __ATOMIC_SEQ_CST) && thread_ring() && !is_behind &&
+	       wait_until_served(request, heard, manner->silence_ms, LISTENER_PATIENCE_MS);
 }
 
-static int obey_next(void)
+static int obey_next(struct controller *daemon)
 {
 	static struct abi_received received;
-	uint32_t setups = daemon_link.setups_finished;
-	int err = controller_receive(&daemon_link, 0, &received);
+	uint32_t setups = daemon->setups_finished;
+	int err = controller_receive(daemon, 0, &received);
 
 	if (err)
 		return err == -EAGAIN ? 0 : err;
 	__atomic_store_n(&commands_heard, commands_heard + 1, __ATOMIC_RELAXED);
-	err = controller_obey(&daemon_link, &received);
-	if (daemon_link.setups_finished != setups)
-		manner->setup_finished(&daemon_link);
+	err = controller_obey(daemon, &received);
+	if (daemon->setups_finished != setups)
+		manner->setup_finished(daemon);
 	return err;
 }
 
-static void serve_daemon(void)
+bool listener_is_set_up(void)
 {
-	unsigned int events = 0;
-	int err;
+	for (size_t i = 0; i < daemon_count; i++)
+		if (daemons[i].is_connected && !daemons[i].setups_finished)
+			return false;
+	return true;
+}
 
-	__atomic_store_n(&is_connected, true, __ATOMIC_SEQ_CST);
-	err = manner->connected(&daemon_link);
-	while (!err && !(events & THREAD_MUST_STOP)) {
-		events = thread_wait(daemon_link.link.command, -1);
-		if (events & THREAD_RUNG)
-			err = manner->requested(&daemon_link);
-		if (!err && (events & THREAD_READABLE))
-			err = obey_next();
+static void hang_up(struct controller *daemon)
+{
+	daemon->is_connected = false;
+	__atomic_store_n(&connections, connections - 1, __ATOMIC_RELAXED);
+	controller_disconnect(daemon);
+	manner->disconnected(daemon);
+}
+
+/* Gives whether a daemon answered. */
+static bool connect_to(struct controller *daemon, const char *address)
+{
+	bool has_answered = (!manner->may_connect || manner->may_connect()) &&
+			    controller_connect(daemon, address, manner->registration_flags()) == 0;
+
+	__atomic_store_n(&attempts, attempts + 1, __ATOMIC_RELAXED);
+	futex_wake(&attempts);
+	if (!has_answered)
+		return false;
+	daemon->is_connected = true;
+	/* Pairs with listener_request(). */
+	__atomic_store_n(&connections, connections + 1, __ATOMIC_SEQ_CST);
+	if (manner->connected(daemon) != 0)
+		hang_up(daemon);
+	return true;
+}
+
+static void serve(struct controller *daemon, bool is_rung, bool is_readable)
+{
+	if (daemon->is_connected && ((is_rung && manner->requested(daemon) != 0) ||
+				     (is_readable && obey_next(daemon) != 0)))
+		hang_up(daemon);
+}
+
+static int socket_of(const struct controller *daemon)
+{
+	return daemon->is_connected ? daemon->link.command : -1;
+}
+
+/* Until it is time to look for a daemon again. Gives false if the thread must stop. */
+static bool serve_daemons(int retry_ms)
+{
+	unsigned int events;
+
+	while (connections) {
+		events = thread_wait_for_two(socket_of(&daemons[0]), socket_of(&daemons[1]),
+					     connections < daemon_count ? retry_ms : -1);
+		if (!events || events & THREAD_MUST_STOP)
+			return !events;
+		serve(&daemons[0], events & THREAD_RUNG, events & THREAD_READABLE);
+		serve(&daemons[1], events & THREAD_RUNG, events & THREAD_SECOND_READABLE);
 	}
-	__atomic_store_n(&is_connected, false, __ATOMIC_RELAXED);
-	controller_disconnect(&daemon_link);
-	manner->disconnected(&daemon_link);
+	abandon_requests();
+	if (manner->await_daemon && manner->await_daemon(retry_ms))
+		retry_ms = 0;
+	return !(thread_wait(-1, retry_ms) & THREAD_MUST_STOP);
 }
 
 static void keep_connecting(void)
@@ -106,34 +155,54 @@ static void keep_connecting(void)
 	int retry_ms = FIRST_RETRY_MS;
 
 	do {
-		int err = controller_connect(&daemon_link, address, manner->registration_flags());
-
-		__atomic_store_n(&attempts, attempts + 1, __ATOMIC_RELAXED);
-		futex_wake(&attempts);
-		if (!err) {
-			serve_daemon();
-			retry_ms = FIRST_RETRY_MS;
-		}
-		abandon_requests();
+		for (size_t i = 0; i < daemon_count; i++)
+			if (!daemons[i].is_connected && connect_to(&daemons[i], addresses[i]))
+				retry_ms = FIRST_RETRY_MS;
 		retry_ms =
 			2 * retry_ms < ABI_LONGEST_RETRY_MS ? 2 * retry_ms : ABI_LONGEST_RETRY_MS;
-	} while (!(thread_wait(-1, retry_ms) & THREAD_MUST_STOP));
+	} while (serve_daemons(retry_ms));
+	for (size_t i = 0; i < daemon_count; i++)
+		if (daemons[i].is_connected)
+			hang_up(&daemons[i]);
+	abandon_requests();
 }
 
-bool listener_start(const char *daemon_address, const struct listener_manner *daemon_manner)
+void listener_add(const char *address)
 {
-	address = daemon_address;
+	addresses[daemon_count++] = address;
+}
+
+static bool start_thread(const char *address, const struct listener_manner *daemon_manner)
+{
+	addresses[0] = address;
 	manner = daemon_manner;
-	daemon_link.link.version = manner->version;
+	for (size_t i = 0; i < daemon_count; i++)
+		daemons[i].link = (struct abi_link){ .version = manner->version,
+						     .timeout_ms = LISTENER_PATIENCE_MS };
 	requests = 1;
-	return thread_start(keep_connecting) && wait_until_served(1, 0);
+	return thread_start(keep_connecting);
+}
+
+bool listener_start(const char *address, const struct listener_manner *daemon_manner)
+{
+	return start_thread(address, daemon_manner) &&
+	       wait_until_served(1, 0, manner->silence_ms, LISTENER_PATIENCE_MS);
+}
+
+bool listener_start_within(const char *address, const struct listener_manner *daemon_manner,
+			   int timeout_ms)
+{
+	int limit_ms = timeout_ms < 0 ? INT_MAX : timeout_ms;
+
+	return start_thread(address, daemon_manner) && wait_until_served(1, 0, limit_ms, limit_ms);
 }
 
 /* The program may be about to give up the right to connect. */
 void listener_restart(void)
 {
-	is_connected = false;
-	attempts = 0;
+	for (size_t i = 0; i < daemon_count; i++)
+		daemons[i].is_connected = false;
+	connections = attempts = 0;
 	if (thread_start(keep_connecting))
 		futex_wait(&attempts, 0, manner->silence_ms);
 }

@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 
 #include "abi/event.h"
+#include "abi/filter.h"
 #include "libcounter/guest.h"
 #include "runtime/grace.h"
 #include "runtime/heap.h"
 #include "runtime/markers.h"
+#include "runtime/peek.h"
 #include "runtime/sites.h"
 #include "runtime/targets.h"
 #include "runtime/troubles.h"
@@ -37,7 +39,7 @@ static bool grow_handles(void)
 	return true;
 }
 
-void *object_new(enum object_type type, size_t size, struct object *parent)
+void *object_new(enum object_type type, size_t size, struct controller *owner)
 {
 	struct object *object;
 
@@ -48,17 +50,26 @@ void *object_new(enum object_type type, size_t size, struct object *parent)
 	object = heap_alloc(size);
 	if (!object)
 		return NULL;
-	*object = (struct object){ type, lowest_free, .references = 1, .parent = parent };
-	if (parent)
-		parent->references++;
+	*object = (struct object){ type, lowest_free, .references = 1, .owner = owner };
 	return handles[lowest_free] = object;
 }
 
-struct object *object_find(uint32_t handle)
+static void *child_new(enum object_type type, size_t size, struct object *parent)
+{
+	struct object *object = object_new(type, size, parent->owner);
+
+	if (object) {
+		object->parent = parent;
+		parent->references++;
+	}
+	return object;
+}
+
+struct object *object_find(const struct controller *owner, uint32_t handle)
 {
 	struct object *object = handle < handle_room ? handles[handle] : NULL;
 
-	return object && !object->is_released ? object : NULL;
+	return object && !object->is_released && object->owner == owner ? object : NULL;
 }
 
 struct enabler *session_next_enabler(const struct session *session, const struct enabler *after)
@@ -131,6 +142,12 @@ static void free_enabler(struct enabler *enabler)
 		enabler->exclusions = exclusion->next;
 		heap_free(exclusion);
 	}
+	while (enabler->filters) {
+		struct filter *filter = enabler->filters;
+
+		enabler->filters = filter->next;
+		heap_free(filter);
+	}
 	heap_free(enabler);
 }
 
@@ -184,16 +201,16 @@ void object_release(struct object *object)
 	}
 }
 
-void objects_release_all(void)
+void objects_release_all(const struct controller *owner)
 {
 	for (uint32_t handle = 0; handle < handle_room; handle++)
-		if (object_find(handle))
+		if (object_find(owner, handle))
 			object_release(handles[handle]);
 }
 
-int session_new(void)
+int session_new(struct controller *owner)
 {
-	struct session *session = object_new(OBJECT_SESSION, sizeof(*session), NULL);
+	struct session *session = object_new(OBJECT_SESSION, sizeof(*session), owner);
 
 	if (!session)
 		return -ENOMEM;
@@ -204,9 +221,9 @@ int session_new(void)
 
 static struct counter *add_counter(struct session *session, uint32_t flags, size_t shard_count)
 {
-	struct counter *counter = object_new(
-		OBJECT_COUNTER, sizeof(*counter) + shard_count * sizeof(*counter->shards),
-		&session->object);
+	struct counter *counter =
+		child_new(OBJECT_COUNTER, sizeof(*counter) + shard_count * sizeof(*counter->shards),
+			  &session->object);
 
 	if (!counter)
 		return NULL;
@@ -320,8 +337,8 @@ int enabler_new(struct counter *counter, const struct tally_abi_event *event)
 		enabler->is_doubted = false;
 		return enabler->object.is_released ? -EEXIST : (int)enabler->object.handle;
 	}
-	enabler = object_new(OBJECT_ENABLER, sizeof(*enabler) + abi_event_text_size(event),
-			     &counter->object);
+	enabler = child_new(OBJECT_ENABLER, sizeof(*enabler) + abi_event_text_size(event),
+			    &counter->object);
 	if (!enabler)
 		return -ENOMEM;
 	abi_event_copy(&enabler->event, enabler->text, event);
@@ -357,5 +374,24 @@ int enabler_exclude(struct enabler *enabler, const struct tally_abi_exclusion *l
 									    list->names, size) };
 	exclusion->next = enabler->exclusions;
 	enabler->exclusions = exclusion;
+	return targets_refresh(enabler);
+}
+
+int enabler_filter(struct enabler *enabler, const struct tally_abi_filter *source)
+{
+	static struct abi_linked_filter linked;
+	struct filter *filter;
+	/* A site's filter comes with its binding. */
+	int err = enabler_counter(enabler)->maps ? -ENOSYS : abi_filter_link(source, &linked);
+
+	if (err)
+		return err;
+	filter = peek_start() == 0 ? heap_alloc(sizeof(*filter) + linked.size) : NULL;
+	if (!filter)
+		return -ENOMEM;
+	*filter = (struct filter){ enabler->filters, linked.argument_count };
+	memcpy(filter->code, linked.code, linked.size);
+	/* Pairs with the acquire in any_filter_accepts(). */
+	__atomic_store_n(&enabler->filters, filter, __ATOMIC_RELEASE);
 	return targets_refresh(enabler);
 }

@@ -11,6 +11,7 @@
 #include <tally/abi.h>
 
 #include "libcounter/plain.h"
+#include "runtime/controller.h"
 
 #define SESSION_BUCKETS 256
 
@@ -28,6 +29,7 @@ struct object {
 	bool is_released;
 	bool is_enabled;
 	struct object *parent;
+	struct controller *owner;
 };
 
 struct session {
@@ -59,11 +61,19 @@ struct exclusion {
 	char names[][TALLY_ABI_NAME_SIZE];
 };
 
+/* A program from abi/filter.h. */
+struct filter {
+	struct filter *next;
+	uint32_t argument_count;
+	uint8_t code[];
+};
+
 struct enabler {
 	struct object object;
 	struct enabler *next;
 	struct tally_abi_event event;
 	struct exclusion *exclusions;
+	struct filter *filters;	 /* if it has any, one must accept the hit */
 	bool is_doubted;	 /* the agent that is connected has not asked for it */
 	bool was_refused_filter; /* so it would count what it was told not to */
 	bool is_active;		 /* it is enabled, and so are its counter and session */
@@ -79,16 +89,16 @@ struct enabler {
 extern struct session *sessions;
 
 /* Allocates an object that begins with a struct object, and its handle. NULL: out of memory. */
-void *object_new(enum object_type type, size_t size, struct object *parent);
+void *object_new(enum object_type type, size_t size, struct controller *owner);
 
-/* The object that a handle stands for, or NULL. */
-struct object *object_find(uint32_t handle);
+/* The object that a handle stands for, if it is that controller's; or NULL. */
+struct object *object_find(const struct controller *owner, uint32_t handle);
 
 void object_release(struct object *object);
-void objects_release_all(void);
+void objects_release_all(const struct controller *owner);
 
 /* These give a handle. A map or a site's enabler that the session has already keeps its own. */
-int session_new(void);
+int session_new(struct controller *owner);
 int counter_new(struct session *session, const struct tally_abi_counter *config);
 int enabler_new(struct counter *counter, const struct tally_abi_event *event);
 
@@ -100,6 +110,7 @@ void enablers_doubt(void);
 void enablers_disable_doubted(void);
 
 int enabler_exclude(struct enabler *enabler, const struct tally_abi_exclusion *list);
+int enabler_filter(struct enabler *enabler, const struct tally_abi_filter *filter);
 
 /* Enables or disables an object, and with it the counting that depends on it. */
 int object_enable(struct object *object, bool is_enabled);

@@ -14,7 +14,7 @@ static uint32_t no_flags(void)
 
 static int connected(struct controller *daemon)
 {
-	key_link = &daemon->link;
+	daemon->gives_keys = true;
 	return 0;
 }
 
@@ -28,7 +28,8 @@ static int requested(struct controller *daemon)
 	targets_match_new();
 	markers_patch();
 	control_unlock();
-	listener_serve(request);
+	if (listener_is_set_up())
+		listener_serve(request);
 	return 0;
 }
 
@@ -39,11 +40,11 @@ static void setup_finished(struct controller *daemon)
 
 static void disconnected(struct controller *daemon)
 {
-	(void)daemon;
-	key_link = NULL;
 	control_lock();
-	objects_release_all();
+	objects_release_all(daemon);
 	control_unlock();
+	/* The program may have been waiting for this one alone. */
+	requested(daemon);
 }
 
 /* A forked child has no listener. It goes on counting into its parent's counters. */
@@ -60,7 +61,7 @@ static void welcome(void)
 		listener_request();
 }
 
-void plain_daemon_start(const char *address, uint32_t version)
+struct listener_manner *plain_daemon_prepare(uint32_t version)
 {
 	static struct listener_manner manner = {
 		.registration_flags = no_flags,
@@ -72,9 +73,14 @@ void plain_daemon_start(const char *address, uint32_t version)
 	};
 
 	manner.version = version;
-	address = heap_copy_string(address);
 	markers_discover();
 	loader_watch(welcome);
+	return &manner;
+}
+
+void plain_daemon_start(const char *address, uint32_t version)
+{
+	address = heap_copy_string(address);
 	if (address)
-		listener_start(address, &manner);
+		listener_start(address, plain_daemon_prepare(version));
 }

@@ -5,3 +5,6 @@
 
 /* Returns once the daemon has set the program up, or has proved absent or slow. */
 void plain_daemon_start(const char *address, uint32_t version);
+
+/* All of that but starting the listener, for which it gives the manner. */
+struct listener_manner *plain_daemon_prepare(uint32_t version);

@@ -65,7 +65,7 @@ static void disconnected(struct controller *agent)
 	if (agent->wants_kept)
 		return;
 	control_lock();
-	objects_release_all();
+	objects_release_all(agent);
 	control_unlock();
 }
 

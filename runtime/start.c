@@ -9,6 +9,7 @@
 #include "libcounter/guest.h"
 #include "runtime/environment.h"
 #include "runtime/libc/system.h"
+#include "runtime/lttng.h"
 #include "runtime/modules.h"
 #include "runtime/plain_daemon.h"
 #include "runtime/resident.h"
@@ -41,6 +42,12 @@ static void obey_plain_daemon(const char *address, const char *version)
 		plain_daemon_start(address, 10);
 	else
 		complain("tally: TALLY_ABI must be 10 or 11; nothing is counted\n");
+}
+
+static void obey_lttng(char *const *environment)
+{
+	if (!lttng_start(environment))
+		complain("tally: TALLY_LTTNG is ignored in a program that uses liblttng-ust\n");
 }
 
 static int silence_ms(const char *text)
@@ -87,6 +94,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
 {
 	const char *plain_daemon = environment_get(environment, "TALLY_SOCKET");
 	const char *no_rseq = environment_get(environment, "TALLY_NO_RSEQ");
+	const char *lttng = environment_get(environment, "TALLY_LTTNG");
 	const char *stat_agent;
 
 	(void)argc, (void)argv;
@@ -104,6 +112,8 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
 		visit_start(stat_agent);
 	else if (plain_daemon)
 		obey_plain_daemon(plain_daemon, environment_get(environment, "TALLY_ABI"));
+	else if (lttng && strcmp(lttng, "1") == 0)
+		obey_lttng(environment);
 	else
 		resident_start(agent_socket(environment_get(environment, "TALLY_DIR")),
 			       silence_ms(environment_get(environment, "TALLY_WAIT_MS")));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "abi/event.h"
+#include "runtime/evaluate.h"
 #include "runtime/grace.h"
 #include "runtime/heap.h"
 
@@ -14,6 +15,8 @@
 struct target {
 	struct target *next;
 	uint32_t active_matches;
+	uint32_t unfiltered_matches; /* of the active ones */
+	struct match *sharers;
 	int64_t slot; /* or BY_ARGUMENTS */
 	const struct counter *counter;
 	int64_t indexes[TALLY_ABI_MAX_DIMENSIONS];
@@ -29,16 +32,16 @@ struct target {
 
 struct match {
 	struct match *next;
+	struct match *next_sharer; /* of its target */
 	struct target *target;
-	bool is_active;
+	const struct enabler *enabler;
+	bool is_active, is_unfiltered;
 };
-
-const struct abi_link *key_link;
 
 static char scratch[TALLY_ABI_MAX_DIMENSIONS * TALLY_ABI_TEXT_SIZE];
 
 static bool read_argument(const struct abi_operand *operand, const struct registers *registers,
-			  int64_t *index)
+			  int64_t *value)
 {
 	uint64_t bits = (uint64_t)operand->offset;
 
@@ -46,7 +49,15 @@ static bool read_argument(const struct abi_operand *operand, const struct regist
 		bits = registers->value[operand->base];
 	else if (operand->kind != ABI_OPERAND_CONSTANT)
 		return false;
-	*index = abi_operand_extend(operand, bits);
+	*value = abi_operand_extend(operand, bits);
+	return true;
+}
+
+static bool read_index(const struct abi_operand *operand, const struct registers *registers,
+		       int64_t *index)
+{
+	if (!read_argument(operand, registers, index))
+		return false;
 	if (!(operand->flags & ABI_OPERAND_SIGNED))
 		*index = plain_index((uint64_t)*index);
 	return true;
@@ -63,10 +74,44 @@ static int64_t slot_by_arguments(const struct target *target, const struct abi_o
 		indexes[at] = target->indexes[at];
 		if (argument != NO_ARGUMENT &&
 		    (argument >= argument_count ||
-		     !read_argument(&arguments[argument], registers, &indexes[at])))
+		     !read_index(&arguments[argument], registers, &indexes[at])))
 			return -ERANGE;
 	}
 	return plain_slot(&target->counter->plain, indexes);
+}
+
+static bool any_filter_accepts(const struct enabler *enabler, uint32_t field_count, struct hit *hit)
+{
+	uint64_t verdict;
+
+	/* Pairs with the release in enabler_filter(). */
+	for (const struct filter *filter = __atomic_load_n(&enabler->filters, __ATOMIC_ACQUIRE);
+	     filter; filter = filter->next)
+		if (filter->argument_count <= field_count &&
+		    evaluate(filter->code, 0, hit, &verdict) && verdict)
+			return true;
+	return false;
+}
+
+static __attribute__((noinline)) bool passes_filters(const struct target *target,
+						     const struct abi_operand *arguments,
+						     uint32_t argument_count,
+						     const struct registers *registers)
+{
+	struct registers fields;
+	struct hit hit = { .registers = &fields };
+	uint32_t count = 0;
+
+	while (count < argument_count &&
+	       read_argument(&arguments[count], registers, (int64_t *)&fields.value[count]))
+		count++;
+	/* Pairs with the release in try_tracepoint(). */
+	for (const struct match *match = __atomic_load_n(&target->sharers, __ATOMIC_ACQUIRE); match;
+	     match = match->next_sharer)
+		if (__atomic_load_n(&match->is_active, __ATOMIC_RELAXED) &&
+		    any_filter_accepts(match->enabler, count, &hit))
+			return true;
+	return false;
 }
 
 static const struct target *next_target(struct target *const *link)
@@ -85,6 +130,9 @@ void targets_hit(const struct tracepoint *tracepoint, const struct abi_operand *
 		int64_t slot = target->slot;
 
 		if (!__atomic_load_n(&target->active_matches, __ATOMIC_RELAXED))
+			continue;
+		if (!__atomic_load_n(&target->unfiltered_matches, __ATOMIC_RELAXED) &&
+		    !passes_filters(target, arguments, argument_count, registers))
 			continue;
 		if (slot == BY_ARGUMENTS)
 			slot = slot_by_arguments(target, arguments, argument_count, registers);
@@ -164,12 +212,15 @@ static int add_target(struct target *target, const struct enabler *enabler)
 		.provider = tracepoint->provider,
 		.name = tracepoint->name,
 	};
-	int err = key_link ? abi_link_ask_indexes(key_link, &question, scratch, indexes) : -ENOKEY;
+	struct controller *daemon = enabler->object.owner;
+	int err = daemon->gives_keys
+			  ? abi_link_ask_indexes(&daemon->link, &question, scratch, indexes)
+			  : -ENOKEY;
 
 	if (err) {
 		/* The socket is out of step, or closed by a daemon whose map is full. */
 		if (err != -ENOKEY)
-			key_link = NULL;
+			daemon->gives_keys = false;
 		return err;
 	}
 	for (size_t at = 0; at < TALLY_ABI_MAX_DIMENSIONS; at++)
@@ -202,7 +253,7 @@ static bool is_excluded(const struct enabler *enabler, const struct tracepoint *
 	return false;
 }
 
-/* There is one if a hit does nothing, or adds to just one slot that is known beforehand. */
+/* There is one if a hit does nothing, or always adds to one slot that is known beforehand. */
 static void choose_shortcut(struct tracepoint *tracepoint)
 {
 	static const struct shortcut nothing;
@@ -211,7 +262,10 @@ static void choose_shortcut(struct tracepoint *tracepoint)
 	for (const struct target *target = tracepoint->targets; target && chosen;
 	     target = target->next)
 		if (target->active_matches)
-			chosen = chosen == &nothing && target->slot >= 0 ? &target->shortcut : NULL;
+			chosen = chosen == &nothing && target->slot >= 0 &&
+						 target->unfiltered_matches
+					 ? &target->shortcut
+					 : NULL;
 	/* Its members before the pointer. Pairs with the load in the marker's stub. */
 	__atomic_store_n(&tracepoint->shortcut, chosen, __ATOMIC_RELEASE);
 }
@@ -220,10 +274,15 @@ static void update_match(const struct enabler *enabler, struct match *match)
 {
 	struct target *target = match->target;
 	bool is_active = enabler->is_active && !is_excluded(enabler, target->tracepoint);
+	bool is_unfiltered = is_active && !enabler->filters;
 
+	__atomic_store_n(&target->unfiltered_matches,
+			 target->unfiltered_matches + is_unfiltered - match->is_unfiltered,
+			 __ATOMIC_RELAXED);
 	__atomic_store_n(&target->active_matches,
 			 target->active_matches + is_active - match->is_active, __ATOMIC_RELAXED);
-	match->is_active = is_active;
+	__atomic_store_n(&match->is_active, is_active, __ATOMIC_RELAXED);
+	match->is_unfiltered = is_unfiltered;
 	choose_shortcut(target->tracepoint);
 }
 
@@ -245,6 +304,10 @@ static int try_tracepoint(struct enabler *enabler, struct tracepoint *tracepoint
 		return 0;
 	}
 	match->target->matches++;
+	match->enabler = enabler;
+	match->next_sharer = match->target->sharers;
+	/* Pairs with the acquire in passes_filters(). */
+	__atomic_store_n(&match->target->sharers, match, __ATOMIC_RELEASE);
 	match->next = enabler->matches;
 	enabler->matches = match;
 	update_match(enabler, match);

@@ -2,21 +2,17 @@
  * Which counters a tracepoint adds to, as the enablers of a control daemon decide.
  *
  * A *target* is one addition per hit: a counter and a key. Enablers that agree on both share a
- * target if the counter coalesces hits or their tokens are equal, and it counts while any of them
- * is active. All but targets_hit() need the control lock.
+ * target if the counter coalesces hits or their tokens are equal, and it counts a hit that any
+ * active one accepts. All but targets_hit() need the control lock.
  */
 #pragma once
 
-#include "abi/link.h"
 #include "abi/operand.h"
 #include "runtime/arch/arch.h"
 #include "runtime/objects.h"
 #include "runtime/tracepoints.h"
 
-/* The daemon that is asked for keys, or NULL. */
-extern const struct abi_link *key_link;
-
-/* Follows a change of the enabler's is_active, or of its exclusions. */
+/* Follows a change of the enabler's is_active, exclusions or filters. */
 int targets_refresh(struct enabler *enabler);
 
 /* Tries every active enabler on the tracepoints that it has not seen. */

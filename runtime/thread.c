@@ -56,9 +56,11 @@ bool thread_ring(void)
 	return send_signal(thread_id(), BELL_SIGNAL);
 }
 
-unsigned int thread_wait(int socket, int timeout_ms)
+unsigned int thread_wait_for_two(int socket, int second_socket, int timeout_ms)
 {
-	struct pollfd fds[] = { { bell, POLLIN, 0 }, { socket, POLLIN, 0 } };
+	struct pollfd fds[] = { { bell, POLLIN, 0 },
+				{ socket, POLLIN, 0 },
+				{ second_socket, POLLIN, 0 } };
 	struct signalfd_siginfo signals[4];
 	unsigned int events = 0;
 
@@ -68,6 +70,8 @@ unsigned int thread_wait(int socket, int timeout_ms)
 		events |= THREAD_RUNG;
 	if (fds[1].revents)
 		events |= THREAD_READABLE;
+	if (fds[2].revents)
+		events |= THREAD_SECOND_READABLE;
 	return __atomic_load_n(&must_stop, __ATOMIC_RELAXED) ? THREAD_MUST_STOP : events;
 }
 
@@ -111,7 +115,7 @@ static void ask_to_stop(void *unused)
 /* Signals wait meanwhile, since their handlers' hits are the program's. */
 static uint64_t hide(void)
 {
-	uint64_t blocked = ~SIGNAL_BIT(SETXID_SIGNAL), before;
+	uint64_t blocked = ~SIGNAL_BIT(SETXID_SIGNAL), before = 0;
 
 	system_call(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &before, sizeof(blocked));
 	identity_hide();

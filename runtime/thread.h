@@ -23,11 +23,17 @@ int thread_id(void);
 enum thread_event {
 	THREAD_RUNG = 1,
 	THREAD_READABLE = 2,
-	THREAD_MUST_STOP = 4,
+	THREAD_SECOND_READABLE = 4,
+	THREAD_MUST_STOP = 8,
 };
 
-/* For the thread itself. The socket may be -1, and so may the timeout. */
-unsigned int thread_wait(int socket, int timeout_ms);
+/* For the thread itself. A socket may be -1, and so may the timeout. */
+unsigned int thread_wait_for_two(int socket, int second_socket, int timeout_ms);
+
+static inline unsigned int thread_wait(int socket, int timeout_ms)
+{
+	return thread_wait_for_two(socket, -1, timeout_ms);
+}
 
 /* The child's handler runs after those of the program's allocator, which a new thread needs. */
 void thread_at_fork(void (*prepare)(void), void (*parent)(void), void (*child)(void));

@@ -72,9 +72,9 @@ struct tracepoint *tracepoint_intern(const char *provider, const char *name)
 	return tracepoint ? tracepoint : add_tracepoint(full_name, size, provider_length);
 }
 
-int listing_new(uint32_t command)
+int listing_new(struct controller *owner, uint32_t command)
 {
-	struct listing *listing = object_new(OBJECT_LISTING, sizeof(*listing), NULL);
+	struct listing *listing = object_new(OBJECT_LISTING, sizeof(*listing), owner);
 
 	if (!listing)
 		return -ENOMEM;

@@ -24,7 +24,8 @@ extern struct tracepoint *tracepoints;
 struct tracepoint *tracepoint_intern(const char *provider, const char *name);
 
 /* TRACEPOINT_LIST and FIELD_LIST: gives a handle. */
-int listing_new(uint32_t command);
+struct controller;
+int listing_new(struct controller *owner, uint32_t command);
 
 /* TRACEPOINT_LIST_GET and FIELD_LIST_GET: -ENOENT after the last. */
 struct object;

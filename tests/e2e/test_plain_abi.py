@@ -201,10 +201,10 @@ class Version11(Fixture):
             self.rule("demo:miss", [f"{kind} {level}"], level_type=kind, level=level)
         self.assert_sums({"1 -1": 3, "1 13": 3, "1 14": 3, "2 -1": 3, "2 13": 3})
 
-    def test_a_filter_is_refused_and_its_rule_counts_nothing(self):
+    def test_an_unknown_filter_is_refused_and_its_rule_counts_nothing(self):
         self.count()
         enabler = self.app.call(self.handle, ust.COUNTER_EVENT, self.app.event("*"))
-        self.assert_refused(ust.UNSUPPORTED, self.app.call, enabler, ust.FILTER, b"\x01",
+        self.assert_refused(ust.UNSUPPORTED, self.app.call, enabler, ust.FILTER, b"\xff",
                             head=struct.pack("IIQ48x", 1, 1, 0))
         self.assert_refused(ust.INVALID, self.app.call, enabler, ENABLE)
         self.assert_sums({})

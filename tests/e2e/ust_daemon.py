@@ -6,6 +6,7 @@ protocol itself.
 
 import collections
 import contextlib
+import ctypes
 import errno
 import math
 import mmap
@@ -273,3 +274,12 @@ def listen(path):
     listener.bind(str(path))
     listener.listen()
     return listener
+
+
+def wake(path, value):
+    """Stores the word of a wait object and wakes its sleepers. Gives how many there were."""
+    futex, futex_wake = 202, 1
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 4) as memory:
+        memory[:] = struct.pack("I", value)
+        return ctypes.CDLL(None).syscall(futex, ctypes.byref(ctypes.c_char.from_buffer(memory)),
+                                         futex_wake, 2**31 - 1)
