@@ -37,6 +37,7 @@ static pthread_t thread;
 static pid_t process;
 static uint32_t tid = NO_THREAD; /* zero while it is starting */
 static int bell;
+static uint32_t is_starter_in_libc;
 static bool must_stop;
 
 int thread_id(void)
@@ -99,6 +100,9 @@ static void *run(void *body)
 	bell = make_bell();
 	if (bell >= 0) {
 		set_tid((uint32_t)system_call(SYS_gettid));
+		/* The body may patch libc as if no thread were in it. */
+		while (__atomic_load_n(&is_starter_in_libc, __ATOMIC_RELAXED))
+			futex_wait(&is_starter_in_libc, true, -1);
 		((void (*)(void))body)();
 	}
 	set_tid(NO_THREAD);
@@ -158,12 +162,16 @@ bool thread_start(void (*body)(void))
 	process = getpid();
 	must_stop = false;
 	tid = 0;
+	is_starter_in_libc = true;
+	system_prepare_membarriers();
 	if (create(body))
 		stop_with_first_thread();
 	else
 		tid = NO_THREAD;
 	*program_errno = saved_errno;
 	unhide(mask);
+	__atomic_store_n(&is_starter_in_libc, false, __ATOMIC_RELAXED);
+	futex_wake(&is_starter_in_libc);
 	/* Until then it shares our descriptors. */
 	while (__atomic_load_n(&tid, __ATOMIC_RELAXED) == 0)
 		futex_wait(&tid, 0, -1);

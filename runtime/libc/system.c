@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -87,6 +88,13 @@ int system_membarrier(int command)
 		return 0;
 	system_call(SYS_membarrier, command << 1);
 	return (int)system_call(SYS_membarrier, command);
+}
+
+void system_prepare_membarriers(void)
+{
+	system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+	system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
+	system_call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ);
 }
 
 int sched_getcpu(void)

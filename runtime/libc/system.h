@@ -30,6 +30,9 @@ uint64_t system_monotonic_ns(void);
 /* Issues a private expedited membarrier command, registering for it first if need be. */
 int system_membarrier(int command);
 
+/* Registers for all those commands, which takes milliseconds once there is a second thread. */
+void system_prepare_membarriers(void);
+
 static inline uintptr_t round_up(uintptr_t value, uintptr_t power_of_two)
 {
 	return (value + power_of_two - 1) & -power_of_two;
