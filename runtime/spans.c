@@ -235,12 +235,15 @@ static __attribute__((cold, noinline)) void finish_outer(const struct site *site
 
 static void end(struct hook *hook, struct registers *registers)
 {
-	uint64_t now = clock_now();
 	const struct site *site = (const struct site *)hook;
+	/* A site that is off only ends the spans that were open by then, so it seldom needs this.
+	 */
+	uint64_t now = site_is_active(site) ? clock_now() : 0;
 	struct span *span = current_span(site, registers, SPAN_OPEN);
 
 	if (!span)
 		return;
+	now = now ?: clock_now();
 	span->state = SPAN_CLOSED;
 	finish(site, registers, span, now);
 	if (span->outer_count)
