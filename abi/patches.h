@@ -66,6 +66,8 @@ struct abi_piece {
  */
 enum abi_edit_kind {
 	ABI_EDIT_CODE, /* the only kind in other tables */
+	/* As the next, for a call. That moves only if it is the door, which is then a call too. */
+	ABI_EDIT_CALL_DOOR,
 	/* A tail that can be the door, as its target undoes what has run since the last door. */
 	ABI_EDIT_LATE_DOOR,
 	/*

@@ -110,7 +110,10 @@ static size_t list_candidates(const struct door_search *search, struct candidate
 static size_t try_jump(const struct door_search *search, const struct candidate *candidate,
 		       struct jump *jump)
 {
-	*jump = arch_jump(search->module->bias + candidate->edit->address, search->stub);
+	uintptr_t address = search->module->bias + candidate->edit->address;
+
+	*jump = candidate->edit->kind == ABI_EDIT_CALL_DOOR ? arch_call(address, search->stub)
+							    : arch_jump(address, search->stub);
 	return jump->size <= candidate->room ? jump->size : 0;
 }
 
@@ -179,7 +182,11 @@ static void take_instructions(const struct door_search *search, const struct abi
 			      size_t length, struct door *door)
 {
 	const struct abi_edit *site = door_site(search->table, search->patch);
+	const struct abi_edit *first = &search->table->edits[search->patch->edits.first];
+	uint64_t reach = chosen->address + length;
 
+	if (first->kind == ABI_EDIT_CALL_DOOR && first != chosen && first->address < reach)
+		reach = first->address;
 	door->piece = (uint32_t)chosen->code.target;
 	door->start = chosen->address < site->address ? chosen->address : site->address;
 	door->end = edit_end(site);
@@ -187,7 +194,7 @@ static void take_instructions(const struct door_search *search, const struct abi
 	for_each_in(edit, search->table->edits, search->patch->edits) {
 		if (edit->kind != ABI_EDIT_TAIL || door->next)
 			continue;
-		if (edit->address < chosen->address + length && can_move(search, edit))
+		if (edit->address < reach && can_move(search, edit))
 			door->end = edit_end(edit);
 		else
 			door->next = edit;
@@ -201,7 +208,9 @@ static bool try_way(const struct door_search *search, way_t *way,
 	/* The more room a pun has, the likelier it is to share a page with others. */
 	for (size_t room = ARCH_JUMP_SIZE; room; room--) {
 		for (const struct candidate *at = candidates; at < candidates + count; at++) {
-			size_t length = at->room == room ? way(search, at, &door->jump) : 0;
+			bool suits = at->room == room &&
+				     (way == try_jump || at->edit->kind != ABI_EDIT_CALL_DOOR);
+			size_t length = suits ? way(search, at, &door->jump) : 0;
 
 			if (length) {
 				take_instructions(search, at->edit, length, door);

@@ -83,18 +83,6 @@ static bool grow_back(struct draft *draft)
 	return true;
 }
 
-static bool grow_on(struct draft *draft)
-{
-	struct window *window = &draft->window;
-	struct instruction *last = window->last;
-
-	if (instruction_end(last) == window->region->end || !instruction_goes_on(last) ||
-	    is_landed_on(draft->layout, window->region, last + 1) || !can_join(draft, last + 1))
-		return false;
-	window->last++;
-	return true;
-}
-
 /* The runtime can surely write a whole jump here, unless an earlier patch is in the way. */
 static bool has_room(const struct instruction *instruction)
 {
@@ -103,15 +91,39 @@ static bool has_room(const struct instruction *instruction)
 		       MACHINE_ATOMIC_BLOCK;
 }
 
+static bool can_be_call_door(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_CALL && instruction->length == MACHINE_JUMP_SIZE &&
+	       !(instruction->traits & TRAIT_FIXED) && has_room(instruction);
+}
+
+static bool grow_on(struct draft *draft, bool may_call)
+{
+	struct window *window = &draft->window;
+	struct instruction *last = window->last, *next = last + 1;
+
+	if (instruction_end(last) == window->region->end || !instruction_goes_on(last) ||
+	    is_landed_on(draft->layout, window->region, next) ||
+	    !((may_call && can_be_call_door(next)) || can_join(draft, next)))
+		return false;
+	window->last++;
+	return true;
+}
+
 static bool saves_register(const struct draft *draft, const struct instruction *instruction)
 {
 	return instruction_saves_register(instruction,
 					  region_bytes(draft->window.region, instruction->address));
 }
 
+/* A comparison needs no undoing, since the stub makes it again. */
 static bool can_be_undone(const struct draft *draft, const struct instruction *instruction)
 {
-	return (instruction->traits & TRAIT_FILLER) || saves_register(draft, instruction);
+	struct effects effects = region_effects(draft->window.region, instruction);
+
+	return (instruction->traits & TRAIT_FILLER) || saves_register(draft, instruction) ||
+	       (effects.only_sets_flags && !effects.flags_read && !effects.moves_stack &&
+		!effects.follows_pointer && !effects.reads_red_zone);
 }
 
 /*
@@ -125,14 +137,14 @@ static void outline(struct draft *draft)
 	if (has_room(window->first))
 		return;
 	while (window->last - draft->site->instruction < MOST_LATE_DOORS &&
-	       can_be_undone(draft, window->last) && grow_on(draft))
+	       can_be_undone(draft, window->last) && grow_on(draft, true))
 		draft->last_door = window->last;
 	while (draft->last_door == draft->site->instruction && !has_room(window->first) &&
 	       grow_back(draft))
 		;
 	while (instruction_end(window->last) - instruction_end(draft->last_door) <
 		       MACHINE_JUMP_SIZE - 1 &&
-	       grow_on(draft))
+	       grow_on(draft, false))
 		;
 }
 
@@ -198,8 +210,10 @@ static void add_late_doors(struct draft *draft)
 	const struct instruction *door = draft->last_door;
 
 	for (; door > draft->site->instruction; door--) {
-		add_edit(draft, ABI_EDIT_LATE_DOOR, door->address, door->length,
-			 draft->table->pieces.count);
+		add_edit(draft, instruction_calls(door) ? ABI_EDIT_CALL_DOOR : ABI_EDIT_LATE_DOOR,
+			 door->address, door->length, draft->table->pieces.count);
+		if (instruction_calls(door))
+			pieces_add_code(draft->table, encode_drop_word(), ABI_FIXUP_NONE, 0);
 		if (saves_register(draft, door - 1))
 			pieces_add_code(draft->table, encode_drop_word(), ABI_FIXUP_NONE, 0);
 	}

@@ -73,6 +73,7 @@ struct jump {
 
 /* These have a size of zero if the target is out of their reach, which a far jump's never is. */
 struct jump arch_jump(uintptr_t address, uintptr_t target);
+struct jump arch_call(uintptr_t address, uintptr_t target);
 struct jump arch_short_jump(uintptr_t address, uintptr_t target);
 struct jump arch_far_jump(uintptr_t address, uintptr_t target);
 

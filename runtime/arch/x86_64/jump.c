@@ -4,6 +4,7 @@
 
 #include "runtime/arch/arch.h"
 
+#define CALL 0xe8
 #define JUMP 0xe9
 #define SHORT_JUMP 0xeb
 #define IGNORED_PREFIX 0x2e
@@ -15,6 +16,14 @@ struct jump arch_jump(uintptr_t address, uintptr_t target)
 	if (!arch_fix(jump.bytes + 1, (intptr_t)(target - address - ARCH_JUMP_SIZE)))
 		jump.size = 0;
 	return jump;
+}
+
+struct jump arch_call(uintptr_t address, uintptr_t target)
+{
+	struct jump call = arch_jump(address, target);
+
+	call.bytes[0] = CALL;
+	return call;
 }
 
 struct jump arch_short_jump(uintptr_t address, uintptr_t target)
