@@ -34,24 +34,34 @@ install_packages() {
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Puts the Prometheus server and promtool in build/tools, unless they are installed. The server's
-# package would start a service, so it is only unpacked. On Debian 12 it has promtool too.
-fetch_prometheus() {
-	local tools=$build/tools packages=(prometheus) package
+# Puts a Debian package's programs that match a glob in build/tools, without installing it.
+unpack_programs() {
+	local tools=$build/tools package=$1 glob=$2
 
-	if PATH=$PATH:$tools command -v prometheus >/dev/null || ! command -v apt-get >/dev/null; then
-		return
-	fi
-	[[ -z $(apt-cache search --names-only '^promtool$') ]] || packages+=(promtool)
+	echo "Unpacking Debian's $package package into $tools" >&2
 	mkdir -p "$tools"
-	for package in "${packages[@]}"; do
-		echo "Unpacking Debian's $package package into $tools" >&2
-		(cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
-			dpkg-deb --fsys-tarfile "$package"_*.deb |
-			tar -x --strip-components=3 --wildcards './usr/bin/prom*') ||
-			echo "That failed, so the tests that need it will be skipped." >&2
-		rm -f "$tools/$package"_*.deb
-	done
+	(cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
+		dpkg-deb --fsys-tarfile "$package"_*.deb |
+		tar -x --strip-components=3 --wildcards "./usr/bin/$glob") ||
+		echo "That failed, so whatever needs it will be skipped." >&2
+	rm -f "$tools/$package"_*.deb
+}
+
+needs_unpacking() {
+	! PATH=$PATH:$build/tools command -v "$1" >/dev/null && command -v apt-get >/dev/null
+}
+
+# The server's package would start a service, so it is only unpacked. On Debian 12 it has promtool
+# too.
+fetch_prometheus() {
+	needs_unpacking prometheus || return 0
+	unpack_programs prometheus 'prom*'
+	[[ -z $(apt-cache search --names-only '^promtool$') ]] || unpack_programs promtool 'prom*'
+}
+
+# Likewise.
+fetch_lttng_sessiond() {
+	! needs_unpacking lttng-sessiond || unpack_programs lttng-tools lttng-sessiond
 }
 
 # Configures build/ if need be, and runs make there with the given arguments.
