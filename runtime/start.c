@@ -16,7 +16,7 @@
 #include "runtime/visit.h"
 
 #define DEFAULT_DIRECTORY "/dev/shm/tally-"
-#define DEFAULT_SILENCE_MS 100
+#define DEFAULT_SILENCE_MS 90 /* so that all of the delay is within 100 ms */
 #define MAX_SILENCE_DIGITS 6
 
 /*
