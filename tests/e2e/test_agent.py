@@ -1,0 +1,259 @@
+"""The agent and its programs: live changes, and what programs do meanwhile."""
+
+import errno
+import os
+import resource
+import shutil
+import signal
+import time
+import unittest
+from pathlib import Path
+
+import agents
+import harness
+
+NOBODY = 65534
+
+
+def plugin(name="plugin_work"):
+    return harness.build("guest/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", name="plugin.so")
+
+
+def wakeups(process):
+    return [line for task in Path(f"/proc/{process.pid}/task").iterdir()
+            for line in (task / "status").read_text().splitlines() if "ctxt_switches" in line]
+
+
+class LiveControl(agents.TestCase):
+    def test_enable_and_disable_are_in_force_when_they_return(self):
+        self.start_agent()
+        servant = self.start_servant()
+        servant.ask("work", 1)
+        self.assertEqual(self.tally("enable", "work,other").stdout,
+                         "enabled work=work\nenabled other=other\n")
+        servant.ask("work", 10)
+        servant.ask("other", 20)
+        self.assertEqual(self.tally("disable", "work").stdout, "disabled work=work\n")
+        servant.ask("work", 100)
+        servant.ask("other", 200)
+        self.assertEqual(self.show().counts(), {"work": 10, "other": 220})
+
+        self.tally("enable", "work")
+        self.assertIn("in force already", self.tally("enable", " work ").stderr)
+        self.tally("enable", "work sum arg0")
+        self.tally("enable", "work  sum\targ0")
+        servant.ask("work", 1000)
+        self.assertEqual((self.total("work"), self.total("work_2")), (1010, 2000))
+        self.assertIn("did you mean 'work'", self.tally("disable", "wrok", status=1).stderr)
+        self.tally("disable", "work sum arg0", "other")
+        self.assertEqual(self.saved(), ["work=work"])
+
+        self.tally("rm", "work")
+        servant.ask("work", 7)
+        self.assertEqual(self.total("work"), 7)
+        self.assertEqual(servant.end(), 0)
+
+    def test_changes_under_busy_threads_leave_another_rule_exact(self):
+        self.start_agent(rules=["other"])
+        servant = self.start_servant()
+        servant.ask("spin")
+        for cycle in range(10):
+            self.tally("enable", "changing=other" if cycle % 2 else "changing=work")
+            self.tally("disable", "changing")
+        calls = servant.ask("stop")
+        self.assertEqual(self.total("other"), calls)
+        self.assertTrue(0 < self.total("changing") < calls)
+        self.assertEqual(servant.end(), 0)
+
+    def test_a_rule_waits_for_its_library_and_follows_it(self):
+        self.start_agent()
+        servant = self.start_servant()
+        warning = self.tally("enable", "plugin_work", "wrok").stderr
+        self.assertIn("'plugin_work' is pending", warning)
+        self.assertIn("did you mean 'work'", warning)
+        self.assertEqual([rule["state"] for rule in self.status()["rules"]], ["pending"] * 2)
+        for path in plugin(), plugin("stranger"), plugin():
+            self.assertEqual(servant.ask("open", path), 0)
+            servant.ask("plugin", 10)
+            servant.ask("close")
+        # The constructor and the destructor each make one call.
+        self.assertEqual(self.total("plugin_work"), 24)
+        self.assertEqual(self.status()["rules"][0], {
+            "name": "plugin_work", "rule": "plugin_work=plugin_work", "state": "active",
+            "sites_taken": 1, "sites_skipped": 0})
+
+        servant.ask("open", plugin("stranger"))
+        self.tally("enable", "stranger")
+        servant.ask("plugin", 5)
+        self.assertEqual((self.total("stranger"), self.total("plugin_work")), (5, 24))
+
+    def test_a_semaphore_stays_up_until_the_last_rule_goes(self):
+        self.start_agent(rules=["a=sdt:shop:sale"])
+        servant = self.start_servant()
+        self.assertTrue(servant.ask("sale", 1))
+        self.tally("enable", "b=sdt:shop:sale")
+        self.tally("disable", "a")
+        self.assertTrue(servant.ask("sale", 10))
+        self.tally("disable", "b")
+        self.assertEqual(servant.ask("sale", 100), 0)
+        self.assertEqual((self.total("a"), self.total("b")), (1, 10))
+
+    def test_a_mistaken_rule_leaves_no_trace(self):
+        self.start_agent(rules=["work"])
+        servant = self.start_servant()
+        for rule in "other sum nosuch", "strlen sum nosuch", "other sum", "work=other by arg0":
+            with self.subTest(rule):
+                self.assertEqual(self.tally("enable", rule, status=1).stdout, "")
+                self.assertEqual(self.saved(), ["work=work"])
+                self.assertEqual(list(self.show().maps), ["work"])
+        self.write_rules("other", "", "other sum nosuch", name="new.conf")
+        self.assertIn("new.conf:3: ", self.tally("load", "new.conf", status=1).stderr)
+        self.assertIn("quotes", self.tally("enable", "other", "sum", "arg0", status=2).stderr)
+        servant.ask("work", 3)
+        self.assertEqual(self.show().counts(), {"work": 3})
+
+    def test_a_stopped_program_is_named_and_obeys_later(self):
+        self.start_agent()
+        servant = self.start_servant()
+        self.pause(servant.process)
+        self.assertIn(f"(pid {servant.pid}) has not answered", self.tally("enable", "work").stderr)
+        self.assertEqual(self.status()["programs"][0]["state"], "lagging")
+        servant.process.send_signal(signal.SIGCONT)
+        self.programs(1)
+        servant.ask("work", 4)
+        self.assertEqual(self.total("work"), 4)
+
+
+class Programs(agents.TestCase):
+    def test_workers_and_daemons_follow_later_changes(self):
+        self.start_agent(rules=["early=work"])
+        master, daemon = self.start_servant(), self.start_servant()
+        master.ask("work", 1)
+        pids = {master.pid, daemon.ask("daemonise"), *(master.ask("fork") for _ in range(3))}
+        self.tally("enable", "late=work")
+        master.ask("workers", 10)
+        daemon.ask("work", 100)
+        self.tally("disable", "early")
+        master.ask("workers", 1000)
+        self.assertEqual((self.total("early"), self.total("late")), (131, 3130))
+        self.assertEqual(set(self.programs(5)), pids)
+        master.end()
+        daemon.end()
+        self.programs(0)
+
+    def test_one_that_is_older_than_the_agent_obeys_its_first_enable(self):
+        servant = self.start_servant()
+        servant.ask("work", 1)
+        self.start_agent()
+        self.tally("enable", "work")
+        servant.ask("work", 10)
+        self.assertEqual(self.total("work"), 10)
+        fresh = self.start_servant()
+        programs = self.programs(2)
+        self.assertTrue(programs[servant.pid]["began_unobserved"])
+        self.assertFalse(programs[fresh.pid]["began_unobserved"])
+        self.assertRegex(self.tally("status").stdout, rf"{servant.pid} .*began unobserved")
+
+    def test_a_stopped_agent_holds_nobody_up(self):
+        agent = self.start_agent(rules=["work"])
+        early = self.start_servant()
+        self.pause(agent)
+        start = time.monotonic()
+        late = self.start_servant()
+        early.ask("work", 1000000)
+        early.ask("open", plugin())
+        self.assertLess(time.monotonic() - start, 2.5, "the wait for an agent at work is longer")
+        agent.send_signal(signal.SIGCONT)
+        self.assertTrue(self.programs(2)[late.pid]["began_unobserved"])
+        late.ask("work", 1)
+        self.assertEqual(self.total("work"), 1000001)
+
+    def test_it_may_enter_a_user_namespace(self):
+        if self.run_command(agents.servant_path(), input="unshare\n").stdout != "0\n":
+            self.skipTest("user namespaces are not allowed")
+        self.start_agent(rules=["work"])
+        servant = self.start_servant()
+        self.assertEqual(errno.errorcode.get(servant.ask("unshare")), None)
+        self.programs(1)
+        self.tally("enable", "other")
+        servant.ask("work", 2)
+        servant.ask("other", 3)
+        self.assertEqual(self.show().counts(), {"work": 2, "other": 3})
+
+    @harness.needs("unshare")
+    def test_two_with_one_pid_are_kept_apart(self):
+        apart = ("unshare", "--user", "--map-current-user", "--pid", "--fork", "--kill-child")
+        if self.run_command(*apart, "true", status=None).returncode:
+            self.skipTest("pid namespaces are not allowed")
+        self.start_agent()
+        first, second = self.start_servant(*apart), self.start_servant(*apart)
+        self.tally("enable", "work by pid")
+        first.ask("work", 1)
+        first.end()
+        self.programs(1)
+        self.tally("enable", "other")
+        second.ask("work", 10)
+        second.ask("other", 5)
+        self.assertEqual(self.show().counts(), {("work", "1"): 11, "other": 5})
+
+    def test_at_its_limit_the_agent_refuses_programs_and_serves_the_rest(self):
+        self.start_agent(rules=["work"], preexec_fn=lambda: resource.setrlimit(
+            resource.RLIMIT_NOFILE, (64, 64)))
+        servants = [self.start_servant() for _ in range(50)]
+        self.assertGreater(self.status()["agent"]["connections_refused"], 0)
+        self.assertIn("refused a connection", self.log())
+        self.tally("enable", "other")
+        servants[0].ask("other", 3)
+        self.assertEqual(self.total("other"), 3)
+        for servant in servants[:-1]:
+            servant.end()
+        self.assertTrue(self.programs(1)[servants[-1].pid]["began_unobserved"])
+
+    def test_short_lives_are_counted_and_leave_nothing(self):
+        agent = self.start_agent(rules=["work"])
+        self.env["TALLY_WAIT_MS"] = "10000"
+
+        def descriptors_after(count):
+            for _ in range(count):
+                self.tally("run", agents.servant_path(), input="work 7\n")
+            self.programs(0)
+            return len(os.listdir(f"/proc/{agent.pid}/fd"))
+
+        first = descriptors_after(1)
+        self.assertLessEqual(descriptors_after(30), first + 1, "one may be that of the status")
+        self.assertEqual(self.total("work"), 31 * 7)
+
+
+class TheAgentItself(agents.TestCase):
+    def test_idle_it_never_wakes(self):
+        agent = self.start_agent()
+        self.start_servant()
+        self.tally("enable", "work")
+        time.sleep(0.1)
+        before = wakeups(agent)
+        time.sleep(0.5)
+        self.assertEqual(wakeups(agent), before)
+
+    def test_there_is_one_or_none(self):
+        self.assertIn("no agent is running", self.tally("status", status=1).stderr)
+        agent = self.start_agent(rules=["work"])
+        self.assertIn("another agent", self.tally("agent", status=1).stderr)
+        self.assertEqual(self.saved(), ["work=work"])
+        self.stop_agent(agent, signal.SIGINT)
+        self.assertIn("no agent is running", self.tally("enable", "work", status=1).stderr)
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs root, to be another user")
+    def test_another_user_is_refused_whatever_the_modes(self):
+        self.start_agent(rules=["work"])
+        tally = shutil.copy(harness.TALLY, self.dir)
+        for path in self.dir, self.maps_dir:
+            path.chmod(0o755)
+        for mode in 0o600, 0o666:
+            (self.maps_dir / "agent.control").chmod(mode)
+            self.run_command(tally, "disable", "work", user=NOBODY, status=1)
+        self.assertEqual(self.saved(), ["work=work"])
+        self.assertEqual(self.status()["agent"]["connections_refused"], 1)
+
+
+if __name__ == "__main__":
+    harness.main()
