@@ -35,5 +35,6 @@ include probe/dwarf/build.am
 include probe/compile/build.am
 include agent/build.am
 include cli/build.am
+include systemd/build.am
 include tests/build.am
 include benchmarks/build.am

@@ -28,10 +28,21 @@ AC_CHECK_LIB([Zydis], [ZydisDecoderInit], [AC_SUBST([ZYDIS_LIBS], [-lZydis])],
 AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
 	[AC_MSG_ERROR([libiberty is required])])
 PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])
-PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
+PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
+PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([JSON], [json-c])
 PKG_CHECK_MODULES([NUMA], [numa])
+PKG_CHECK_MODULES([URCU], [liburcu-bp liburcu-cds])
 PKG_CHECK_MODULES([ZLIB], [zlib])
+
+AC_ARG_WITH([systemd],
+	AS_HELP_STRING([--without-systemd], [leave out D-Bus, notifications and the units]))
+AS_IF([test "$with_systemd" != no],
+	[PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 247],
+		[with_systemd=yes
+		 AC_DEFINE([HAVE_SYSTEMD], [1], [Whether the agent has D-Bus and sd_notify.])],
+		[AS_IF([test "$with_systemd" = yes], [AC_MSG_ERROR([libsystemd was not found])])])])
+AM_CONDITIONAL([HAVE_SYSTEMD], [test "$with_systemd" = yes])
 
 # Usage: relative_path FROM TO
 relative_path() (

@@ -15,7 +15,9 @@ struct agent;
 struct event_base;
 
 struct daemon_options {
-	const char *listen;	      /* HOST:PORT, or NULL */
+	const char *listen;	      /* HOST:PORT, "none", or NULL for the default */
+	uint64_t hide_idle_ns;	      /* or 0 */
+	const char *bus;	      /* "system", "session", an address, or NULL */
 	VECTOR(const char *) sources; /* each [NAME=]DIR, checked by named_maps_add_source() */
 	const char *config;	      /* a file of rules, or NULL */
 	const char *state_dir;	      /* for checkpoints, or NULL */

@@ -1,7 +1,11 @@
 /* `tally agent`, a program of its own: the daemon, and the modules through which it is reached. */
+#include <event2/event.h>
+
 #include "agent/daemon.h"
 #include "agent/daemon/control.h"
-#include "agent/named_maps.h"
+#include "agent/http/server.h"
+#include "agent/systemd/bus.h"
+#include "agent/systemd/notify.h"
 #include "cli/cli.h"
 #include "util/clock.h"
 
@@ -9,6 +13,8 @@
 
 enum {
 	OPTION_LISTEN = OPTION_OWN,
+	OPTION_HIDE_IDLE,
+	OPTION_DBUS,
 	OPTION_DIR,
 	OPTION_STATE_DIR,
 	OPTION_CHECKPOINT,
@@ -34,6 +40,12 @@ static void take_option(struct daemon_options *options, int option)
 	case OPTION_LISTEN:
 		options->listen = optarg;
 		break;
+	case OPTION_HIDE_IDLE:
+		options->hide_idle_ns = cli_parse_duration("--hide-idle", optarg);
+		break;
+	case OPTION_DBUS:
+		options->bus = optarg;
+		break;
 	case OPTION_CONFIG:
 		options->config = optarg;
 		break;
@@ -52,6 +64,8 @@ static void parse(int argc, char **argv, struct daemon_options *options)
 {
 	static const struct option longs[] = {
 		{ "listen", required_argument, NULL, OPTION_LISTEN },
+		{ "hide-idle", required_argument, NULL, OPTION_HIDE_IDLE },
+		{ "dbus", required_argument, NULL, OPTION_DBUS },
 		{ "config", required_argument, NULL, OPTION_CONFIG },
 		{ "dir", required_argument, NULL, OPTION_DIR },
 		{ "state-dir", required_argument, NULL, OPTION_STATE_DIR },
@@ -72,16 +86,36 @@ static void parse(int argc, char **argv, struct daemon_options *options)
 	check_sources(options);
 }
 
+static void run_until_stopped(struct daemon *daemon)
+{
+	struct event *watchdog = notify_watchdog(daemon->base);
+
+	daemon_log("the agent for %s is ready", daemon->directory);
+	notify_ready();
+	daemon_run(daemon);
+	notify_stopping();
+	if (watchdog)
+		event_free(watchdog);
+}
+
 static int serve(struct daemon *daemon, struct error *error)
 {
+	struct open_maps *maps = open_maps_new(daemon->base);
 	struct control *control = NULL;
+	struct http_server *http = NULL;
+	struct bus *bus = NULL;
 	int err = control_start(daemon, &control, error);
 
-	if (!err) {
-		daemon_log("the agent for %s is ready", daemon->directory);
-		daemon_run(daemon);
-	}
+	if (!err)
+		err = http_start(daemon, maps, &http, error);
+	if (!err)
+		err = bus_start(daemon, maps, &bus, error);
+	if (!err)
+		run_until_stopped(daemon);
+	bus_stop(bus);
+	http_stop(http);
 	control_stop(control);
+	open_maps_free(maps);
 	return err;
 }
 
@@ -106,8 +140,11 @@ static const struct command agent_command = {
 	.help = "Usage: tally agent [OPTION]...\n"
 		"Keep rules and have the programs under 'tally run' count for them, until SIGTERM.\n"
 		"Programs go on counting without it, and the next agent takes up the same rules.\n\n"
-		"      --listen HOST:PORT  serve /metrics there\n"
+		"      --listen HOST:PORT  serve /metrics there (default " HTTP_DEFAULT_ADDRESS
+		"), or 'none'\n"
 		"      --dir [NAME=]DIR    export this directory's maps too, under a 'source' label\n"
+		"      --hide-idle TIME    leave out series that have not changed for so long\n"
+		"      --dbus BUS          join a D-Bus: system, session, or an address\n"
 		"      --config FILE       take the rules from FILE, and again at SIGHUP\n"
 		"      --state-dir DIR     keep totals and rules in DIR, to outlast a reboot\n"
 		"      --checkpoint TIME   how often (default 30s), and also at exit\n",

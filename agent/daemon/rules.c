@@ -15,6 +15,7 @@
 #include "agent/agent.h"
 #include "agent/daemon/internal.h"
 #include "agent/rule_file.h"
+#include "agent/systemd/notify.h"
 #include "util/file.h"
 
 #define HEADING "# The rules of the running agent. Configuration: "
@@ -207,6 +208,7 @@ static void reloaded(void *context, const struct daemon_result *result)
 		daemon_log("reloaded %s", daemon->options->config);
 	}
 	free(reload);
+	notify_ready();
 }
 
 void rules_reload(struct daemon *daemon)
@@ -216,8 +218,10 @@ void rules_reload(struct daemon *daemon)
 	struct error error;
 	int err;
 
+	notify_reloading();
 	if (!daemon->options->config) {
 		daemon_log("there is no --config to reload");
+		notify_ready();
 		return;
 	}
 	reload = xcalloc(1, sizeof(*reload));

@@ -47,6 +47,12 @@ def needs(program):
     return unittest.skipUnless(shutil.which(program), f"{program} is not installed")
 
 
+def needs_feature(name):
+    """For what configure may leave out."""
+    return unittest.skipUnless(f"#define HAVE_{name} " in (BUILD / "config.h").read_text(),
+                               f"built without {name.lower()}")
+
+
 class Report:
     """A run of `tally stat`: the process's results and its JSON report."""
 
@@ -76,6 +82,7 @@ class TestCase(unittest.TestCase):
         self.maps_dir = Path(self.enterContext(
             tempfile.TemporaryDirectory(prefix="tally-test-", dir="/dev/shm")))
         self.env = dict(os.environ, TALLY_DIR=str(self.maps_dir), LC_ALL="C.UTF-8")
+        self.env.pop("NOTIFY_SOCKET", None)
 
     def run_command(self, *command, env=None, status=0, **options):
         """Runs a command to its end and checks its exit status, unless `status` is None."""

@@ -1,4 +1,4 @@
-/* Counts into named maps: fill_maps server | cpus | keys COUNT | threads ROUNDS. */
+/* Counts into named maps: fill_maps server | cpus | keys COUNT [LABEL] | threads ROUNDS. */
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -61,9 +61,9 @@ static void visit_cpus(void)
 	}
 }
 
-static void add_keys(void)
+static void add_keys(const char *label)
 {
-	struct tally_map *map = open_map("many", TALLY_COUNTER, "key");
+	struct tally_map *map = open_map("many", TALLY_COUNTER, label);
 
 	for (long key = 0; key < count; key++)
 		tally_add(tally_counter_int(map, key), key + 1);
@@ -102,7 +102,7 @@ int main(int argc, char **argv)
 	else if (strcmp(argv[1], "cpus") == 0)
 		visit_cpus();
 	else if (strcmp(argv[1], "keys") == 0)
-		add_keys();
+		add_keys(argc > 3 ? argv[3] : "key");
 	else
 		run_threads();
 	return 0;

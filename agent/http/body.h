@@ -1,0 +1,22 @@
+/* A snapshot as the bytes of a reply, which several clients may be reading. */
+#pragma once
+
+#include "agent/format.h"
+
+struct body_style {
+	enum format format;
+	bool gzip;
+};
+
+struct body {
+	char *bytes;
+	size_t size, room;
+	size_t references;
+	void *owner;
+};
+
+/* It has no references yet. */
+struct body *body_new(const struct snapshot *snapshot, struct body_style style, void *owner);
+
+/* Returns how many bytes that has freed. */
+size_t body_release(struct body *body);
