@@ -2,6 +2,7 @@
 
 import os
 import re
+import unittest
 
 import harness
 
@@ -64,6 +65,14 @@ class ThreadsAndProcesses(Case):
 
     def test_signal_handlers(self):
         self.assert_as_printed(processes(), "signals", 50_000_000)
+
+    def test_a_count_is_a_restartable_sequence(self):
+        self.assert_as_printed(processes(), "aborts")
+
+    def test_threads_that_have_yet_to_register_for_rseq(self):
+        at_start = self.stat("__ctype_init", processes(), "once", 0).counts()["__ctype_init"]
+        report = self.stat("__ctype_init", processes(), "new-threads", 2000)
+        self.assert_exact(report, {"__ctype_init": at_start + int(report.stdout)})
 
     def test_many_programs_at_once(self):
         script = f"for i in $(seq 100); do {processes()} once 7 & done; /bin/true; wait"
@@ -220,6 +229,13 @@ class Manners(Case):
                            "--args", harness.build("guest/loading.c"), "cycle", 1, plugin())
         self.assertRegex(report.stdout, r"Breakpoint 1, .*plugin_run")
         self.assertEqual(report.counts(), {"plugin_work": 10})
+
+    @unittest.skipUnless(os.getuid() == 0, "only root can become another user")
+    def test_a_privileged_program_that_links_the_runtime_ignores_the_environment(self):
+        command = processes("-Wl,--no-as-needed", harness.PRELOAD, f"-Wl,-rpath,{harness.LIBS}"), "once", 1
+        env = {"TALLY_SOCKET": "none", "TALLY_ABI": "wrong"}
+        self.assertIn("TALLY_ABI", self.run_command(*command, env=env).stderr)
+        self.assertEqual(self.run_command("setpriv", "--ruid=65534", *command, env=env).stderr, "")
 
     def test_the_runtime_is_idle_without_an_agent(self):
         env = {"LD_PRELOAD": str(harness.PRELOAD), "TALLY_STAT": f"@tally-test-{os.getpid()}"}

@@ -215,6 +215,72 @@ static void signals(char **arguments)
 	print_calls();
 }
 
+static atomic_bool saw_abort;
+
+static void look_for_abort(int signal, siginfo_t *info, void *context)
+{
+	const char *resumption = (const char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+	const uint32_t signature = RSEQ_SIG;
+
+	(void)signal, (void)info;
+	/* The page before may not be mapped. */
+	if ((uintptr_t)resumption % 4096 >= sizeof(signature) &&
+	    memcmp(resumption - sizeof(signature), &signature, sizeof(signature)) == 0)
+		saw_abort = 1;
+}
+
+/* Fails unless the kernel knows a count for a restartable sequence, and breaks one off. */
+static void aborts(char **arguments)
+{
+	struct sigaction action = { .sa_sigaction = look_for_abort, .sa_flags = SA_SIGINFO };
+
+	(void)arguments;
+	sigaction(SIGALRM, &action, NULL);
+	ualarm(50, 50);
+	while (!saw_abort && calls < 200000000)
+		repeat(1000);
+	ualarm(0, 0);
+	CHECK(saw_abort || !__rseq_size);
+	print_calls();
+}
+
+/* A new thread of glibc's calls this before it registers its rseq area. */
+void __ctype_init(void); /* NOLINT(bugprone-reserved-identifier) */
+
+static void *initialise_on_first_cpu(void *unused)
+{
+	move_to(0);
+	for (; !must_stop; calls++)
+		__ctype_init();
+	return unused;
+}
+
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+/* libc clears the area in a stack that it is given, so that it seems to say CPU 0. */
+static void new_threads(char **arguments)
+{
+	static char stack[1 << 17] __attribute__((aligned(4096)));
+	pthread_attr_t attributes;
+	pthread_t rival, thread;
+
+	move_to(1);
+	CHECK(pthread_create(&rival, NULL, initialise_on_first_cpu, NULL) == 0);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstack(&attributes, stack, sizeof(stack));
+	for (long left = number(arguments[0]); left; left--, calls++) {
+		CHECK(pthread_create(&thread, &attributes, do_nothing, NULL) == 0);
+		pthread_join(thread, NULL);
+	}
+	must_stop = 1;
+	pthread_join(rival, NULL);
+	calls++;
+	print_calls();
+}
+
 /* Every step aborts a restartable sequence. */
 static void single_step(char **arguments)
 {
@@ -248,12 +314,20 @@ static void own_rseq(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "once", once },	    { "threads", threads },
-		{ "forks", forks },	    { "spawns", spawns },
-		{ "auxiliary", auxiliary }, { "preload", preload },
-		{ "killed", killed },	    { "daemonise", daemonise },
-		{ "signals", signals },	    { "single-step", single_step },
-		{ "own-rseq", own_rseq },   { 0 },
+		{ "once", once },
+		{ "threads", threads },
+		{ "forks", forks },
+		{ "spawns", spawns },
+		{ "auxiliary", auxiliary },
+		{ "preload", preload },
+		{ "killed", killed },
+		{ "daemonise", daemonise },
+		{ "signals", signals },
+		{ "single-step", single_step },
+		{ "own-rseq", own_rseq },
+		{ "aborts", aborts },
+		{ "new-threads", new_threads },
+		{ 0 },
 	};
 
 	CHECK(argc > 1);

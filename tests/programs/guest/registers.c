@@ -25,6 +25,15 @@ static __attribute__((noinline)) long leaf(long seed, double factor)
 	return total + (long)(factor * 3);
 }
 
+/* Compilers tend to leave both ends of the red zone free. */
+static __attribute__((noinline)) long edges(long seed)
+{
+	__asm__ volatile("mov %0, -8(%%rsp); mov %0, -128(%%rsp)" : : "r"(seed));
+	TALLY_EVENT(test, edges);
+	__asm__ volatile("mov -8(%%rsp), %0; add -128(%%rsp), %0" : "=r"(seed));
+	return seed;
+}
+
 int main(void)
 {
 	vector value = { 1.5, 2.5 };
@@ -36,7 +45,7 @@ int main(void)
 		value = scale(value, (vector){ 0.25, 0.5 }, 0.125, i);
 		wide = wide * 0.75L + value[1];
 		TALLY_EVENT(test, loop, i);
-		total += leaf(i, value[0]) + errno;
+		total += leaf(i, value[0]) + edges(i) + errno;
 	}
 	printf("%a %a %La %ld\n", value[0], value[1], wide, total);
 	return 0;
