@@ -147,6 +147,9 @@ class Libraries(Case):
         self.assertEqual(report.stdout, bare.stdout)
         self.assert_exact(report, self.each(10))
 
+    def test_a_thread_that_writes_to_a_closed_output(self):
+        self.assert_exact(self.load(self.RULES, "closed-output", plugin()), self.each(1000))
+
     def test_a_library_that_could_not_be_told_of(self):
         report = self.load("main", "no-descriptors", plugin())
         [entry] = report.document["unobserved"]

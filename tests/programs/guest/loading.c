@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -90,6 +91,23 @@ static void look_around(char **arguments)
 	       (long)lseek(fd, 0, SEEK_END));
 }
 
+static void *keep_writing(void *unused)
+{
+	for (;;)
+		CHECK(write(STDOUT_FILENO, "stray", 5) < 0);
+	return unused;
+}
+
+static void closed_output(char **arguments)
+{
+	pthread_t writer;
+
+	close(STDOUT_FILENO);
+	CHECK(pthread_create(&writer, NULL, keep_writing, NULL) == 0);
+	for (int round = 0; round < 100; round++)
+		dlclose(use(dlopen(arguments[0], RTLD_NOW), 8));
+}
+
 /* Leaves the one descriptor that the loader needs. */
 static void no_descriptors(char **arguments)
 {
@@ -122,6 +140,7 @@ int main(int argc, char **argv)
 		{ "namespaces", namespaces },
 		{ "nested", nested },
 		{ "look-around", look_around },
+		{ "closed-output", closed_output },
 		{ "no-descriptors", no_descriptors },
 		{ "crowded", crowded },
 		{ 0 },
