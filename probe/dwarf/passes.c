@@ -66,6 +66,9 @@ static unsigned history_at(const struct pass *pass, uint32_t index)
 
 	if (index == FROM_CALLER)
 		return FRESH;
+	/* A set that lies wholly within handlers is still ahead when an exception arrives. */
+	if (index == FROM_UNKNOWN)
+		return pass->lowest_rank == UINT32_MAX ? FRESH : 0;
 	node = &pass->graph->nodes.items[index];
 	if (node->chosen == pass->stamp)
 		return BEEN_IN;
@@ -84,7 +87,7 @@ static unsigned history_of(struct pass *pass, const struct edge *last)
 	vector_push(&pass->stack, last->from);
 	while (pass->stack.count && history != (BEEN_IN | FRESH)) {
 		uint32_t index = pass->stack.items[--pass->stack.count];
-		unsigned known = index == FROM_UNKNOWN ? 0 : history_at(pass, index);
+		unsigned known = history_at(pass, index);
 		struct node *node;
 
 		history |= known;

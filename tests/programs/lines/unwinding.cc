@@ -41,6 +41,8 @@ int main(int argc, char **argv)
 			sink = risky(guard(round));
 			add(twice(round));
 		} catch (int thrown) {
+			if (thrown == 3)
+				continue;
 			add((int)twice(1L + thrown));
 		}
 	}
