@@ -19,7 +19,8 @@ typedef VECTOR(struct hit) hit_list;
 struct entries {
 	struct graph *graph;
 	hit_list hits;
-	bool may_repeat; /* some path may be counted twice within one turn of its loop */
+	const char *doubt; /* of all the hits, or NULL */
+	bool may_repeat;   /* some path may be counted twice within one turn of its loop */
 
 	/* Nodes of which only some edges count, and for each of their edges whether it does. */
 	hit_list partial;

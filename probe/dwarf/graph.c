@@ -51,6 +51,9 @@ static bool add_nodes(struct builder *builder, struct code_map *map, struct exte
 				    (struct node){
 					    .address = at,
 					    .instance = graph->host,
+					    .onward = NO_NODE,
+					    .length = instruction->length,
+					    .is_filler = instruction->traits & TRAIT_FILLER,
 					    .is_call = instruction_calls(instruction),
 					    .is_jump = instruction->flow == FLOW_JUMP,
 					    .ends_block = instruction->flow >= FLOW_BRANCH,
@@ -67,8 +70,10 @@ static void add_edge(struct graph *graph, uint32_t from, uint32_t to, bool falls
 	struct edge edge = { from, to, .falls_through = falls_through };
 
 	/* A jump out of the function is still a way to leave the instruction. */
-	if (edge_has_source(&edge))
+	if (edge_has_source(&edge)) {
 		graph->nodes.items[from].out_count++;
+		graph->nodes.items[from].onward = to;
+	}
 	if (to == NO_NODE)
 		return;
 	graph->nodes.items[to].in_count++;
@@ -125,8 +130,8 @@ static void add_fall_throughs(struct builder *builder)
 		const struct instruction *next = instruction + 1;
 		const struct node *node = &graph->nodes.items[i];
 
-		if (!node->in_count && (instruction->traits & TRAIT_FILLER) &&
-		    instruction->pin != PIN_LANDING_PAD && instruction->pin != PIN_ADDRESS)
+		if (!node->in_count && node->is_filler && instruction->pin != PIN_LANDING_PAD &&
+		    instruction->pin != PIN_ADDRESS)
 			continue;
 		if (!node->in_count)
 			add_edge(graph, FROM_UNKNOWN, i, false);

@@ -25,7 +25,10 @@ struct node {
 	struct edge *in; /* none if it is padding */
 	uint32_t in_count;
 	uint32_t out_count;
+	uint32_t onward; /* where the last of its edges out leads, or NO_NODE */
+	uint8_t length;
 	bool is_call;
+	bool is_filler;
 	bool is_jump; /* direct and unconditional */
 	bool ends_block;
 	bool is_detached; /* control gets here only FROM_UNKNOWN */

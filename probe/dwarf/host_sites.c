@@ -1,5 +1,6 @@
 #include "probe/dwarf/host_sites.h"
 
+#include "probe/dwarf/bypasses.h"
 #include "probe/dwarf/marks.h"
 #include "probe/dwarf/passes.h"
 #include "probe/dwarf/source.h"
@@ -10,6 +11,7 @@
 	"optimised code: instructions that the compiler moved or unrolled can make the count inexact"
 #define SCATTERED "the optimiser has spread its instructions over several places"
 #define ONLY_OUT_OF_LINE "the inlined copies of its function have no code for it"
+#define BYPASSED "it is only a jump, which the compiler has merged with others"
 #define UNDECODED "the code around it cannot be decoded"
 #define OVERLAID "the line table mixes it with code that the linker discarded"
 
@@ -92,16 +94,14 @@ static bool are_alternatives(const struct entries *entries)
 static void add_sites(const struct site_request *request, const struct survey *survey,
 		      struct target target, struct entries *entries)
 {
-	bool is_scattered;
-
 	entries_finish(entries);
-	is_scattered = survey->style == CODE_SCRAMBLED && !are_alternatives(entries);
+	if (survey->style == CODE_SCRAMBLED && !are_alternatives(entries))
+		entries->doubt = SCATTERED;
 	vector_each(hit, &entries->hits) {
 		struct target exact = target;
 		struct debug_site *site;
 
-		if (is_scattered)
-			hit->doubt = SCATTERED;
+		hit->doubt = entries->doubt ?: hit->doubt;
 		if (misses_copies(survey, target, hit))
 			hit->doubt = ONLY_OUT_OF_LINE;
 		exact.instance = target.instance ?: guess_instance(survey, target, hit->node);
@@ -290,6 +290,8 @@ static void add_line(const struct site_request *request, struct survey *survey, 
 			enter_line_by_marks(&entries, survey, line);
 		else
 			enter_line_by_passes(&entries, &nodes, target.instance);
+		if (survey->style == CODE_PLAIN && line_may_be_bypassed(survey, &nodes))
+			entries.doubt = BYPASSED;
 		add_sites(request, survey, target, &entries);
 	}
 	vector_free(&nodes);

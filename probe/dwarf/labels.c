@@ -1,10 +1,5 @@
 #include "probe/dwarf/labels.h"
 
-static bool same_line(const struct row *a, const struct row *b)
-{
-	return a && a->source == b->source && a->line == b->line;
-}
-
 static bool names_function(const struct row *row, const struct definition *function)
 {
 	return row->source == function->source && row->line == function->line &&
@@ -104,7 +99,7 @@ static bool follows_duplicate(const struct survey *survey, const struct edge *ju
 
 		if (!first[i].is_statement)
 			continue;
-		if (!same_line(passed, &first[i]) || passed->column != first[i].column)
+		if (!rows_share_line(passed, &first[i]) || passed->column != first[i].column)
 			return is_duplicate && !is_call;
 		/* The compiler has made two calls share the code that comes after their marks. */
 		if (passed->address == survey->graph.nodes.items[jump->from].address)
@@ -125,9 +120,9 @@ static bool is_work_of(const struct survey *survey, const struct node *node, con
 {
 	for (struct instance *copy = node->instance; copy->parent; copy = copy->parent)
 		if (names_function(mark, copy->function) ||
-		    same_line(instance_call(survey->info, copy), mark))
+		    rows_share_line(instance_call(survey->info, copy), mark))
 			return true;
-	return same_line(node->row, mark);
+	return rows_share_line(node->row, mark);
 }
 
 static bool block_has_work_of(const struct survey *survey, uint32_t first, const struct row *mark)

@@ -40,6 +40,11 @@ struct row {
 	bool is_statement;
 };
 
+static inline bool rows_share_line(const struct row *a, const struct row *b)
+{
+	return a && b && a->source == b->source && a->line == b->line;
+}
+
 struct unit {
 	Dwarf_Die die;	    /* with split DWARF, the one in the .dwo file */
 	Dwarf_Die skeleton; /* the one in the debug file itself */

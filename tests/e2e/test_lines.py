@@ -83,6 +83,17 @@ class AgainstGcov(LineCase):
 
         self.each_compiler(check)
 
+    def test_a_line_that_is_only_a_jump_is_right_or_apart(self):
+        expected = self.gcov("jumps.c")
+
+        def check(compiler):
+            program = build(LINES / "jumps.c", "-O0", "-g", compiler=compiler)
+            _, counts = self.compare("jumps.c", program, expected)
+            self.assertLessEqual({line for line in expected if "plain" in text_of(line)},
+                                 counts.keys())
+
+        self.each_compiler(check)
+
     def test_optimised_statements(self):
         expected = {line: count for line, count in self.expected_shapes().items()
                     if "work(" in text_of(line) and "for (" not in text_of(line)}
