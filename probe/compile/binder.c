@@ -245,6 +245,21 @@ static int add_ends(struct job *job, struct error *error)
 	return err;
 }
 
+/* The end of a span that nothing begins never counts, but makes the series that shows the zero. */
+static void stand_in_for_missing_exits(struct binder *binder, size_t first)
+{
+	for (size_t i = first; i < binder->search->sites.count; i++) {
+		struct site *site = &binder->search->sites.items[i];
+
+		if (site->kind != POINT_EXIT || site->address || site->refusal)
+			continue;
+		site->address = site->group;
+		site->kind = POINT_ENTRY;
+		site->binding = (struct abi_binding){ .action = ABI_ACTION_END,
+						      .span = binder->span_count++ };
+	}
+}
+
 static void merge_needs(struct rule_needs *all, struct rule_needs needs)
 {
 	all->symbols |= needs.symbols;
@@ -268,7 +283,11 @@ int binder_add_rule(struct binder *binder, struct plan *plan, size_t index, stru
 		place.kind = PLACE_RETURN;
 	err = err ?: search_place(search, rule, index, &place, error);
 	plan->matches[index] = search->sites.count - first;
-	return err || rule_is_plain(rule) ? err : bind_found_sites(&job, first, error);
+	if (!err && !rule_is_plain(rule))
+		err = bind_found_sites(&job, first, error);
+	if (rule->action != RULE_TIME_TO)
+		stand_in_for_missing_exits(binder, first);
+	return err;
 }
 
 static bool is_looked_past(const struct module *module)

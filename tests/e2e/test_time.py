@@ -113,6 +113,8 @@ class Spans(TestCase):
     def test_a_function_that_never_returns(self):
         (timed,) = self.play("none", ["elf:timed:main time"])
         self.assert_outcomes(timed, {"": (0, 1)})
+        for rule in "exit%return", "exit%return sum 2", "exit%return hist 2":
+            self.assertEqual(self.stat(rule, "true").counts(), {"exit": 0})
 
     def test_an_inlined_copy_cannot_be_timed(self):
         report = self.stat("only_inlined time", build("timed.c", "-g"))
