@@ -118,6 +118,10 @@ static int compile_unit(struct job *job, struct unit *unit, struct error *error)
 		.arguments = site->marker ? site->marker->arguments : NULL,
 	};
 
+	/* A library's debug package is read for names, but not just to give a register its type. */
+	spot.goes_by_convention =
+		site_is_at_call(&spot) && !site->has_debug_info && !job->needs.names;
+
 	compile_binding(&job->binder->store, job->rule, &spot, &site->binding, &report);
 	if (report.outcome == COMPILE_DAMAGED)
 		return error_set(error, -EBADMSG, "%s", report.problem.text);

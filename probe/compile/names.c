@@ -79,6 +79,8 @@ static struct value compile_argument(struct compilation *compilation, unsigned p
 
 	if (site->kind == SITE_MARKER)
 		return compile_marker_argument(compilation, position, span);
+	if (site->goes_by_convention)
+		return conventional_argument(compilation, position);
 
 	int err = site_debug_info(site->module, &info, &error);
 
@@ -101,7 +103,7 @@ static struct value compile_result(struct compilation *compilation, struct span 
 	struct debug_variable result;
 	struct debug_info *info;
 	struct error error;
-	int err = site_debug_info(site->module, &info, &error);
+	int err = site->goes_by_convention ? -ENOENT : site_debug_info(site->module, &info, &error);
 
 	if (!err)
 		err = debug_find_result(info, &site->scope, &result, &error);

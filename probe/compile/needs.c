@@ -14,7 +14,7 @@ static void add_name(const struct rule *rule, const struct expression *node,
 	switch (builtin_named(rule, node, &position)) {
 	case BUILTIN_NONE:
 		/* A variable may be a reference, or an array of characters. */
-		needs->parameters = needs->follows_pointers = true;
+		needs->names = needs->parameters = needs->follows_pointers = true;
 		break;
 	case BUILTIN_ARGUMENT:
 		needs->parameters = true;
@@ -53,7 +53,12 @@ static void add_expression(const struct rule *rule, const struct expression *nod
 	case EXPRESSION_STRING:
 		needs->reads_memory = true;
 		break;
+	case EXPRESSION_CAST:
+		needs->names |= node->type.name != NULL;
+		break;
 	case EXPRESSION_MEMBER:
+		needs->names = true;
+		/* fall through */
 	case EXPRESSION_INDEX:
 	case EXPRESSION_DEREFERENCE:
 		needs->follows_pointers = true;

@@ -6,6 +6,7 @@
 struct rule_needs {
 	bool result;	       /* it mentions retval */
 	bool parameters;       /* it may mention the function's */
+	bool names;	       /* it mentions a variable, member or type of the program's */
 	bool spans;	       /* so some of its hits may be unfinished */
 	bool symbols;	       /* it turns addresses into the names of functions */
 	bool frames;	       /* it mentions user_caller */

@@ -32,7 +32,8 @@ struct expression_site {
 	struct site_module *module;
 	enum site_kind kind;
 	struct debug_scope scope;
-	const char *arguments; /* a marker's */
+	const char *arguments;	 /* a marker's */
+	bool goes_by_convention; /* for argN and retval, whatever debug information there is */
 };
 
 /* Whether the calling convention says where things are. */

@@ -209,6 +209,14 @@ class WithDebugInformation(RuleCase):
         report = self.stat("elf:operands:main by arg0, retval", build("operands.S", "-g"), status=5)
         self.assertEqual(report.counts(), {("main", "1", "5"): 1})
 
+    def test_a_librarys_debug_package_is_read_only_for_names(self):
+        (self.dir / "closer.c").write_text("int close(long);\nint main(void) { close(-1u); }\n")
+        program = build(self.dir / "closer.c")
+        self.check(program, {"close by arg0": {"4294967295": 1}})
+        if self.stat("close by fd", program, status=None).status:
+            self.skipTest("libc6-dbg is not installed")
+        self.check(program, {"close by arg0, fd": {"-1 -1": 1}})
+
     def test_functions_that_lack_a_name_are_skipped(self):
         report = self.stat("elf:values:le* by n", build("values.c", "-g"))
         self.assertEqual(report.counts(), {("left", "1"): 1})
