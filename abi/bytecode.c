@@ -17,6 +17,7 @@ enum operand {
 	OPERAND_BITS,
 	OPERAND_BYTES,
 	OPERAND_REGISTER,
+	OPERAND_ARRAY,
 };
 
 struct shape {
@@ -44,6 +45,7 @@ static const struct shape shapes[UINT8_MAX + 1] = {
 	[ABI_OP_LOAD_THREAD_POINTER... ABI_OP_LOAD_ELAPSED] = { true, OPERAND_NONE, 0, 1 },
 	[ABI_OP_SYMBOL_NAME] = { true, OPERAND_NONE, 1, 1 },
 	[ABI_OP_USER_CALLER] = { true, OPERAND_NONE, 3, 1 },
+	[ABI_OP_ARRAY_TEXT] = { true, OPERAND_ARRAY, 1, 1 },
 	[ABI_OP_FAIL] = { true, OPERAND_NONE, 0, 1 },
 };
 
@@ -68,6 +70,7 @@ size_t abi_bytecode_length(const uint8_t *code, size_t size)
 	case OPERAND_WORD:
 		return 1 + sizeof(uint64_t);
 	case OPERAND_TARGET:
+	case OPERAND_ARRAY:
 		return 1 + sizeof(uint16_t);
 	case OPERAND_TEXT:
 		end = memchr(code, 0, size);
@@ -87,6 +90,8 @@ static bool operand_in_range(const uint8_t *instruction)
 		       instruction[1] == 8;
 	case OPERAND_REGISTER:
 		return instruction[1] < ABI_REGISTER_COUNT;
+	case OPERAND_ARRAY:
+		return instruction[2] < ABI_BYTECODE_BUFFERS;
 	default:
 		return true;
 	}

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #define ABI_BYTECODE_MAX_DEPTH 16
+#define ABI_BYTECODE_BUFFERS 2
 
 enum abi_opcode {
 	/* Upstream's numbers. Where it matters, these take their operands as signed. */
@@ -68,6 +69,11 @@ enum abi_opcode {
 	 * it. Pushes the first return address outside the modules whose tables have frames.
 	 */
 	ABI_OP_USER_CALLER,
+	/*
+	 * u8 size, u8 buffer: copies the text of an array, which need not hold a NUL, to one of the
+	 * hit's buffers. Replaces the array's address with that string.
+	 */
+	ABI_OP_ARRAY_TEXT,
 	ABI_OP_FAIL, /* stands for a value that is not available at this point */
 };
 

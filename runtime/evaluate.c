@@ -5,7 +5,6 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "abi/bytecode.h"
 #include "abi/event.h"
 #include "runtime/addresses.h"
 #include "runtime/identity.h"
@@ -64,6 +63,22 @@ static __attribute__((noinline)) bool match_string(uint64_t *string, const char 
 	return true;
 }
 
+/* Leaves the address of the copy in `*array`. */
+static bool copy_array_text(uint64_t *array, unsigned int size, char *buffer)
+{
+	uint64_t word = UINT64_MAX;
+
+	for (unsigned int at = 0; at < size && !zero_bytes(word); at += sizeof(word)) {
+		if (!peek_number(*array + at, size - at < sizeof(word) ? size - at : sizeof(word),
+				 &word))
+			return false;
+		*(unaligned_64 *)(buffer + at) = word;
+	}
+	buffer[size] = '\0';
+	*array = (uintptr_t)buffer;
+	return true;
+}
+
 /* Leaves the result in `*left`. */
 static bool divide(enum abi_opcode opcode, uint64_t *left, uint64_t right)
 {
@@ -99,6 +114,9 @@ static __attribute__((noinline)) uint64_t *step_slowly(const uint8_t **pc, uint6
 	case ABI_OP_MATCH_STRING:
 		*pc += strlen(text) + 1;
 		return match_string(top, text) ? top : NULL;
+	case ABI_OP_ARRAY_TEXT:
+		*pc += 2;
+		return copy_array_text(top, (*pc)[-2], hit->arrays[(*pc)[-1]]) ? top : NULL;
 	case ABI_OP_LOAD_STRING:
 		*pc += strlen(text) + 1;
 		*++top = (uintptr_t)text;

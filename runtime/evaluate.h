@@ -1,6 +1,7 @@
 /* Running the bytecode of abi/bytecode.h, which has been checked, at a hit. */
 #pragma once
 
+#include "abi/bytecode.h"
 #include "abi/patches.h"
 #include "runtime/arch/arch.h"
 
@@ -14,7 +15,15 @@ struct hit {
 	uint64_t elapsed_ns;
 
 	char comm[COMM_SIZE];
+	char arrays[ABI_BYTECODE_BUFFERS][UINT8_MAX + sizeof(uint64_t)];
 };
+
+/* Leaves the buffers as they are, which an initialiser would clear at each hit. */
+static inline void hit_init(struct hit *hit, const struct registers *registers)
+{
+	hit->registers = hit->at_entry = registers;
+	hit->elapsed_ns = 0;
+}
 
 /* A program, made ready. One that only takes a register skips the evaluator. */
 struct source {

@@ -98,8 +98,9 @@ void hit_count(const struct site *site, struct hit *hit)
 
 static __attribute__((noinline)) void count_anything(struct hook *hook, struct registers *registers)
 {
-	struct hit hit = { .registers = registers, .at_entry = registers };
+	struct hit hit;
 
+	hit_init(&hit, registers);
 	if (site_is_active((const struct site *)hook))
 		hit_count((const struct site *)hook, &hit);
 }

@@ -131,9 +131,10 @@ static void time_fixed(struct hook *hook, struct registers *registers)
 static void time_selected(struct hook *hook, struct registers *registers)
 {
 	const struct site *site = (const struct site *)hook;
-	struct hit hit = { .registers = registers, .at_entry = registers };
 	struct destination destination;
+	struct hit hit;
 
+	hit_init(&hit, registers);
 	if (site_is_active(site) && hit_select(site, &hit, &destination))
 		open_span(site, registers, &destination, false);
 	else
@@ -199,10 +200,11 @@ static __attribute__((noinline)) void count_at_end(const struct site *site,
 						   const struct registers *registers,
 						   struct span *span, uint64_t elapsed_ns)
 {
-	struct hit hit = { .registers = registers,
-			   .at_entry = registers_of(span),
-			   .elapsed_ns = elapsed_ns };
+	struct hit hit;
 
+	hit_init(&hit, registers);
+	hit.at_entry = registers_of(span);
+	hit.elapsed_ns = elapsed_ns;
 	hit_count(site, &hit);
 }
 

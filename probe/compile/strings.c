@@ -27,11 +27,25 @@ bool values_compare_as_text(struct value a, struct value b)
 	return value_is_text(a) && value_is_text(b);
 }
 
+/* Zero if the text ends only at its NUL. An array of one is the old way to end a struct in more. */
+static uint64_t text_limit(struct value_type type)
+{
+	return type.kind == VALUE_ARRAY && type.size > 1 && type.size <= MAX_STRING_LENGTH
+		       ? type.size
+		       : 0;
+}
+
 static struct value string_at(struct compilation *compilation, struct value address)
 {
+	uint64_t limit = text_limit(address.type);
+
 	address = value_load(compilation, address);
 	if (value_is_unknown(address))
 		address.term = term_leaf(compilation->arena, ABI_OP_FAIL, 0);
+	else if (limit)
+		address.term =
+			term_new(compilation->arena, (struct term){ ABI_OP_ARRAY_TEXT, limit,
+								    .inputs = { address.term } });
 	else if (address.type.kind == VALUE_SYMBOL)
 		address.term = term_unary(compilation->arena, ABI_OP_SYMBOL_NAME, address.term);
 	return (struct value){ .type = TYPE_STRING, .span = address.span, .term = address.term };

@@ -235,18 +235,21 @@ static void land_jump(bytecode_t *code, size_t target)
 	memcpy(code->items + target, &(uint16_t){ (uint16_t)code->count }, sizeof(uint16_t));
 }
 
-static void emit_instruction(bytecode_t *code, const struct term *term)
+static void emit_instruction(bytecode_t *code, const struct term *term, unsigned buffer)
 {
 	uint8_t opcode = (uint8_t)term->opcode;
 
 	vector_push(code, opcode);
 	if (term->text)
 		emit_bytes(code, term->text, strlen(term->text) + 1);
+	else if (opcode == ABI_OP_ARRAY_TEXT)
+		emit_bytes(code, (uint8_t[]){ (uint8_t)term->operand, (uint8_t)buffer }, 2);
 	else
 		emit_bytes(code, &term->operand, abi_bytecode_length(&opcode, 1) - 1);
 }
 
-static void emit(bytecode_t *code, const struct term *term)
+/* `buffer` is the first that no string on the stack may be in. */
+static void emit(bytecode_t *code, const struct term *term, unsigned buffer)
 {
 	bool chooses = term->opcode == ABI_OP_JUMP_IF_ZERO;
 
@@ -255,21 +258,22 @@ static void emit(bytecode_t *code, const struct term *term)
 		return;
 	if (!chooses && term->opcode != ABI_OP_AND && term->opcode != ABI_OP_OR) {
 		for (size_t i = 0; i < TERM_MAX_INPUTS && term->inputs[i]; i++)
-			emit(code, term->inputs[i]);
-		emit_instruction(code, term);
+			emit(code, term->inputs[i],
+			     buffer + (i && term->opcode == ABI_OP_EQUAL_STRING));
+		emit_instruction(code, term, buffer);
 		return;
 	}
-	emit(code, term->inputs[0]);
+	emit(code, term->inputs[0], buffer);
 
 	size_t skip = emit_jump(code, term->opcode);
 
-	emit(code, term->inputs[1]);
+	emit(code, term->inputs[1], buffer);
 	if (chooses) {
 		size_t otherwise = skip;
 
 		skip = emit_jump(code, ABI_OP_JUMP);
 		land_jump(code, otherwise);
-		emit(code, term->inputs[2]);
+		emit(code, term->inputs[2], buffer);
 	}
 	land_jump(code, skip);
 }
@@ -277,7 +281,7 @@ static void emit(bytecode_t *code, const struct term *term)
 bool term_emit(const struct term *term, bytecode_t *code)
 {
 	code->count = 0;
-	emit(code, term);
+	emit(code, term, 0);
 	vector_push(code, ABI_OP_RETURN);
 	return code->count <= UINT16_MAX && abi_bytecode_check(code->items, code->count) == 0;
 }

@@ -181,6 +181,13 @@ class WithDebugInformation(RuleCase):
                 {"1 1 GET": 1, "2 2 POST": 1},
         })
 
+    def test_text_ends_with_its_array(self):
+        self.check_every_build({
+            "digit if x < 4 by codes[x]": {"EUR": 2, "USD": 1, "E": 1},
+            "digit if x < 4 && codes[0] == codes[x] by x": {"0": 1, "2": 1},
+            'digit if x < 4 && str(codes[x]) == "*D" by x ? codes[x] : "none"': {"USD": 1},
+        })
+
     def test_locals_and_inlined_copies(self):
         self.check_every_build({
             "sdt:values:turn if n == 5 by i": {str(i): 1 for i in range(5)},

@@ -40,6 +40,7 @@ struct request {
 };
 
 int generation = 7;
+const char codes[][3] = { "EUR", "USD", "EUR", "E" }; /* the first three have no NUL */
 static const short primes[] = { 2, 3, 5, 7, 11 };
 
 PROBED void digit(int x)
