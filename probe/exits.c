@@ -67,6 +67,18 @@ static bool never_returns(const struct region *region)
 	return !region->incomplete && !runs_on(region);
 }
 
+bool call_never_returns(struct code_map *map, const struct instruction *call)
+{
+	uint64_t target = instruction_target(call);
+	const struct region *callee;
+
+	if (!call->field ||
+	    (call->flow == FLOW_INDIRECT_CALL && !read_pointer(map->module, target, &target)))
+		return false;
+	callee = code_region_at(map, target);
+	return callee && never_returns(callee);
+}
+
 static bool stays_in_function(const struct search *search, const struct instruction *jump)
 {
 	uint64_t target = instruction_target(jump);

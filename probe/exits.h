@@ -41,3 +41,9 @@ typedef VECTOR(struct function_call) function_calls_t;
 
 /* Appends the calls and jumps of the function at `entry` whose targets are known. */
 void find_function_calls(struct module *module, uint64_t entry, function_calls_t *calls);
+
+struct code_map;
+struct instruction;
+
+/* Whether a call is known to lead to a function of the module that has no way out. */
+bool call_never_returns(struct code_map *map, const struct instruction *call);

@@ -1,9 +1,11 @@
 #include "probe/dwarf/graph.h"
 
 #include "probe/code/map.h"
+#include "probe/exits.h"
 
 struct builder {
 	struct graph *graph;
+	struct code_map *map;
 	VECTOR(struct instruction) instructions; /* one for each node */
 	node_list table_jumps;
 };
@@ -30,9 +32,10 @@ static bool jumps_through_table(const struct region *region, const struct instru
 	return false;
 }
 
-static bool add_nodes(struct builder *builder, struct code_map *map, struct extent extent)
+static bool add_nodes(struct builder *builder, struct extent extent)
 {
 	struct graph *graph = builder->graph;
+	struct code_map *map = builder->map;
 
 	if (!code_region_around(map, extent.start))
 		code_assume_start(map, extent.start);
@@ -121,6 +124,16 @@ static void add_jumps(struct builder *builder)
 	}
 }
 
+/* What follows a call that does not return is a label, so only those callees are looked at. */
+static bool is_last_call(const struct builder *builder, uint32_t index)
+{
+	const struct instruction *call = &builder->instructions.items[index];
+
+	return instruction_calls(call) && (call[1].pin == PIN_LANDING_PAD ||
+					   (builder->graph->nodes.items[index + 1].in_count &&
+					    call_never_returns(builder->map, call)));
+}
+
 static void add_fall_throughs(struct builder *builder)
 {
 	struct graph *graph = builder->graph;
@@ -136,8 +149,7 @@ static void add_fall_throughs(struct builder *builder)
 		if (!node->in_count)
 			add_edge(graph, FROM_UNKNOWN, i, false);
 		if (i + 1 < graph->nodes.count && instruction_goes_on(instruction) &&
-		    next->address == instruction_end(instruction) &&
-		    !(node->is_call && next->pin == PIN_LANDING_PAD))
+		    next->address == instruction_end(instruction) && !is_last_call(builder, i))
 			add_edge(graph, i, i + 1, true);
 	}
 }
@@ -192,14 +204,14 @@ static void attach_instance(struct graph *graph, struct instance *instance)
 static bool decode(struct builder *builder, struct debug_info *info)
 {
 	struct graph *graph = builder->graph;
-	struct code_map *map;
 	uint64_t end = 0;
 
-	info->failure = info->failure ?: code_map_of(info->module, &map, &info->failure_text);
+	info->failure =
+		info->failure ?: code_map_of(info->module, &builder->map, &info->failure_text);
 	if (info->failure)
 		return false;
 	vector_each(extent, &graph->host->extents) {
-		if (extent->start < end || !add_nodes(builder, map, *extent))
+		if (extent->start < end || !add_nodes(builder, *extent))
 			return false;
 		end = extent->end;
 	}

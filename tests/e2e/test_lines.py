@@ -169,6 +169,19 @@ class Copies(LineCase):
         self.assertRegex(event, rf"^{line}@loops\+0x[0-9a-f]+$")
         self.assertIn("shown apart", self.tally("stat", "-e", line, program).stderr)
 
+    @needs("rustc")
+    def test_overflow_checks_do_not_scatter_a_line(self):
+        (self.dir / "sums.rs").write_text("""fn add(total: &mut i64, price: i64) {
+                if price & 1 == 0 {
+                    *total += price.abs();
+                }
+                *total += price;
+            }
+            fn main() { for price in 0..10 { add(&mut 0, price); } }""")
+        self.run_command("rustc", "-g", "sums.rs")
+        self.assertEqual(self.counts("sums::add;*total+=*", self.dir / "sums"),
+                         {"sums.rs:3": 5, "sums.rs:5": 10})
+
 
 class Places(LineCase):
     def setUp(self):
