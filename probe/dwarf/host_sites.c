@@ -130,6 +130,23 @@ static void add_copy(const struct site_request *request, struct survey *survey,
 	add_sites(request, survey, target_of(request->info, copy), &entries);
 }
 
+static bool has_code_on_later_line(const struct survey *survey, const struct instance *copy)
+{
+	const struct graph *graph = &survey->graph;
+
+	vector_each(extent, &copy->extents) {
+		const struct node *node = graph->nodes.items + graph_index(graph, extent->start);
+		const struct node *end = graph->nodes.items + graph_index(graph, extent->end);
+
+		for (; node < end; node++)
+			if (node->instance == copy && node->row &&
+			    node->row->source == copy->function->source &&
+			    node->row->line > copy->function->line)
+				return true;
+	}
+	return false;
+}
+
 /* Where a macro defines a function, all its statements are marked with the spot of its name. */
 static bool has_own_statements(const struct survey *survey, size_t first, struct traces named)
 {
@@ -139,8 +156,9 @@ static bool has_own_statements(const struct survey *survey, size_t first, struct
 	for (size_t i = 0; i < named.count; i++)
 		if (named.first[i].row->column > function->column)
 			return true;
-	return next < survey->traces.items + survey->traces.count &&
-	       survey_owner(survey, next->row->source, next->row->line) == first;
+	return (next < survey->traces.items + survey->traces.count &&
+		survey_owner(survey, next->row->source, next->row->line) == first) ||
+	       has_code_on_later_line(survey, survey->members.items[first]);
 }
 
 /* A copy that was duplicated, as by unrolling, has one DIE but a mark for each duplicate. */

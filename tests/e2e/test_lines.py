@@ -134,6 +134,11 @@ class Copies(LineCase):
         for level in "-O0", "-O1", "-O2":
             self.assertEqual(self.counts("drain", inlined(level, compiler="gcc")), {"drain": ROUNDS})
 
+    def test_a_duplicated_copy_without_statements(self):
+        for level in "-O1", "-O2":
+            program = build(LINES / "constructors.cc", "-g", level, compiler="g++")
+            self.assertEqual(self.counts("account::account", program), {"account::account": ROUNDS})
+
     def test_link_time_optimisation(self):
         self.assertEqual(self.counts("record,left_side", inlined("-flto", compiler="gcc")),
                          {"record": RECORDS, "left_side": ROUNDS})
