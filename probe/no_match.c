@@ -15,6 +15,7 @@ struct inquiry {
 	struct near_names near;
 	struct dictionary hints;
 	bool module_seen;
+	bool name_seen; /* it is right, and something else is amiss */
 };
 
 /* Takes the text over. */
@@ -190,6 +191,7 @@ static void inquire(struct inquiry *inquiry, const struct loaded_module *loaded,
 
 	if (search_place(&search, inquiry->rule, 0, place, &error))
 		add_hint(inquiry, xstrdup(error.text));
+	inquiry->name_seen |= search.misses.count > 0;
 	vector_each(miss, &search.misses)
 		add_hint(inquiry, xstrdup(*miss));
 	if (search.debug_info_fault)
@@ -224,7 +226,7 @@ static void write_message(struct inquiry *inquiry, char *lack, struct error *err
 {
 	const struct place *place = inquiry->place;
 	bool is_slip = near_names_has_slip(&inquiry->near);
-	char *near = near_names_hint(&inquiry->near);
+	char *near = inquiry->name_seen ? xstrdup("") : near_names_hint(&inquiry->near);
 	const char *what = place->kind == PLACE_MARKER ? "marker"
 			   : place_is_function(place)  ? "function"
 						       : "source line";

@@ -233,6 +233,9 @@ class Places(LineCase):
         self.assertIn(f"inlined.c:{number - 1}, inlined.c:{number + 1}",
                       self.refusal(f"inlined.c:{number}", self.program))
 
+    def test_a_name_that_exists_is_not_corrected(self):
+        self.assertNotIn("did you mean", self.refusal("main:999", self.program))
+
     def test_a_malformed_pattern_is_an_error(self):
         self.assertIn("malformed", self.refusal("inlined.c;sink=[a", self.program))
 
