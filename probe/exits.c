@@ -12,16 +12,27 @@ struct search {
 	function_exits_t *exits;
 };
 
+static bool fills_slot(const struct module_section *got, const Elf64_Rela *relocation)
+{
+	uint64_t type = ELF64_R_TYPE(relocation->r_info);
+
+	return MACHINE_BINDS_FUNCTION(type) ||
+	       (type == MACHINE_ADDS_BIAS && got &&
+		relocation->r_offset - got->header->sh_addr < got->header->sh_size);
+}
+
 static const Elf64_Rela *relocation_of_slot(struct code_map *map, uint64_t slot)
 {
 	const struct dictionary_entry *entry;
 
 	if (!map->imports.entries.count) {
+		const struct module_section *got = module_section(map->module, ".got");
+
 		for (unsigned table = 0; table < RELOCATION_TABLES; table++) {
 			struct relocations all = module_relocations(map->module, table);
 
 			for (size_t i = 0; i < all.count; i++)
-				if (MACHINE_BINDS_FUNCTION(ELF64_R_TYPE(all.items[i].r_info)))
+				if (fills_slot(got, &all.items[i]))
 					dictionary_add(&map->imports, &all.items[i].r_offset,
 						       sizeof(slot), NULL)
 						->pointer = (void *)&all.items[i];
@@ -39,6 +50,10 @@ static struct function_exit exit_through_slot(struct code_map *map, uint64_t add
 	size_t count, index = relocation ? ELF64_R_SYM(relocation->r_info) : 0;
 	const Elf64_Sym *symbols = module_dynamic_symbols(map->module, &count);
 
+	/* rustc calls other crates through the GOT, even where the linker knows their addresses. */
+	if (relocation && ELF64_R_TYPE(relocation->r_info) == MACHINE_ADDS_BIAS)
+		return (struct function_exit){ address, EXIT_TAIL_CALL,
+					       .target = (uint64_t)relocation->r_addend };
 	if (relocation)
 		exit.kind = EXIT_IMPORTED_TAIL_CALL;
 	if (index && index < count) {
@@ -72,10 +87,9 @@ bool call_never_returns(struct code_map *map, const struct instruction *call)
 	uint64_t target = instruction_target(call);
 	const struct region *callee;
 
-	if (!call->field ||
-	    (call->flow == FLOW_INDIRECT_CALL && !read_pointer(map->module, target, &target)))
-		return false;
-	callee = code_region_at(map, target);
+	if (call->field && call->flow == FLOW_INDIRECT_CALL)
+		target = exit_through_slot(map, call->address, target).target;
+	callee = call->field ? code_region_at(map, target) : NULL;
 	return callee && never_returns(callee);
 }
 

@@ -100,6 +100,12 @@ class Spans(TestCase):
         report = self.stat("outer by retval", build(source, library), "tails")
         self.assertEqual(report.counts(), {("outer", "10"): 1, ("outer", "-1"): 1})
 
+    def test_a_tail_call_through_a_slot_that_the_linker_has_settled(self):
+        timed, results = self.play("tails", ["outer time", "outer by retval"], "-fPIC", "-fno-plt",
+                                   "-Wl,--no-relax")
+        self.assert_outcomes(timed, {"": (2, 0)})
+        self.assert_outcomes(results, {"10": (1, 0), "-1": (1, 0)})
+
     def test_a_coroutine_may_end_on_another_thread(self):
         timed, results = self.play("migration", ["suspended time", "suspended by arg0, retval"])
         self.assert_outcomes(timed, {"": (1, 0)})
