@@ -34,17 +34,23 @@ install_packages() {
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Puts a Debian package's programs that match a glob in build/tools, without installing it.
-unpack_programs() {
-	local tools=$build/tools package=$1 glob=$2
+# Unpacks a Debian package into a directory, with any further arguments for tar. That is for the
+# packages of servers, which would start a service if they were installed.
+unpack_package() {
+	local package=$1 directory=$2
 
-	echo "Unpacking Debian's $package package into $tools" >&2
-	mkdir -p "$tools"
-	(cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
-		dpkg-deb --fsys-tarfile "$package"_*.deb |
-		tar -x --strip-components=3 --wildcards "./usr/bin/$glob") ||
+	shift 2
+	echo "Unpacking Debian's $package package into $directory" >&2
+	mkdir -p "$directory"
+	(cd "$directory" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" &&
+		dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x "$@") ||
 		echo "That failed, so whatever needs it will be skipped." >&2
-	rm -f "$tools/$package"_*.deb
+	rm -f "$directory/$package"_*.deb
+}
+
+# Puts a Debian package's programs that match a glob in build/tools.
+unpack_programs() {
+	unpack_package "$1" "$build/tools" --strip-components=3 --wildcards "./usr/bin/$2"
 }
 
 needs_unpacking() {
@@ -62,6 +68,18 @@ fetch_prometheus() {
 # Likewise.
 fetch_lttng_sessiond() {
 	! needs_unpacking lttng-sessiond || unpack_programs lttng-tools lttng-sessiond
+}
+
+# Likewise PostgreSQL, in build/tools/postgresql. Its libraries are in scripts/packages/check.
+fetch_postgresql() {
+	local root=$build/tools/postgresql server=usr/lib/postgresql/15/bin/postgres package
+
+	if [[ -x /$server || -x $root/$server ]] || ! command -v apt-get >/dev/null; then
+		return
+	fi
+	for package in postgresql-client-15 postgresql-15; do
+		unpack_package "$package" "$root" --exclude=bitcode --exclude=locale
+	done
 }
 
 # Configures build/ if need be, and runs make there with the given arguments.

@@ -11,6 +11,8 @@ from harness import build, needs
 from place_programs import PLACES, functions, line_of, versions_user
 
 POSTGRES = Path("/usr/lib/postgresql/15/bin")
+if not (POSTGRES / "postgres").exists():
+    POSTGRES = harness.BUILD / "tools/postgresql" / POSTGRES.relative_to("/")
 PYTHON = Path("/usr/bin/python3.11")
 
 
@@ -236,18 +238,25 @@ class Postgres(PlaceTest):
             self.skipTest(f"{user.pw_name} cannot reach the build directory")
         self.run_command(POSTGRES / "initdb", "--no-sync", "--auth=trust", "-Utally", "data",
                          **identity)
-        (self.dir / "job.sql").write_text("select 1;\n" * 25 + "select 1 / 0;\n")
+        (self.dir / "job.sql").write_text("select pg_sleep(0.01);\n" * 25 + "select 1 / 0;\n")
         (self.dir / "job").write_text(f"""
             {POSTGRES}/pg_ctl -D data -w start -l log \\
                 -o "-k {self.dir} -c listen_addresses= -c autovacuum=off" || exit
             {POSTGRES}/psql -X -h {self.dir} -p 5432 -U tally -f job.sql postgres
             {POSTGRES}/pg_ctl -D data -w stop""")
         self.env = {name: text for name, text in self.env.items() if not name.startswith("PG")}
-        report = self.stat("sdt:postgresql:*", "sh", "job", **identity)
-        counts = report.counts()
+        report = self.stat(["all=sdt:postgresql:*",
+                            "queries=sdt:postgresql:query__start by str(arg0) time to query__done"],
+                           "sh", "job", **identity)
+        counts = report.counts("all")
         self.assertEqual(report.skipped, {})
         self.assertEqual((counts["postgresql:query__start"], counts["postgresql:query__done"],
                           counts["postgresql:transaction__abort"]), (26, 25, 1))
+        queries = {key[1]: row for key, row in report.series("queries").items()}
+        self.assertEqual({text: (row["count"], row.get("unfinished", 0))
+                          for text, row in queries.items()},
+                         {"select pg_sleep(0.01);": (25, 0), "select 1 / 0;": (0, 1)})
+        self.assertGreater(queries["select pg_sleep(0.01);"]["sum"], 0.99 * 25 * 10_000_000)
 
 
 class NoMatch(PlaceTest):
