@@ -82,6 +82,15 @@ fetch_postgresql() {
 	done
 }
 
+# And Python's own tests, in build/tools/python. Installing them could upgrade the interpreter.
+fetch_python_tests() {
+	local root=$build/tools/python
+
+	[[ -d $root/test ]] || ! command -v apt-get >/dev/null ||
+		unpack_package libpython3.11-testsuite "$root" --strip-components=4 \
+			./usr/lib/python3.11/test
+}
+
 # Configures build/ if need be, and runs make there with the given arguments.
 make_in_build() {
 	mkdir -p "$build" "$top/m4"

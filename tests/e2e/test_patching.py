@@ -1,5 +1,7 @@
 """Patched code computes what it did before, and its counts are exact."""
 
+import re
+
 import harness
 from harness import PROGRAMS, build, needs
 
@@ -25,6 +27,10 @@ select length(json_group_array(b)) from t;
 """
 
 PYTHON = "/usr/bin/python3"
+PYTHON_SUITE = harness.BUILD / "tools/python/test"
+# Those that are quick, and need nothing from other tests.
+PYTHON_TESTS = [f"test_{name}" for name in
+                "generators exceptions sys_settrace long struct class".split()]
 SCRIPT = """
 import argparse, ast, inspect, json, re, threading
 tree = ast.dump(ast.parse(inspect.getsource(argparse)))
@@ -36,6 +42,10 @@ try:
 except ValueError as error:
     raise SystemExit(7)
 """
+
+
+def verdicts(output):
+    return re.findall(r" \.\.\. (ok|FAIL|ERROR|skipped|expected failure)", output)
 
 
 class Patching(harness.TestCase):
@@ -112,6 +122,19 @@ class Patching(harness.TestCase):
     def test_all_of_python(self):
         report = self.observe_calls_and_returns("*", PYTHON, "-c", SCRIPT, status=7)
         self.check_calls_return(report, 300)
+
+    @needs(PYTHON)
+    def test_pythons_own_tests(self):
+        if not PYTHON_SUITE.exists():
+            self.skipTest("scripts/check has not unpacked Python's tests")
+        self.env["PYTHONPATH"] = str(PYTHON_SUITE)
+        command = PYTHON, "-m", "unittest", "-v", *PYTHON_TESTS
+        bare = self.run_command(*command, status=None)
+        report = self.stat(["calls=*", "returns=*%return", "times=Py* time", "markers=sdt:python:*",
+                            "libc=elf:libc.so*:*"], *command, status=bare.returncode)
+        self.assertEqual(verdicts(report.stderr), verdicts(bare.stderr))
+        self.assertGreater(len(verdicts(bare.stderr)), 500)
+        self.assertGreater(sum(count > 0 for count in report.counts("calls").values()), 500)
 
     @needs("perl")
     def test_all_of_perl(self):
