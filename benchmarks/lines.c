@@ -1,6 +1,7 @@
 /*
- * How long it takes to find a source line, or a function's inlined copies, in a program with over
- * 100 MB of DWARF: `tally list` beside `perf probe -D`. The program is generated and linked here.
+ * How long it takes to set up 10,000 functions; and to find a source line, or a function's inlined
+ * copies, in a program with over 100 MB of DWARF: `tally list` beside `perf probe -D`. The programs
+ * are generated and linked here.
  */
 #include <err.h>
 #include <stdio.h>
@@ -11,7 +12,8 @@
 #include "benchmarks/measure.h"
 #include "util/alloc.h"
 
-#define FUNCTIONS 400
+#define FUNCTIONS 500
+#define MANY_FUNCTIONS 10000
 #define DWARF_BYTES 100000000
 #define RUNS 3
 
@@ -46,7 +48,7 @@ static void write_main(FILE *file)
 	fputs("volatile int sink;\n"
 	      "static inline void wanted(int value)\n{\n\tsink = value;\n}\n"
 	      "int main(int argc, char **argv)\n{\n\twanted(argc);\n"
-	      "\tsink = argv[0][0];\n\treturn sink;\n}\n",
+	      "\tsink = argv[0][0];\n\treturn !sink;\n}\n",
 	      file);
 }
 
@@ -109,6 +111,27 @@ static void compare(const char *tally, const char *what, const char *place, doub
 	});
 }
 
+/* The time is that of the whole command, with the report. The copies of the filler share their
+ * events. */
+static void measure_set_up(const char *what, const char *rule, const char *program)
+{
+	struct dictionary events = { 0 };
+	double best = 0;
+	size_t skipped;
+
+	for (int i = 0; i < RUNS; i++) {
+		double ms = command_stat(rule, (const char *[]){ program, NULL }).wall_ns / 1e6;
+
+		best = !i || ms < best ? ms : best;
+	}
+	command_counts(&events, &skipped);
+	measure_expect("skipped", (int64_t)skipped, 0);
+	measure_expect(what, (int64_t)events.entries.count, FUNCTIONS);
+	measure_print(
+		(struct measure_row){ what, "ms", best, .goal = MEASURE_UNDER, .target = 1000 });
+	dictionary_free(&events);
+}
+
 int main(void)
 {
 	const char *const find_perf[] = { "sh", "-c", "command -v perf || true", NULL };
@@ -116,15 +139,21 @@ int main(void)
 	char *tally, *title;
 	size_t copies;
 
-	if (!command_run(find_perf).output[0]) {
-		measure_skipped("finding a source line", "perf is not installed");
-		return EXIT_SUCCESS;
-	}
 	tally = command_beside("../tally");
 	if (chdir(measure_scratch_dir()))
 		err(EXIT_FAILURE, "cannot enter a scratch directory");
 	compile("filler", write_filler);
 	compile("target", write_main);
+	link_program(MANY_FUNCTIONS / FUNCTIONS);
+	measure_heading("Setting up 10,000 functions");
+	measure_set_up("entries", "walk*", "./bare");
+	measure_set_up("entries, with debug information", "walk*", "./program");
+	measure_set_up("time", "walk* time", "./program");
+	if (!command_run(find_perf).output[0]) {
+		measure_skipped("finding a source line", "perf is not installed");
+		free(tally);
+		return EXIT_SUCCESS;
+	}
 	copies = DWARF_BYTES / (link_program(trial) / trial ?: 1) * 21 / 20;
 	title = xasprintf("Places in a program with %zu MB of DWARF",
 			  link_program(copies) / 1000000);
