@@ -51,6 +51,22 @@ static int fail_to_write(const struct cli_output *output, int number)
 			strerror(number));
 }
 
+static bool names_stream(const char *path, FILE *stream)
+{
+	struct stat named, actual;
+
+	return stat(path, &named) == 0 && fstat(fileno(stream), &actual) == 0 &&
+	       named.st_dev == actual.st_dev && named.st_ino == actual.st_ino;
+}
+
+/* Opening /dev/stderr anew would write over what others have put there. */
+static FILE *standard_stream(const char *path)
+{
+	if (strcmp(path, "-") == 0 || names_stream(path, stdout))
+		return stdout;
+	return names_stream(path, stderr) ? stderr : NULL;
+}
+
 int cli_output_open(struct cli_output *output, FILE *standard)
 {
 	int descriptor;
@@ -62,10 +78,9 @@ int cli_output_open(struct cli_output *output, FILE *standard)
 
 		output->selection.order = any_order ? SNAPSHOT_UNSORTED : SNAPSHOT_BY_VALUE;
 	}
-	if (!output->path || strcmp(output->path, "-") == 0) {
-		output->writer.file = output->path ? stdout : standard;
+	output->writer.file = output->path ? standard_stream(output->path) : standard;
+	if (output->writer.file)
 		return 0;
-	}
 	output->owns_file = true;
 	descriptor = open(output->path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666);
 	output->writer.file = descriptor < 0 ? NULL : fdopen(descriptor, "w");

@@ -93,6 +93,12 @@ class Command(harness.TestCase):
         stat = f'"$0" stat --strict -e work {program()} daemonise 500 2> >(cat)'
         self.assertEqual(self.run_command("bash", "-c", stat, harness.TALLY).stdout, " 1000  work\n")
 
+    def test_a_report_follows_the_commands_output_in_the_same_file(self):
+        for name, redirection in ("/dev/stdout", ">log"), ("/dev/stderr", "2>>log >&2"), ("log", ">log"):
+            (self.dir / "log").write_text("")
+            self.run_command("sh", "-c", f'"$0" stat -o {name} -e exit echo hello {redirection}', harness.TALLY)
+            self.assertEqual((self.dir / "log").read_text(), "hello\n 1  exit\n")
+
     def test_the_users_preload_is_kept(self):
         report = self.stat("read", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
         self.assertEqual(report.stdout, f"libm.so.6:{harness.PRELOAD.resolve()}\n")
