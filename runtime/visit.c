@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "runtime/announce.h"
+#include "runtime/exports.h"
 #include "runtime/loader.h"
 #include "runtime/troubles.h"
 
@@ -67,11 +68,34 @@ static void welcome(void)
 	visit_with_new_modules(TALLY_ABI_RESUMED);
 }
 
+/* Of the libraries that ask to be initialised first, the loader heeds the last that it maps. */
+static const char *library_ahead_of_us(void)
+{
+	const char *name = NULL;
+
+	for (const struct link_map *link = loader_namespaces()->r_map; link; link = link->l_next) {
+		const ElfW(Dyn) *flags =
+			link->l_ld ? exports_dynamic_entry(link->l_ld, DT_FLAGS_1) : NULL;
+
+		if (flags && (flags->d_un.d_val & DF_1_INITFIRST))
+			name = link->l_ld == _DYNAMIC ? NULL : link->l_name;
+	}
+	return name;
+}
+
 void visit_start(const char *address)
 {
+	const char *ahead = library_ahead_of_us();
+
 	agent_address = address;
+	/* A constructor may have started threads. */
+	for (struct module *module = modules; module && ahead; module = module->next)
+		module->is_running = true;
 	if (visit_with_new_modules(0) != 0)
 		return;
+	if (ahead)
+		trouble(ABI_TROUBLE_UNOBSERVED, ahead,
+			"it is linked with -z initfirst, so the constructors of libraries ran before counting began");
 	trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
 	if (loader_watch(welcome) != 0)
 		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,

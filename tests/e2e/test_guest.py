@@ -123,6 +123,14 @@ class Libraries(Case):
         program = processes("-Wl,--no-as-needed", plugin())
         self.assert_exact(self.stat(self.RULES, program, "once", 0), self.each(2))
 
+    def test_a_library_that_is_initialised_before_the_runtime(self):
+        library = plugin("-Wl,-z,initfirst")
+        report = self.stat(["plugin_work", "work"], processes("-Wl,--no-as-needed", library), "once", 3)
+        self.assertEqual((report.counts(), report.skipped), ({"plugin_work": 1, "work": 3}, {}))
+        [entry] = report.document["unobserved"]
+        self.assertEqual(entry["program"], str(library))
+        self.assertIn("initfirst", entry["reason"])
+
     def test_a_thousand_reloads_leak_nothing(self):
         report = self.load(self.RULES, "cycle", 1000, plugin())
         self.assert_exact(report, self.each(10_000))
