@@ -73,7 +73,7 @@ static void add_module(struct program *program, struct tally_abi_notice *notice)
 			&program->agent->troubles, ABI_TROUBLE_UNOBSERVED, notice->name,
 			notice->fd == -EMFILE
 				? "tally had no descriptor to spare for it"
-				: "the process could not open its file: that has been replaced or removed, or there was no descriptor to spare");
+				: "the process could not open its file: that is unreadable, replaced or removed, or there was no descriptor to spare");
 		return;
 	}
 	notice->fd = -1;
