@@ -10,27 +10,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "agent/join/process.h"
 #include "agent/troubles.h"
 #include "libcounter/directory.h"
 
 /* What programs must leave to commands, scrapes, checkpoints and new rules. */
 #define SPARE_DESCRIPTORS 64
-
-/* Zero if it cannot be told. */
-static pid_t parent_of(pid_t pid)
-{
-	char *path = xasprintf("/proc/%d/status", pid), line[256];
-	FILE *file = fopen(path, "re");
-	pid_t parent = 0;
-
-	while (file && !parent && fgets(line, sizeof(line), file))
-		if (strncmp(line, "PPid:", strlen("PPid:")) == 0)
-			parent = (pid_t)strtol(line + strlen("PPid:"), NULL, 10);
-	if (file)
-		fclose(file);
-	free(path);
-	return parent;
-}
 
 /* A descendant may have become another user, as servers that start as root do. */
 static int admit(void *context, const struct tally_abi_peer *peer)
@@ -41,7 +26,7 @@ static int admit(void *context, const struct tally_abi_peer *peer)
 	if (peer->uid == geteuid() || peer->uid == 0)
 		return true;
 	while (pid > 0 && pid != ancestor)
-		pid = parent_of(pid);
+		pid = (pid_t)process_number(pid, "PPid");
 	return pid > 0;
 }
 

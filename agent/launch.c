@@ -16,10 +16,9 @@
 #include "util/alloc.h"
 #include "util/path.h"
 
-#define RUNTIME_FILE "libtally-preload.so"
 #define SIGNAL_STATUS_BASE 128
 
-static int find_runtime(char **path, struct error *error)
+int launch_find_runtime(char **path, struct error *error)
 {
 	static const char *const places[] = { ".libs", LIBDIR_FROM_BINDIR,
 					      LIBDIR_FROM_PKGLIBEXECDIR, NULL };
@@ -44,7 +43,7 @@ int launch_preload(struct error *error)
 {
 	const char *before = getenv("LD_PRELOAD");
 	char *runtime, *preload;
-	int err = find_runtime(&runtime, error);
+	int err = launch_find_runtime(&runtime, error);
 
 	if (!err) {
 		preload =
@@ -180,6 +179,12 @@ int launch_start(struct launch *launch, const char *path, char *const *argv,
 		return launch_explain(path, launch->pid, error);
 	launch->has_descendants = true;
 	return 0;
+}
+
+int launch_nothing(struct launch *launch, struct error *error)
+{
+	launch->has_ended = true;
+	return catch_signals(launch, error);
 }
 
 static void reap(struct launch *launch)

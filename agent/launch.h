@@ -8,6 +8,8 @@
 #include "util/dictionary.h"
 #include "util/error.h"
 
+#define RUNTIME_FILE "libtally-preload.so"
+
 struct launch {
 	pid_t pid;
 	const char *program; /* the command's path, or the shell's for a script without #! */
@@ -30,6 +32,9 @@ struct launch {
 /* Gives the path, for the caller to free, of a command that the runtime can get into. */
 int launch_find(const char *name, char **path, struct error *error);
 
+/* The caller frees the path, after a failure too. */
+int launch_find_runtime(char **path, struct error *error);
+
 /* Adds the runtime to our own LD_PRELOAD. */
 int launch_preload(struct error *error);
 
@@ -45,6 +50,9 @@ void launch_init(struct launch *launch);
  */
 int launch_start(struct launch *launch, const char *path, char *const *argv,
 		 const char *agent_address, struct error *error);
+
+/* In place of that, where there is no command: every such signal is an interruption. */
+int launch_nothing(struct launch *launch, struct error *error);
 
 void launch_update(struct launch *launch);
 

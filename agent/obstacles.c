@@ -80,15 +80,13 @@ static const char *module_obstacle(const struct module *module)
 	return NULL;
 }
 
-static const char *file_obstacle(const char *path)
+const char *program_file_obstacle(const char *path)
 {
-	const char *obstacle = privilege_obstacle(path);
+	const char *obstacle;
 	struct module *module;
 	struct error error;
 	int err;
 
-	if (obstacle)
-		return obstacle;
 	err = module_open_path(path, &module, &error);
 	if (err == -EOPNOTSUPP)
 		return "is a 32-bit program, or one for another processor";
@@ -104,7 +102,7 @@ static const char *file_obstacle(const char *path)
 char *program_obstacle(const char *path)
 {
 	char *image = program_image(path), *phrase = NULL;
-	const char *obstacle = file_obstacle(image);
+	const char *obstacle = privilege_obstacle(image) ?: program_file_obstacle(image);
 
 	if (obstacle && strcmp(image, path) == 0)
 		phrase = xasprintf("it %s", obstacle);

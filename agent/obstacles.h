@@ -9,6 +9,9 @@
  */
 char *program_obstacle(const char *path);
 
+/* What holds however the runtime is loaded: NULL, or such as "is statically linked, so ...". */
+const char *program_file_obstacle(const char *path);
+
 /* The program or, for a script, its interpreter. The caller frees it. */
 char *program_image(const char *path);
 

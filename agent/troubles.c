@@ -29,7 +29,7 @@ static void explain_exec(struct snapshot *snapshot, const char *path, uint64_t c
 		snapshot, path, count,
 		obstacle
 			? obstacle
-			: "it never reported to tally: it ran in a sandbox, or under a user who cannot read the runtime, or it ended while loading");
+			: "it never reported to tally: it ran in a sandbox, or under a user who cannot read the runtime, or it had not finished loading");
 	free(obstacle);
 }
 

@@ -87,7 +87,10 @@ static void follow(struct stat_run *run)
 	enum ledger_reading reading =
 		format_is_metrics(run->output.writer.format) ? LEDGER_SO_FAR : LEDGER_INTERVAL;
 
-	while (watch_wait(&run->watch, clock_earliest(next_report, reminder), -1) != WATCH_OVER) {
+	if (run->watch.pid && !run->watch.duration_ns && isatty(STDERR_FILENO))
+		cli_warn("counting in %s; Ctrl-C ends it", run->watch.path);
+	while (!run->failure &&
+	       watch_wait(&run->watch, clock_earliest(next_report, reminder), -1) != WATCH_OVER) {
 		if (reminder <= next_report) {
 			remind(&run->watch.agent);
 			reminder = CLOCK_NEVER;
@@ -131,8 +134,9 @@ static int run_stat(int argc, char **argv)
 
 const struct command stat_command = {
 	.name = "stat",
-	.summary = "run a command, and count calls, markers or lines in it",
+	.summary = "count calls, markers or lines in a command or a running process",
 	.help = "Usage: tally stat [-e RULE]... [OPTION]... [--] COMMAND [ARGUMENT]...\n"
+		"       tally stat [-e RULE]... [OPTION]... -p PID\n"
 		"Run COMMAND and its descendants under the rules, then report to standard error.\n"
 		"With no rule, count the library functions that COMMAND imports. The exit status is\n"
 		"COMMAND's, or 125 if tally fails or a rule matches nothing.\n\n" WATCH_HELP
@@ -142,6 +146,7 @@ const struct command stat_command = {
 		"  tally stat -e 'sqlite3_*' -- sqlite3 :memory: 'select 1'\n"
 		"  tally stat -e 'malloc by user_caller sum arg0' -- ./server\n"
 		"  tally stat -e 'parse.c:120' -e 'handle_request time' -- ./server\n"
+		"  tally stat -e 'handle_request time' -p 4242 -d 10s\n"
 		"'tally list FILE' shows the places in a program.\n",
 	.wraps = true,
 	.run = run_stat,

@@ -1,5 +1,8 @@
 #include "cli/watch.h"
 
+#include <limits.h>
+
+#include "agent/join/process.h"
 #include "agent/obstacles.h"
 #include "agent/rule_file.h"
 #include "agent/troubles.h"
@@ -39,6 +42,10 @@ bool watch_option(struct watch *watch, int option)
 		add_rules(&watch->rules, optarg);
 	else if (option == OPTION_CONFIG)
 		add_file_of_rules(&watch->rules, optarg);
+	else if (option == 'p' && watch->pid)
+		cli_usage_error("-p takes one process, whose descendants come with it");
+	else if (option == 'p')
+		watch->pid = (pid_t)cli_parse_number("--pid", optarg, 1, INT_MAX);
 	else if (option == 'd')
 		watch->duration_ns = cli_parse_duration("--duration", optarg);
 	else
@@ -48,8 +55,10 @@ bool watch_option(struct watch *watch, int option)
 
 void watch_take_command(struct watch *watch, char **words)
 {
-	if (!*words)
-		cli_usage_error("no command to run");
+	if (!*words && !watch->pid)
+		cli_usage_error("no command to run, and no -p PID to join");
+	if (*words && watch->pid)
+		cli_usage_error("both -p and a command, '%s'; give one of them", *words);
 	watch->command = words;
 }
 
@@ -70,7 +79,8 @@ static int add_default_rule(struct rule_set *rules, const char *path, struct err
 int watch_prepare(struct watch *watch)
 {
 	struct error error;
-	int err = launch_find(*watch->command, &watch->path, &error);
+	int err = watch->pid ? join_open(&watch->join, watch->pid, &watch->path, &error)
+			     : launch_find(*watch->command, &watch->path, &error);
 
 	if (!err && !watch->rules.rules.count)
 		err = add_default_rule(&watch->rules, watch->path, &error);
@@ -81,16 +91,36 @@ static void serve_once(struct watch *watch, uint64_t deadline_ns, struct pollfd 
 {
 	struct pollfd fds[] = { { agent_fd(&watch->agent), POLLIN, 0 },
 				{ watch->launch.signals, POLLIN, 0 },
+				{ watch->pid && !watch->has_ended ? watch->join.end : -1, POLLIN,
+				  0 },
 				*other };
 
 	clock_poll(fds, ARRAY_SIZE(fds), deadline_ns);
-	*other = fds[2];
+	*other = fds[3];
 	if (fds[0].revents)
 		agent_work(&watch->agent);
 	if (fds[1].revents)
 		launch_update(&watch->launch);
-	if (watch->launch.has_ended)
+	watch->has_ended |= watch->pid ? fds[2].revents != 0 : watch->launch.has_ended;
+	if (watch->has_ended)
 		watch->end_ns = clock_earliest(watch->end_ns, clock_now_ns() + LINGER_NS);
+}
+
+static bool has_processes(const struct watch *watch)
+{
+	return watch->pid ? !watch->has_ended || watch->agent.programs.count
+			  : watch->launch.has_descendants;
+}
+
+static int start_process(struct watch *watch, struct error *error)
+{
+	int err = launch_nothing(&watch->launch, error);
+
+	err = err ?: join_start(&watch->join, &watch->agent, error);
+	free(watch->path);
+	watch->path = process_program(watch->join.pid);
+	watch->start_ns = clock_now_ns();
+	return err;
 }
 
 static int start_command(struct watch *watch, struct error *error)
@@ -114,11 +144,11 @@ int watch_start(struct watch *watch)
 	launch_init(&watch->launch);
 	watch->is_open = true;
 	watch->end_ns = CLOCK_NEVER;
-	err = agent_open(&watch->agent, AGENT_OF_COMMAND, &error);
+	err = agent_open(&watch->agent, watch->pid ? AGENT_OF_PROCESS : AGENT_OF_COMMAND, &error);
 	if (!err)
 		err = agent_set_rules(&watch->agent, &watch->rules, &settings, &error);
 	if (!err)
-		err = start_command(watch, &error);
+		err = watch->pid ? start_process(watch, &error) : start_command(watch, &error);
 	if (err)
 		return cli_fail("%s", error.text);
 	if (watch->duration_ns)
@@ -135,8 +165,8 @@ enum watch_event watch_wait(struct watch *watch, uint64_t deadline_ns, int fd)
 
 		serve_once(watch, clock_earliest(deadline_ns, watch->end_ns), &other);
 		now = clock_now_ns();
-		if (!watch->launch.has_descendants || watch->launch.is_interrupted ||
-		    watch->agent.mistake || now >= watch->end_ns)
+		if (!has_processes(watch) || watch->launch.is_interrupted || watch->agent.mistake ||
+		    now >= watch->end_ns)
 			return WATCH_OVER;
 		if (other.revents)
 			return WATCH_READABLE;
@@ -155,7 +185,7 @@ int watch_read(struct watch *watch, enum ledger_reading reading, struct snapshot
 	snapshot->elapsed_ns = clock_now_ns() - watch->start_ns;
 	err = ledger_read(watch->agent.ledger, reading, snapshot, &error);
 	if (!err && reading == LEDGER_FINAL) {
-		if (watch->launch.has_ended && watch->launch.has_descendants)
+		if (watch->has_ended && has_processes(watch))
 			troubles_add(
 				&watch->agent.troubles, ABI_TROUBLE_UNOBSERVED, watch->path,
 				"it left processes running, whose later hits are not in this report");
@@ -192,9 +222,13 @@ int watch_finish(struct watch *watch)
 void watch_close(struct watch *watch)
 {
 	if (watch->is_open) {
-		agent_close(&watch->agent);
+		if (watch->pid)
+			join_end(&watch->agent);
+		else
+			agent_close(&watch->agent);
 		launch_close(&watch->launch);
 	}
+	join_close(&watch->join);
 	rule_set_free(&watch->rules);
 	free(watch->path);
 }

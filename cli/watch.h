@@ -13,15 +13,17 @@
 #pragma once
 
 #include "agent/agent.h"
+#include "agent/join.h"
 #include "agent/launch.h"
 #include "cli/cli.h"
 #include "util/clock.h"
 
 /* clang-format off */
-#define WATCH_SHORT_OPTIONS "e:d:"
+#define WATCH_SHORT_OPTIONS "e:p:d:"
 #define WATCH_OPTIONS \
 	{ "event", required_argument, NULL, 'e' }, \
 	{ "config", required_argument, NULL, OPTION_CONFIG }, \
+	{ "pid", required_argument, NULL, 'p' }, \
 	{ "duration", required_argument, NULL, 'd' }, \
 	CLI_MAP_OPTIONS
 #define WATCH_HELP \
@@ -29,6 +31,7 @@
 	"                         [key \"TEMPLATE\"] [by [LABEL=]EXPR, ...]\n" \
 	"                         [sum EXPR | hist EXPR | time [to PLACE]]\n" \
 	"      --config FILE    the rules of a file, as 'tally load' reads it\n" \
+	"  -p, --pid PID        join a running process and its descendants, until Ctrl-C\n" \
 	"  -d, --duration TIME  stop after TIME, such as 10s; a command runs on to its end\n"
 /* clang-format on */
 
@@ -39,6 +42,7 @@ struct watch {
 	struct map_settings settings;
 	uint64_t duration_ns; /* or zero */
 	char **command;
+	pid_t pid; /* in place of a command */
 
 	char *path; /* of the target's program */
 	uint64_t start_ns;
@@ -46,7 +50,9 @@ struct watch {
 
 	/* Private. */
 	struct launch launch;
+	struct join join;
 	uint64_t end_ns;
+	bool has_ended;
 	bool is_open;
 };
 
@@ -77,7 +83,7 @@ int watch_read(struct watch *watch, enum ledger_reading reading, struct snapshot
 /* Fails if a rule has had nothing to count. */
 int watch_check_rules(struct watch *watch);
 
-/* Waits for a command that is still running, and gives its exit status. */
+/* Waits for a command that is still running, and gives its exit status; else 0. */
 int watch_finish(struct watch *watch);
 
 void watch_close(struct watch *watch);

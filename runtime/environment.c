@@ -59,6 +59,19 @@ static void take_back(char **environment, const char *address)
 	end[-1] = (char *)AT_IGNORE;
 }
 
+/* The copy is never freed, as a thread may be passing it to exec. */
+const char *environment_lend(const char *address)
+{
+	char *variable = address ? heap_alloc(sizeof(LENT_PREFIX) + strlen(address)) : NULL;
+
+	if (variable)
+		append(append(variable, LENT_PREFIX, strlen(LENT_PREFIX)), address,
+		       strlen(address));
+	/* Pairs with the acquire in environment_pass(), which must see the text. */
+	__atomic_store_n(&lent_address, variable, __ATOMIC_RELEASE);
+	return variable ? variable + strlen(LENT_PREFIX) : NULL;
+}
+
 /* The address is copied, since programs that set a process title write over their environment. */
 const char *environment_claim(char **environment)
 {
@@ -66,11 +79,7 @@ const char *environment_claim(char **environment)
 
 	if (address && *address == LENT_MARK)
 		take_back(environment, address++);
-	lent_address = address ? heap_alloc(sizeof(LENT_PREFIX) + strlen(address)) : NULL;
-	if (!lent_address)
-		return NULL;
-	append(append(lent_address, LENT_PREFIX, strlen(LENT_PREFIX)), address, strlen(address));
-	return lent_address + strlen(LENT_PREFIX);
+	return environment_lend(address);
 }
 
 /* The kernel reads a new signal mask before it finds the request invalid. */
@@ -124,7 +133,8 @@ static bool copy_others(const char *list, char **end)
 	return has_runtime;
 }
 
-static long pass_copy(char **environment, size_t count, const char *list, bool with_runtime,
+/* Without a variable to lend, the runtime is taken out. */
+static long pass_copy(char **environment, size_t count, const char *list, char *lent,
 		      environment_user *use, const void *context)
 {
 	char preload[sizeof(PRELOAD "=:") + strlen(list) + strlen(runtime_path)];
@@ -132,16 +142,15 @@ static long pass_copy(char **environment, size_t count, const char *list, bool w
 	char *copy[count + 3], **next = copy;
 	bool has_runtime = copy_others(list, &end);
 
-	if (with_runtime ? has_runtime && environment_get(environment, ABI_STAT_VARIABLE)
-			 : !has_runtime)
+	if (lent ? has_runtime && environment_get(environment, ABI_STAT_VARIABLE) : !has_runtime)
 		return use(environment, context);
 	for (size_t i = 0; i < count; i++)
-		if (with_runtime || !value_of(environment[i], PRELOAD))
+		if (lent || !value_of(environment[i], PRELOAD))
 			*next++ = environment[i];
-	if (with_runtime) {
+	if (lent) {
 		append(end, runtime_path, strlen(runtime_path));
 		*next++ = preload;
-		*next++ = lent_address;
+		*next++ = lent;
 	} else if (end > start) {
 		end[-1] = '\0';
 		*next++ = preload;
@@ -155,10 +164,11 @@ long environment_pass(char **environment, bool with_runtime, environment_user *u
 {
 	static char *empty[] = { NULL };
 	char **variables = environment ? environment : empty;
-	size_t count = with_runtime && !lent_address ? SIZE_MAX : count_variables(variables);
+	char *lent = with_runtime ? __atomic_load_n(&lent_address, __ATOMIC_ACQUIRE) : NULL;
+	size_t count = with_runtime && !lent ? SIZE_MAX : count_variables(variables);
 	const char *list = count <= MAX_VARIABLES ? environment_get(variables, PRELOAD) : NULL;
 
 	if (count > MAX_VARIABLES || (list && strlen(list) > PATH_MAX))
 		return use(environment, context);
-	return pass_copy(variables, count, list ? list : "", with_runtime, use, context);
+	return pass_copy(variables, count, list ? list : "", lent, use, context);
 }

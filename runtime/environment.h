@@ -14,6 +14,9 @@ const char *environment_get(char *const *environment, const char *name);
 /* Takes back what was lent, and gives the agent's address, or NULL. Comes before the rest. */
 const char *environment_claim(char **environment);
 
+/* From now on that address is lent, or with NULL nothing. Gives a copy that lasts, or NULL. */
+const char *environment_lend(const char *address);
+
 typedef long environment_user(char **environment, const void *context);
 
 /*

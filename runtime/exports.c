@@ -1,5 +1,6 @@
 #include "runtime/exports.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 struct gnu_hash {
@@ -19,7 +20,7 @@ ElfW(Dyn) * exports_dynamic_entry(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag)
 }
 
 /* The loader adds the bias to these entries, unless the dynamic section is read-only. */
-static const void *dynamic_table(uintptr_t bias, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag)
+const void *exports_dynamic_table(uintptr_t bias, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag)
 {
 	const ElfW(Dyn) *entry = exports_dynamic_entry(dynamic, tag);
 
@@ -40,9 +41,9 @@ static uint32_t hash_name(const char *name)
 
 void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name)
 {
-	const struct gnu_hash *table = dynamic_table(bias, dynamic, DT_GNU_HASH);
-	const ElfW(Sym) *symbols = dynamic_table(bias, dynamic, DT_SYMTAB);
-	const char *strings = dynamic_table(bias, dynamic, DT_STRTAB);
+	const struct gnu_hash *table = exports_dynamic_table(bias, dynamic, DT_GNU_HASH);
+	const ElfW(Sym) *symbols = exports_dynamic_table(bias, dynamic, DT_SYMTAB);
+	const char *strings = exports_dynamic_table(bias, dynamic, DT_STRTAB);
 	const uint32_t *buckets, *hashes;
 
 	if (!table || !symbols || !strings || !table->bucket_count)
@@ -82,10 +83,24 @@ static void *find_in_list(const struct link_map *link, const char *sign, const c
 	return link ? exports_find(link->l_addr, link->l_ld, name) : NULL;
 }
 
+void *exports_find_first(const char *name)
+{
+	return find_in_list(_r_debug.r_map, name, name);
+}
+
+static bool skips_to_libc;
+
+void exports_skip_to_libc(void)
+{
+	skips_to_libc = true;
+}
+
 void *exports_find_after_runtime(const char *name)
 {
 	const struct link_map *link = _r_debug.r_map;
 
+	if (skips_to_libc)
+		return exports_find_in_libc(name);
 	while (link->l_ld != _DYNAMIC)
 		link = link->l_next;
 	return find_in_list(link->l_next, name, name) ?: exports_find_in_libc(name);

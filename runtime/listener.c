@@ -145,6 +145,8 @@ static bool serve_daemons(int retry_ms)
 		serve(&daemons[1], events & THREAD_RUNG, events & THREAD_SECOND_READABLE);
 	}
 	abandon_requests();
+	if (manner->ended)
+		return false;
 	if (manner->await_daemon && manner->await_daemon(retry_ms))
 		retry_ms = 0;
 	return !(thread_wait(-1, retry_ms) & THREAD_MUST_STOP);
@@ -165,6 +167,8 @@ static void keep_connecting(void)
 		if (daemons[i].is_connected)
 			hang_up(&daemons[i]);
 	abandon_requests();
+	if (manner->ended && !thread_is_being_stopped())
+		manner->ended(&daemons[0]);
 }
 
 void listener_add(const char *address)
@@ -172,20 +176,20 @@ void listener_add(const char *address)
 	addresses[daemon_count++] = address;
 }
 
-static bool start_thread(const char *address, const struct listener_manner *daemon_manner)
+bool listener_join(const char *address, const struct listener_manner *daemon_manner)
 {
 	addresses[0] = address;
 	manner = daemon_manner;
 	for (size_t i = 0; i < daemon_count; i++)
 		daemons[i].link = (struct abi_link){ .version = manner->version,
 						     .timeout_ms = LISTENER_PATIENCE_MS };
-	requests = 1;
+	__atomic_add_fetch(&requests, 1, __ATOMIC_RELAXED);
 	return thread_start(keep_connecting);
 }
 
 bool listener_start(const char *address, const struct listener_manner *daemon_manner)
 {
-	return start_thread(address, daemon_manner) &&
+	return listener_join(address, daemon_manner) &&
 	       wait_until_served(1, 0, manner->silence_ms, LISTENER_PATIENCE_MS);
 }
 
@@ -194,7 +198,7 @@ bool listener_start_within(const char *address, const struct listener_manner *da
 {
 	int limit_ms = timeout_ms < 0 ? INT_MAX : timeout_ms;
 
-	return start_thread(address, daemon_manner) && wait_until_served(1, 0, limit_ms, limit_ms);
+	return listener_join(address, daemon_manner) && wait_until_served(1, 0, limit_ms, limit_ms);
 }
 
 /* The program may be about to give up the right to connect. */
@@ -205,4 +209,6 @@ void listener_restart(void)
 	connections = attempts = 0;
 	if (thread_start(keep_connecting))
 		futex_wait(&attempts, 0, manner->silence_ms);
+	else if (manner->ended)
+		manner->ended(&daemons[0]);
 }

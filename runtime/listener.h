@@ -23,6 +23,9 @@ struct listener_manner {
 	/* Optional. The second sleeps until a daemon may have come, or gives false if it cannot. */
 	bool (*may_connect)(void);
 	bool (*await_daemon)(int timeout_ms);
+
+	/* Optional. The listener then connects only once, and calls this before it ends. */
+	void (*ended)(struct controller *daemon);
 };
 
 #define LISTENER_PATIENCE_MS 3000 /* as in LTTng-UST */
@@ -37,6 +40,9 @@ bool listener_start(const char *address, const struct listener_manner *manner);
 /* The same, but waits as long whether or not the daemon says a word; -1 is for ever. */
 bool listener_start_within(const char *address, const struct listener_manner *manner,
 			   int timeout_ms);
+
+/* The same for a program that is running already, and so waits for nothing. */
+bool listener_join(const char *address, const struct listener_manner *manner);
 
 /* After a fork or thread_stop(). Returns once the listener has tried to connect. */
 void listener_restart(void);

@@ -1,6 +1,10 @@
 #include "runtime/resident.h"
 
+#include <errno.h>
+
 #include "runtime/announce.h"
+#include "runtime/environment.h"
+#include "runtime/heap.h"
 #include "runtime/libc/system.h"
 #include "runtime/listener.h"
 #include "runtime/loader.h"
@@ -16,7 +20,10 @@
 static bool is_late; /* code ran before it had the agent's rules */
 static bool is_new_child;
 static bool has_arrived;
+static bool has_left; /* the tally that had joined it */
 static uint32_t announcements, announced_request;
+
+static struct listener_manner manner;
 
 static uint32_t registration_flags(void)
 {
@@ -62,17 +69,29 @@ static void setup_finished(struct controller *agent)
 
 static void disconnected(struct controller *agent)
 {
-	if (agent->wants_kept)
+	if (agent->wants_kept || manner.ended)
 		return;
 	control_lock();
 	objects_release_all(agent);
 	control_unlock();
 }
 
+static struct listener_manner manner = {
+	.version = ABI_NEWEST_VERSION,
+	.registration_flags = registration_flags,
+	.connected = connected,
+	.requested = requested,
+	.setup_finished = setup_finished,
+	.disconnected = disconnected,
+};
+
 static void settle(bool was_served)
 {
 	if (!was_served)
 		__atomic_store_n(&is_late, true, __ATOMIC_RELAXED);
+	if (!was_served && manner.ended && !has_left)
+		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+			"it or a library of it began to run before tally had patched it");
 	if (control_lock()) {
 		announce_settled();
 		control_unlock();
@@ -110,24 +129,70 @@ static void in_child(void)
 		return;
 	}
 	control_unlock();
-	is_new_child = true;
-	listener_restart();
+	is_new_child = !has_left;
+	if (is_new_child)
+		listener_restart();
+}
+
+static int move_in(void)
+{
+	announce_new();
+	return loader_watch(welcome);
 }
 
 void resident_start(const char *address, int silence_ms)
 {
-	static struct listener_manner manner = {
-		.version = ABI_NEWEST_VERSION,
-		.registration_flags = registration_flags,
-		.connected = connected,
-		.requested = requested,
-		.setup_finished = setup_finished,
-		.disconnected = disconnected,
-	};
-
 	manner.silence_ms = silence_ms;
-	announce_new();
-	loader_watch(welcome);
+	move_in();
 	settle(listener_start(address, &manner));
 	thread_at_fork(before_fork, in_parent, in_child);
+}
+
+/* If that is because tally has gone, nobody reads of the trouble. */
+static void leave(struct controller *agent)
+{
+	trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+		"it lost its connection to tally, so some of its hits are missing");
+	control_lock();
+	environment_lend(NULL);
+	objects_release_all(agent);
+	has_left = true;
+	control_unlock();
+}
+
+void resident_start_for_a_while(const char *address)
+{
+	manner.ended = leave;
+	resident_start(address, LISTENER_PATIENCE_MS);
+}
+
+int resident_await_joining(void)
+{
+	int err = move_in();
+
+	manner.ended = leave;
+	manner.silence_ms = LISTENER_PATIENCE_MS;
+	has_left = has_arrived = true;
+	settle(false);
+	thread_at_fork(before_fork, in_parent, in_child);
+	return err;
+}
+
+int resident_join(const char *address, const char *path)
+{
+	if (!manner.ended)
+		return -EEXIST;
+	if (thread_id())
+		return -EBUSY;
+	if (!control_lock())
+		return -EDEADLK;
+	runtime_path = heap_copy_string(path) ?: "";
+	address = environment_lend(address);
+	has_left = false;
+	has_arrived = true;
+	control_unlock();
+	if (address && listener_join(address + 1, &manner))
+		return 0;
+	leave(NULL);
+	return -EAGAIN;
 }

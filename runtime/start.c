@@ -5,9 +5,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "abi/event.h"
+#include "abi/join.h"
 #include "abi/troubles.h"
 #include "libcounter/guest.h"
 #include "runtime/environment.h"
+#include "runtime/imports.h"
 #include "runtime/libc/system.h"
 #include "runtime/lttng.h"
 #include "runtime/modules.h"
@@ -90,25 +93,22 @@ static const char *agent_socket(const char *directory)
 	return path;
 }
 
-__attribute__((constructor)) static void start(int argc, char **argv, char **environment)
+static void start_with_program(char **environment)
 {
 	const char *plain_daemon = environment_get(environment, "TALLY_SOCKET");
 	const char *no_rseq = environment_get(environment, "TALLY_NO_RSEQ");
 	const char *lttng = environment_get(environment, "TALLY_LTTNG");
 	const char *stat_agent;
 
-	(void)argc, (void)argv;
-	if (getauxval(AT_SECURE))
-		return;
-	system_start();
-	modules_start();
 	if (no_rseq && strcmp(no_rseq, "1") == 0)
 		tally_force_atomics();
 	/* Making a thread calls the program's allocator, which may look for its settings. */
 	if (!environ)
 		environ = environment;
 	stat_agent = environment_claim(environment);
-	if (stat_agent)
+	if (stat_agent && *stat_agent == ABI_JOIN_ADDRESS_MARK)
+		resident_start_for_a_while(stat_agent + 1);
+	else if (stat_agent)
 		visit_start(stat_agent);
 	else if (plain_daemon)
 		obey_plain_daemon(plain_daemon, environment_get(environment, "TALLY_ABI"));
@@ -117,4 +117,32 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
 	else
 		resident_start(agent_socket(environment_get(environment, "TALLY_DIR")),
 			       silence_ms(environment_get(environment, "TALLY_WAIT_MS")));
+}
+
+static int obstacle_to_joining;
+
+/* There is no telling which libraries came by dlopen, and so may go. */
+static void start_in_running_program(void)
+{
+	for (struct module *module = modules; module; module = module->next)
+		module->is_permanent = module->is_main;
+	obstacle_to_joining = resident_await_joining();
+	if (!obstacle_to_joining)
+		imports_take_over();
+}
+
+__attribute__((visibility("default"))) int tally_join(const char *address, const char *path)
+{
+	return obstacle_to_joining ?: resident_join(address, path);
+}
+
+__attribute__((constructor)) static void start(int argc, char **argv, char **environment)
+{
+	(void)argc, (void)argv;
+	system_start();
+	modules_start();
+	if (abi_pattern_matches("*" ABI_JOIN_PATH_MARK "*", runtime_path))
+		start_in_running_program();
+	else if (!getauxval(AT_SECURE))
+		start_with_program(environment);
 }

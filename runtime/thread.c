@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "abi/join.h"
 #include "runtime/exports.h"
 #include "runtime/identity.h"
 #include "runtime/lock.h"
@@ -39,6 +40,17 @@ static uint32_t tid = NO_THREAD; /* zero while it is starting */
 static int bell;
 static uint32_t is_starter_in_libc;
 static bool must_stop;
+static bool is_claimed; /* someone will join the thread, or it has detached itself */
+
+static bool claim(void)
+{
+	return !__atomic_exchange_n(&is_claimed, true, __ATOMIC_RELAXED);
+}
+
+bool thread_is_being_stopped(void)
+{
+	return __atomic_load_n(&is_claimed, __ATOMIC_RELAXED);
+}
 
 int thread_id(void)
 {
@@ -96,7 +108,7 @@ static void set_tid(uint32_t id)
 static void *run(void *body)
 {
 	thread_identity.is_hidden = true;
-	system_call(SYS_prctl, PR_SET_NAME, "tally");
+	system_call(SYS_prctl, PR_SET_NAME, ABI_THREAD_NAME);
 	bell = make_bell();
 	if (bell >= 0) {
 		set_tid((uint32_t)system_call(SYS_gettid));
@@ -105,6 +117,8 @@ static void *run(void *body)
 			futex_wait(&is_starter_in_libc, true, -1);
 		((void (*)(void))body)();
 	}
+	if (claim())
+		LIBC(pthread_detach)(LIBC(pthread_self)());
 	set_tid(NO_THREAD);
 	return NULL;
 }
@@ -160,7 +174,7 @@ bool thread_start(void (*body)(void))
 	int *program_errno = LIBC(__errno_location)(), saved_errno = *program_errno;
 
 	process = getpid();
-	must_stop = false;
+	must_stop = is_claimed = false;
 	tid = 0;
 	is_starter_in_libc = true;
 	system_prepare_membarriers();
@@ -182,14 +196,17 @@ bool thread_stop(void)
 {
 	int id = thread_id();
 	uint64_t mask;
+	bool must_join;
 	int cancelling;
 
 	if (!id)
 		return false;
+	must_join = claim();
 	ask_to_stop(NULL);
 	mask = hide();
 	LIBC(pthread_setcancelstate)(PTHREAD_CANCEL_DISABLE, &cancelling);
-	LIBC(pthread_join)(thread, NULL);
+	if (must_join)
+		LIBC(pthread_join)(thread, NULL);
 	LIBC(pthread_setcancelstate)(cancelling, NULL);
 	unhide(mask);
 	while (send_signal(id, 0))

@@ -14,6 +14,9 @@ bool thread_start(void (*body)(void));
 /* Returns once the kernel has no trace of it, or false if this process has no such thread. */
 bool thread_stop(void);
 
+/* For the thread itself: whether thread_stop() is waiting for it. */
+bool thread_is_being_stopped(void);
+
 /* Wakes it from thread_wait(). */
 bool thread_ring(void);
 

@@ -20,6 +20,7 @@
 #define ARCH_MARKER_SIZE 11
 #define ARCH_CLONE_TLS_ARGUMENT 4
 
+#define ARCH_IS_IMPORT(type) ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT)
 #define ARCH_VDSO_GETCPU "__vdso_getcpu"
 #define ARCH_VDSO_CLOCK_GETTIME "__vdso_clock_gettime"
 

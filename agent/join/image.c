@@ -1,0 +1,170 @@
+#include "agent/join/image.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "agent/join/process.h"
+#include "agent/launch.h"
+
+#define MAX_FRAMES 4096
+
+static int open_if_mapped(const char *path, const struct process_mapping *mapping)
+{
+	struct stat file;
+
+	return stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == mapping->inode
+		       ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+		       : -1;
+}
+
+/* The path may lead to another file here than there, or to none. Then memory has to do. */
+static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+		    char **file_name, Elf **elf)
+{
+	const struct image *image = *data;
+	char *path = xasprintf("/proc/%d/root%s", image->thread, name);
+	char *in_memory = xasprintf("[vdso: %d]", image->thread);
+	struct process_mapping mapping;
+	int fd = -1;
+
+	if (process_mapping_at(image->thread, base, &mapping) &&
+	    (fd = open_if_mapped(path, &mapping)) < 0)
+		fd = open_if_mapped(name, &mapping);
+	if (fd < 0)
+		dwfl_linux_proc_find_elf(module, data, in_memory, base, file_name, elf);
+	free(path);
+	free(in_memory);
+	return fd;
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+			      const char *file_name, const char *link, GElf_Word checksum,
+			      char **debug_name)
+{
+	(void)module, (void)data, (void)name, (void)base;
+	(void)file_name, (void)link, (void)checksum, (void)debug_name;
+	return -1;
+}
+
+static enum module_role role_by_name(const char *path)
+{
+	static const struct {
+		const char *pattern;
+		enum module_role role;
+	} known[] = {
+		{ "*/libc.so.6*", MODULE_LIBC },	  { "*/libc-2.*.so*", MODULE_LIBC },
+		{ "*/ld-linux*", MODULE_LOADER },	  { "*/ld-2.*.so*", MODULE_LOADER },
+		{ "*" RUNTIME_FILE "*", MODULE_RUNTIME }, { "\\[vdso*", MODULE_VDSO },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
+		if (fnmatch(known[i].pattern, path, 0) == 0)
+			return known[i].role;
+	return MODULE_ORDINARY;
+}
+
+/* Modules come in order of address, so the libc that is kept is the one that was loaded first. */
+static int survey(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+		  void *context)
+{
+	struct image *image = *data = context;
+	enum module_role role = role_by_name(name);
+
+	(void)base;
+	if (role == MODULE_LIBC)
+		image->libc = module;
+	image->has_runtime |= role == MODULE_RUNTIME;
+	return DWARF_CB_OK;
+}
+
+bool image_update(struct image *image, pid_t thread)
+{
+	static const Dwfl_Callbacks callbacks = { .find_elf = find_elf,
+						  .find_debuginfo = find_no_debug_file };
+	int err;
+
+	*image = (struct image){ image->dwfl ?: dwfl_begin(&callbacks), .thread = thread };
+	if (!image->dwfl)
+		return false;
+	dwfl_report_begin(image->dwfl);
+	err = dwfl_linux_proc_report(image->dwfl, thread);
+	if (dwfl_report_end(image->dwfl, NULL, NULL) != 0 || err)
+		return false;
+	dwfl_getmodules(image->dwfl, survey, image, 0);
+	return dwfl_pid(image->dwfl) > 0 || dwfl_linux_proc_attach(image->dwfl, thread, true) == 0;
+}
+
+void image_close(struct image *image)
+{
+	dwfl_end(image->dwfl);
+}
+
+static uint64_t find_export(Dwfl_Module *module, const char *wanted)
+{
+	int count = dwfl_module_getsymtab(module);
+
+	for (int i = dwfl_module_getsymtab_first_global(module); i < count; i++) {
+		GElf_Addr address;
+		GElf_Sym symbol;
+		const char *name =
+			dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+
+		/* A full symbol table may have versions in its names. */
+		if (name && symbol.st_shndx != SHN_UNDEF && strcspn(name, "@") == strlen(wanted) &&
+		    strncmp(name, wanted, strlen(wanted)) == 0)
+			return address;
+	}
+	return 0;
+}
+
+uint64_t image_libc_symbol(const struct image *image, const char *name)
+{
+	return image->libc ? find_export(image->libc, name) : 0;
+}
+
+static enum module_role role_of(Dwfl_Module *module, uint64_t address)
+{
+	Dwarf_Addr start = 0, end = 0;
+	const char *name = dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
+	enum module_role role =
+		address >= start && address < end ? role_by_name(name) : MODULE_UNKNOWN;
+
+	return role == MODULE_ORDINARY && find_export(module, "malloc") ? MODULE_ALLOCATOR : role;
+}
+
+struct walk {
+	image_frames_t *frames;
+	Dwfl_Module *module; /* of the frame before */
+};
+
+static int take_frame(Dwfl_Frame *state, void *context)
+{
+	struct walk *walk = context;
+	size_t depth = walk->frames->count;
+	struct image_frame frame = { .function = "" };
+	Dwfl_Module *module;
+	bool is_exact;
+	uint64_t inside;
+
+	if (depth == MAX_FRAMES || !dwfl_frame_pc(state, &frame.address, &is_exact))
+		return DWARF_CB_ABORT;
+	inside = frame.address - !is_exact;
+	module = dwfl_addrmodule(dwfl_thread_dwfl(dwfl_frame_thread(state)), inside);
+	frame.was_interrupted = depth && is_exact;
+	frame.role = depth && module == walk->module ? walk->frames->items[depth - 1].role
+						     : role_of(module, inside);
+	if (frame.role == MODULE_LIBC)
+		frame.function = dwfl_module_addrname(module, inside) ?: "";
+	vector_push(walk->frames, frame);
+	walk->module = module;
+	return DWARF_CB_OK;
+}
+
+void image_frames(const struct image *image, image_frames_t *frames)
+{
+	dwfl_getthread_frames(image->dwfl, image->thread, take_frame,
+			      &(struct walk){ .frames = frames });
+}

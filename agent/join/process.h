@@ -1,0 +1,46 @@
+/* What /proc says of another process. A thread's id serves for its process too. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "util/vector.h"
+
+typedef VECTOR(pid_t) pids_t;
+
+#define PROCESS_TEXT_SIZE 256
+
+/* The start of one of its files, such as "comm". Empty if that cannot be read. */
+void process_text(pid_t pid, const char *file, char text[PROCESS_TEXT_SIZE]);
+
+/* A field of its status, such as "State". Empty if there is none. */
+void process_status(pid_t pid, const char *field, char text[PROCESS_TEXT_SIZE]);
+
+/* The same as a number, which is zero if there is none. */
+long process_number(pid_t pid, const char *field);
+
+/* Whether one of its links, such as "ns/net" or "root", leads elsewhere than ours does. */
+bool process_differs(pid_t pid, const char *link);
+
+/* Where such a link leads, for the caller to free; or NULL, with errno set. */
+char *process_link(pid_t pid, const char *link);
+
+/* These append to the list. Those that have ended are left out. */
+void process_threads(pid_t pid, pids_t *threads);
+void process_family(pid_t ancestor, pids_t *family); /* parents first; without ourselves */
+
+/* The first thread that is alive, which need not be the first that it had; or zero. */
+pid_t process_living_thread(pid_t pid);
+
+/* The path of its program or, failing that, its name. The caller frees it. */
+char *process_program(pid_t pid);
+
+bool process_has_thread_named(pid_t pid, const char *name);
+
+struct process_mapping {
+	uint64_t start, end;
+	ino_t inode;
+};
+
+bool process_mapping_at(pid_t pid, uint64_t address, struct process_mapping *mapping);

@@ -1,0 +1,272 @@
+/* A process to be joined. It says "ready", then does as its arguments or its input say. */
+#define _SDT_HAS_SEMAPHORES 1 /* NOLINT(bugprone-reserved-identifier) */
+#include <dlfcn.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/sdt.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "scenario.h"
+
+#define NOBODY 65534
+#define WAIT_MS 1500
+
+__attribute__((section(".probes"))) volatile unsigned short joined_work_semaphore;
+
+static volatile sig_atomic_t signals_taken;
+static volatile int must_end;
+
+COUNTED long work(long value)
+{
+	if (joined_work_semaphore)
+		STAP_PROBE1(joined, work, value);
+	return value * 1000003 + signals_taken;
+}
+
+static void say(long value)
+{
+	printf("%ld\n", value);
+	fflush(stdout);
+}
+
+static void ready(void)
+{
+	puts("ready");
+	fflush(stdout);
+}
+
+static void once(char **arguments)
+{
+	for (long i = number(arguments[0]); i > 0; i--)
+		work(i);
+}
+
+static void in_child(char **arguments)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		once(arguments);
+		_exit(0);
+	}
+	await_success(child);
+}
+
+/* Counts in a child that has a user namespace, which a second thread would deny it. */
+static void in_namespace(char **arguments)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		CHECK(unshare(CLONE_NEWUSER) == 0);
+		once(arguments);
+		_exit(0);
+	}
+	await_success(child);
+}
+
+static void run_shell(char **arguments)
+{
+	CHECK(system(arguments[0]) == 0); /* NOLINT(cert-env33-c) */
+}
+
+static void load(char **arguments)
+{
+	void *library = dlopen(arguments[0], RTLD_NOW);
+
+	CHECK(library);
+	((long (*)(long))dlsym(library, "plugin_run"))(10);
+}
+
+static void jail(char **arguments)
+{
+	CHECK(chroot(arguments[0]) == 0 && chdir("/") == 0);
+	CHECK(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+}
+
+static void hide(char **arguments)
+{
+	(void)arguments;
+	CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+}
+
+static void nothing(char **arguments)
+{
+	(void)arguments;
+}
+
+/* Answers each line with the marker's semaphore. While it waits it has an error of both kinds. */
+static void serve(char **arguments)
+{
+	static const struct scenario commands[] = {
+		{ "work", once },    { "fork", in_child }, { "unshare", in_namespace },
+		{ "sh", run_shell }, { "load", load },	   { "jail", jail },
+		{ "hide", hide },    { "look", nothing },  { 0 },
+	};
+	char line[4096];
+
+	(void)arguments;
+	ready();
+	for (;;) {
+		char *words[3] = { NULL, NULL, line };
+		const char *message;
+
+		CHECK(!dlsym(RTLD_DEFAULT, "no_such_symbol"));
+		errno = EDOM;
+		if (!fgets(line, sizeof(line), stdin))
+			return;
+		CHECK(errno == EDOM);
+		CHECK((message = dlerror()) && strstr(message, "no_such_symbol") && !dlerror());
+		line[strcspn(line, "\n")] = 0;
+		words[1] = strsep(&words[2], " ");
+		run_scenario(commands, words);
+		say(joined_work_semaphore);
+	}
+}
+
+static void *serve_on_thread(void *unused)
+{
+	(void)unused;
+	serve(NULL);
+	exit(0);
+}
+
+static void headless(char **arguments)
+{
+	pthread_t thread;
+
+	(void)arguments;
+	CHECK(pthread_create(&thread, NULL, serve_on_thread, NULL) == 0);
+	pthread_exit(NULL);
+}
+
+static long now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* Says how many milliseconds a call took that should have timed out. */
+static void wait_in(char **arguments)
+{
+	struct timespec span = { WAIT_MS / 1000, WAIT_MS % 1000 * 1000000L };
+	struct timeval interval = { span.tv_sec, span.tv_nsec / 1000 };
+	long start = now_ms();
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGUSR2);
+	ready();
+	if (strcmp(*arguments, "nanosleep") == 0)
+		CHECK(nanosleep(&span, NULL) == 0);
+	else if (strcmp(*arguments, "poll") == 0)
+		CHECK(poll(NULL, 0, WAIT_MS) == 0);
+	else if (strcmp(*arguments, "ppoll") == 0)
+		CHECK(ppoll(NULL, 0, &span, &set) == 0);
+	else if (strcmp(*arguments, "select") == 0)
+		CHECK(select(0, NULL, NULL, NULL, &interval) == 0);
+	else if (strcmp(*arguments, "epoll") == 0)
+		CHECK(epoll_wait(epoll_create1(0), &(struct epoll_event){ 0 }, 1, WAIT_MS) == 0);
+	else
+		CHECK(sigtimedwait(&set, NULL, &span) == -1 && errno == EAGAIN);
+	CHECK(sigprocmask(SIG_BLOCK, NULL, &set) == 0 && sigisemptyset(&set));
+	say(now_ms() - start);
+}
+
+static void on_signal(int signal)
+{
+	if (signal == SIGTERM)
+		must_end = 1;
+	else
+		signals_taken++;
+}
+
+/* Keeps a value in vector and x87 registers, the flags and the red zone until SIGTERM. */
+static void spin(char **arguments)
+{
+	uint64_t value = 0x0123456789abcdef, vector, floating, red_zone, flags;
+	static char handler_stack[1 << 16];
+	stack_t stack = { handler_stack, 0, sizeof(handler_stack) };
+
+	(void)arguments;
+	CHECK(sigaltstack(&stack, NULL) == 0);
+	signal(SIGTERM, on_signal);
+	signal(SIGRTMIN, on_signal);
+	ready();
+	__asm__ volatile("mov %[value], -128(%%rsp); fildq -128(%%rsp)\n"
+			 "movq %[value], %%xmm0; vinsertf128 $1, %%xmm0, %%ymm1, %%ymm1; std\n"
+			 "1: cmpl $0, %[end]; je 1b\n"
+			 "mov -128(%%rsp), %[red_zone]; pushf; pop %[flags]; cld\n"
+			 "fistpq -8(%%rsp); mov -8(%%rsp), %[floating]\n"
+			 "vextractf128 $1, %%ymm1, %%xmm0; movq %%xmm0, %[vector]"
+			 : [vector] "=&r"(vector), [floating] "=&r"(floating),
+			   [red_zone] "=&r"(red_zone), [flags] "=&r"(flags)
+			 : [value] "r"(value), [end] "m"(must_end)
+			 : "xmm0", "xmm1", "memory", "cc");
+	CHECK(vector == value && floating == value && red_zone == value && (flags & 0x400));
+	CHECK(sigaltstack(NULL, &stack) == 0 && stack.ss_size == sizeof(handler_stack));
+	say(signals_taken);
+}
+
+static void *churn(void *library)
+{
+	for (size_t i = 0; !must_end; i++) {
+		char *volatile block = malloc(2000 + i % 300000);
+
+		if (library && i % 64 == 0)
+			CHECK(dlclose(dlopen(library, RTLD_NOW)) == 0);
+		work((long)i);
+		free(block);
+	}
+	return NULL;
+}
+
+/* Every thread lives in malloc or the loader, until SIGTERM. */
+static void allocate(char **arguments)
+{
+	pthread_t threads[2];
+
+	signal(SIGTERM, on_signal);
+	for (size_t i = 0; i < 2; i++)
+		CHECK(pthread_create(&threads[i], NULL, churn, i ? arguments[0] : NULL) == 0);
+	ready();
+	churn(NULL);
+	for (size_t i = 0; i < 2; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void serve_as_handler(int signal)
+{
+	(void)signal;
+	serve(NULL); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+}
+
+static void in_handler(char **arguments)
+{
+	(void)arguments;
+	signal(SIGUSR1, serve_as_handler);
+	raise(SIGUSR1);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct scenario scenarios[] = {
+		{ "serve", serve },	   { "headless", headless },
+		{ "once", once },	   { "wait", wait_in },
+		{ "spin", spin },	   { "allocate", allocate },
+		{ "handler", in_handler }, { 0 },
+	};
+
+	/* Yama would let only an ancestor trace us. */
+	prctl(PR_SET_PTRACER, getppid());
+	CHECK(argc > 1);
+	return run_scenario(scenarios, argv);
+}
