@@ -73,7 +73,18 @@ static int send_bytes(const struct abi_link *link, int socket, void *bytes, size
 	return send_parts(link, socket, (struct iovec[2]){ { bytes, size } }, -1);
 }
 
-static ssize_t receive_some(int socket, void *bytes, size_t size, int *fd, int timeout_ms)
+int abi_link_flush(const struct abi_link *link)
+{
+	size_t size = link->outbox ? link->outbox->size : 0;
+
+	if (!size)
+		return 0;
+	link->outbox->size = 0;
+	return send_bytes(link, link->command, link->outbox->bytes, size);
+}
+
+static ssize_t receive_some(const struct abi_link *link, int socket, void *bytes, size_t size,
+			    int *fd, int timeout_ms)
 {
 	for (;;) {
 		ssize_t received = abi_socket_receive(socket, bytes, size, fd);
@@ -81,7 +92,9 @@ static ssize_t receive_some(int socket, void *bytes, size_t size, int *fd, int t
 
 		if (received != -EAGAIN)
 			return received;
-		err = wait_for(socket, POLLIN, timeout_ms);
+		err = abi_link_flush(link);
+		if (!err)
+			err = timeout_ms ? wait_for(socket, POLLIN, timeout_ms) : -ETIMEDOUT;
 		if (err)
 			return err;
 	}
@@ -92,7 +105,7 @@ static int receive_all(const struct abi_link *link, int socket, unsigned char *b
 {
 	for (size_t used = 0; used < size;) {
 		ssize_t received =
-			receive_some(socket, bytes + used, size - used, fd, link->timeout_ms);
+			receive_some(link, socket, bytes + used, size - used, fd, link->timeout_ms);
 
 		if (received < 0)
 			return (int)received;
@@ -150,6 +163,7 @@ int abi_link_register(const struct abi_link *link, uint32_t flags)
 static int send_reply(const struct abi_link *link, const struct tally_abi_command *command,
 		      int result, const struct tally_abi_reply *details)
 {
+	struct abi_link_outbox *outbox = link->outbox;
 	struct tally_abi_reply reply;
 	unsigned char bytes[ABI_MAX_REPLY];
 
@@ -160,8 +174,11 @@ static int send_reply(const struct abi_link *link, const struct tally_abi_comman
 	reply.handle = command->handle;
 	reply.type = command->type;
 	abi_reply_set_result(&reply, result);
-	return send_bytes(link, link->command, bytes,
-			  abi_reply_encode(link->version, &reply, bytes));
+	if (!outbox)
+		return send_bytes(link, link->command, bytes,
+				  abi_reply_encode(link->version, &reply, bytes));
+	outbox->size += abi_reply_encode(link->version, &reply, outbox->bytes + outbox->size);
+	return sizeof(outbox->bytes) - outbox->size < ABI_MAX_REPLY ? abi_link_flush(link) : 0;
 }
 
 static void close_descriptor(int *fd)
@@ -174,7 +191,7 @@ static void close_descriptor(int *fd)
 static int receive_header(const struct abi_link *link, int idle_ms, unsigned char *header, int *fd)
 {
 	size_t size = abi_header_size(link->version);
-	ssize_t first = receive_some(link->command, header, size, fd, idle_ms);
+	ssize_t first = receive_some(link, link->command, header, size, fd, idle_ms);
 
 	if (first < 0)
 		return first == -ETIMEDOUT ? -EAGAIN : (int)first;
@@ -255,6 +272,7 @@ static int notify(const struct abi_link *link, const struct abi_notification *no
 	struct iovec parts[2];
 	int err = abi_notification_encode(link->version, notification, head, parts);
 
+	err = err ?: abi_link_flush(link);
 	return err ?: send_parts(link, link->notify, parts, fd);
 }
 

@@ -11,10 +11,17 @@
 
 #include "abi/command.h"
 
+/* Replies that wait to go together, since each send may wake the daemon at our expense. */
+struct abi_link_outbox {
+	size_t size;
+	unsigned char bytes[16 * ABI_MAX_REPLY];
+};
+
 struct abi_link {
 	int command, notify; /* connected sockets, blocking or not; the same for a sole one */
 	uint32_t version;    /* 10 or 11 */
 	int timeout_ms;	     /* the longest pause within a message or before an answer; or -1 */
+	struct abi_link_outbox *outbox; /* NULL, unless the daemon sends commands in bursts */
 };
 
 /* Describes this process on both sockets. `flags` are TALLY_ABI_EXTENDED and TALLY_ABI_RESUMED. */
@@ -44,6 +51,9 @@ int abi_link_receive(const struct abi_link *link, int idle_ms, struct abi_link_b
  */
 int abi_link_reply(const struct abi_link *link, struct tally_abi_command *command, int result,
 		   const struct tally_abi_reply *details);
+
+/* Sends what is in the outbox. Receiving does so before it waits or gives -EAGAIN. */
+int abi_link_flush(const struct abi_link *link);
 
 /* Gives -ENOKEY, with the socket still in step, if the daemon refuses the key. */
 int abi_link_ask_key(const struct abi_link *link, const struct tally_abi_key *key, uint64_t *index);

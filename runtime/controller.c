@@ -75,6 +75,7 @@ static int open_socket(const char *name, int timeout_ms)
 
 int controller_connect(struct controller *controller, const char *address, uint32_t flags)
 {
+	static struct abi_link_outbox outbox; /* a process has one agent at most */
 	struct abi_link *link = &controller->link;
 	int err;
 
@@ -83,6 +84,8 @@ int controller_connect(struct controller *controller, const char *address, uint3
 		return link->command;
 	controller->is_extended = flags & TALLY_ABI_EXTENDED;
 	controller->setups_finished = 0;
+	link->outbox = controller->is_extended ? &outbox : NULL;
+	outbox.size = 0;
 	link->notify =
 		controller->is_extended ? link->command : open_socket(address, link->timeout_ms);
 	err = link->notify < 0 ? link->notify : abi_link_register(link, flags);
@@ -117,5 +120,9 @@ int controller_obey(struct controller *controller, struct abi_received *received
 	else
 		command_refused(controller, &received->command);
 	control_unlock();
-	return abi_link_reply(&controller->link, &received->command, result, &reply);
+	result = abi_link_reply(&controller->link, &received->command, result, &reply);
+	/* The program is about to run, and may end at once. */
+	if (!result && received->command.type == TALLY_ABI_REGISTER_DONE)
+		result = abi_link_flush(&controller->link);
+	return result;
 }

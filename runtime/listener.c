@@ -77,12 +77,23 @@ static int obey_next(struct controller *daemon)
 	int err = controller_receive(daemon, 0, &received);
 
 	if (err)
-		return err == -EAGAIN ? 0 : err;
+		return err;
 	__atomic_store_n(&commands_heard, commands_heard + 1, __ATOMIC_RELAXED);
 	err = controller_obey(daemon, &received);
 	if (daemon->setups_finished != setups)
 		manner->setup_finished(daemon);
 	return err;
+}
+
+/* Our agent sends a burst and then waits; another daemon might never let us see the bell. */
+static int obey(struct controller *daemon)
+{
+	int err;
+
+	do
+		err = obey_next(daemon);
+	while (!err && daemon->is_extended);
+	return err == -EAGAIN ? 0 : err;
 }
 
 bool listener_is_set_up(void)
@@ -121,8 +132,8 @@ static bool connect_to(struct controller *daemon, const char *address)
 
 static void serve(struct controller *daemon, bool is_rung, bool is_readable)
 {
-	if (daemon->is_connected && ((is_rung && manner->requested(daemon) != 0) ||
-				     (is_readable && obey_next(daemon) != 0)))
+	if (daemon->is_connected &&
+	    ((is_rung && manner->requested(daemon) != 0) || (is_readable && obey(daemon) != 0)))
 		hang_up(daemon);
 }
 

@@ -9,6 +9,7 @@
 #include "runtime/libc/system.h"
 
 static uint32_t holder; /* the process in which the lock was taken, or zero */
+static uint32_t waiters;
 
 void futex_wait(const uint32_t *word, uint32_t value, int timeout_ms)
 {
@@ -24,7 +25,7 @@ void futex_wake(const uint32_t *word)
 
 bool control_lock_within(int timeout_ms)
 {
-	uint64_t start = system_monotonic_ns();
+	uint64_t start = timeout_ms < 0 ? 0 : system_monotonic_ns();
 	uint32_t self = (uint32_t)getpid();
 
 	for (;;) {
@@ -38,7 +39,10 @@ bool control_lock_within(int timeout_ms)
 		    (timeout_ms >= 0 &&
 		     (system_monotonic_ns() - start) / NS_PER_MS >= (uint64_t)timeout_ms))
 			return false;
+		/* Pairs with control_unlock(): it sees us, or the kernel sees the lock free. */
+		__atomic_fetch_add(&waiters, 1, __ATOMIC_SEQ_CST);
 		futex_wait(&holder, seen, timeout_ms);
+		__atomic_fetch_sub(&waiters, 1, __ATOMIC_RELAXED);
 	}
 }
 
@@ -50,6 +54,7 @@ bool control_lock(void)
 void control_unlock(void)
 {
 	/* Pairs with the acquire in control_lock(). */
-	__atomic_store_n(&holder, 0, __ATOMIC_RELEASE);
-	futex_wake(&holder);
+	__atomic_store_n(&holder, 0, __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&waiters, __ATOMIC_SEQ_CST))
+		futex_wake(&holder);
 }

@@ -87,8 +87,8 @@ void link_pair(uint32_t version, struct abi_link *app, struct abi_link *daemon)
 
 	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, command), 0);
 	ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, notify), 0);
-	*app = (struct abi_link){ command[0], notify[0], version, PATIENCE_MS };
-	*daemon = (struct abi_link){ command[1], notify[1], version, PATIENCE_MS };
+	*app = (struct abi_link){ command[0], notify[0], version, PATIENCE_MS, NULL };
+	*daemon = (struct abi_link){ command[1], notify[1], version, PATIENCE_MS, NULL };
 }
 
 static struct sockaddr_un server_address(void)
@@ -123,7 +123,7 @@ struct abi_link connect_link(uint32_t version)
 {
 	int command = connect_to_server();
 
-	return (struct abi_link){ command, connect_to_server(), version, PATIENCE_MS };
+	return (struct abi_link){ command, connect_to_server(), version, PATIENCE_MS, NULL };
 }
 
 void close_link(const struct abi_link *link)
