@@ -79,6 +79,13 @@ static void noticed(void *context, struct tally_abi_app *app, struct tally_abi_n
 	program_notice(tally_abi_app_data(app), notice);
 }
 
+/* One that resumes has had rules: from its parent, or from an earlier agent. */
+static bool has_missed_rules(const struct program *program)
+{
+	return !(tally_abi_app_registration(program->app)->flags & TALLY_ABI_RESUMED) &&
+	       (program->began_unobserved || !program->ledger);
+}
+
 /* A program that is cut off too soon says so itself, in the map of troubles. */
 static void gone(void *context, struct tally_abi_app *app, int error)
 {
@@ -86,6 +93,9 @@ static void gone(void *context, struct tally_abi_app *app, int error)
 	struct agent *agent = context;
 
 	(void)error;
+	if (agent->role == AGENT_DAEMON && has_missed_rules(program))
+		troubles_add(&agent->troubles, ABI_TROUBLE_UNOBSERVED, program->path,
+			     "it began before it had the agent's rules, and has ended");
 	vector_each(each, &agent->programs)
 		if (*each == program)
 			*each = agent->programs.items[--agent->programs.count];

@@ -13,7 +13,7 @@
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
 
-static int check_peer(int fd)
+static int check_peer(int fd, struct controller *controller)
 {
 	struct ucred peer = { 0 };
 	socklen_t size = sizeof(peer);
@@ -21,6 +21,7 @@ static int check_peer(int fd)
 
 	if (err)
 		return err;
+	__atomic_store_n(&controller->pid, peer.pid, __ATOMIC_RELAXED);
 	return peer.uid == 0 || peer.uid == system_call(SYS_geteuid) ? 0 : -EACCES;
 }
 
@@ -50,7 +51,7 @@ static int new_socket(void)
 	return moved;
 }
 
-static int open_socket(const char *name, int timeout_ms)
+static int open_socket(const char *name, struct controller *controller)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	size_t length = strlen(name);
@@ -65,9 +66,9 @@ static int open_socket(const char *name, int timeout_ms)
 	if (fd < 0)
 		return fd;
 	err = connect_within(fd, &address, offsetof(struct sockaddr_un, sun_path) + length,
-			     timeout_ms);
+			     controller->link.timeout_ms);
 	if (!err)
-		err = check_peer(fd);
+		err = check_peer(fd, controller);
 	if (err)
 		close(fd);
 	return err ? err : fd;
@@ -79,15 +80,14 @@ int controller_connect(struct controller *controller, const char *address, uint3
 	struct abi_link *link = &controller->link;
 	int err;
 
-	link->command = open_socket(address, link->timeout_ms);
+	link->command = open_socket(address, controller);
 	if (link->command < 0)
 		return link->command;
 	controller->is_extended = flags & TALLY_ABI_EXTENDED;
 	controller->setups_finished = 0;
 	link->outbox = controller->is_extended ? &outbox : NULL;
 	outbox.size = 0;
-	link->notify =
-		controller->is_extended ? link->command : open_socket(address, link->timeout_ms);
+	link->notify = controller->is_extended ? link->command : open_socket(address, controller);
 	err = link->notify < 0 ? link->notify : abi_link_register(link, flags);
 	if (err)
 		controller_disconnect(controller);

@@ -7,6 +7,7 @@
 
 struct controller {
 	struct abi_link link;
+	int pid;		  /* in our namespace, or zero */
 	bool is_extended;	  /* it is our agent */
 	bool is_connected;	  /* kept up by the listener */
 	bool gives_keys;	  /* its notify socket is in step */

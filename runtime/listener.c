@@ -1,14 +1,19 @@
 #include "runtime/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "abi/troubles.h"
+#include "libcounter/guest.h"
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
 #include "runtime/thread.h"
 
 #define FIRST_RETRY_MS 25
+#define MAX_SILENCES 10 /* in a row, while the cause is only that the machine is busy */
 
 static const struct listener_manner *manner;
 static const char *addresses[LISTENER_MAX_DAEMONS];
@@ -40,20 +45,58 @@ static void abandon_requests(void)
 	listener_serve(request);
 }
 
+/* Whether the thread is running, or waits only for a processor or a disk. */
+static bool is_at_work(int id)
+{
+	char digits[TALLY_DECIMAL_SIZE], path[64] = "/proc/", text[64];
+	struct tally_part number = tally_decimal(id, digits);
+	ssize_t end = 0;
+	int fd;
+
+	memcpy(path + strlen(path), number.text, number.length);
+	memcpy(path + strlen(path), "/stat", strlen("/stat") + 1);
+	fd = id ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	if (fd >= 0) {
+		end = read(fd, text, sizeof(text));
+		close(fd);
+	}
+	/* The state follows the name, which is in parentheses. */
+	while (end > 2 && text[end - 3] != ')')
+		end--;
+	return end > 2 && (text[end - 1] == 'R' || text[end - 1] == 'D');
+}
+
+/* Each may wake the other and go to sleep while we look, hence the third look. */
+static bool is_only_slow(void)
+{
+	return is_at_work(thread_id()) ||
+	       is_at_work(__atomic_load_n(&daemons[0].pid, __ATOMIC_RELAXED)) ||
+	       is_at_work(thread_id());
+}
+
+static bool has_heard_since(uint32_t before)
+{
+	return __atomic_load_n(&commands_heard, __ATOMIC_RELAXED) != before;
+}
+
 static bool wait_until_served(uint32_t request, uint32_t heard_before, int silence_ms,
 			      int patience_ms)
 {
 	uint64_t start = system_monotonic_ns();
+	int limit_ms = silence_ms, silences = 1;
 	uint32_t seen;
 
 	while ((seen = __atomic_load_n(&served, __ATOMIC_ACQUIRE)) < request) {
-		bool is_alive = __atomic_load_n(&commands_heard, __ATOMIC_RELAXED) != heard_before;
-		int left_ms = (is_alive ? patience_ms : silence_ms) -
-			      (int)((system_monotonic_ns() - start) / NS_PER_MS);
+		int waited_ms = (int)((system_monotonic_ns() - start) / NS_PER_MS);
 
-		if (left_ms <= 0)
+		if (waited_ms < limit_ms)
+			futex_wait(&served, seen, limit_ms - waited_ms);
+		else if (limit_ms < patience_ms && silences++ < MAX_SILENCES && is_only_slow())
+			limit_ms += silence_ms;
+		else if (limit_ms < patience_ms && has_heard_since(heard_before))
+			limit_ms = patience_ms;
+		else if (__atomic_load_n(&served, __ATOMIC_RELAXED) == seen)
 			return false;
-		futex_wait(&served, seen, left_ms);
 	}
 	return __atomic_load_n(&abandoned, __ATOMIC_RELAXED) < request;
 }

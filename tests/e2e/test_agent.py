@@ -160,6 +160,7 @@ class Programs(agents.TestCase):
         self.pause(agent)
         start = time.monotonic()
         late = self.start_servant()
+        self.tally("run", "true")
         early.ask("work", 1000000)
         early.ask("open", plugin())
         self.assertLess(time.monotonic() - start, 2.5, "the wait for an agent at work is longer")
@@ -167,6 +168,7 @@ class Programs(agents.TestCase):
         self.assertTrue(self.programs(2)[late.pid]["began_unobserved"])
         late.ask("work", 1)
         self.assertEqual(self.total("work"), 1000001)
+        self.assertEqual([Path(row["program"]).name for row in self.status()["unobserved"]], ["true"])
 
     def test_it_may_enter_a_user_namespace(self):
         if self.run_command(agents.servant_path(), input="unshare\n").stdout != "0\n":
@@ -211,7 +213,6 @@ class Programs(agents.TestCase):
 
     def test_short_lives_are_counted_and_leave_nothing(self):
         agent = self.start_agent(rules=["work"])
-        self.env["TALLY_WAIT_MS"] = "10000"
 
         def descriptors_after(count):
             for _ in range(count):
