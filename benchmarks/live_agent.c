@@ -79,7 +79,7 @@ void live_agent_change(enum request_kind kind, const char *rule)
 pid_t live_agent_start(rlim_t descriptors)
 {
 	char *tally = command_beside("../tally");
-	char *script = xasprintf("ulimit -n %ju && exec \"$0\" agent 2>\"$1/log\"",
+	char *script = xasprintf("ulimit -n %ju && exec \"$0\" agent --listen=none 2>\"$1/log\"",
 				 (uintmax_t)descriptors);
 	pid_t agent = live_spawn(
 		(const char *[]){ "sh", "-c", script, tally, measure_scratch_dir(), NULL }, NULL,

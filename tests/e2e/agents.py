@@ -57,7 +57,8 @@ class TestCase(named_maps.TestCase):
             self.write_rules(*rules)
             options += ("--config", "rules.conf")
         with open(self.dir / "agent.log", "w") as log:
-            agent = self.spawn(harness.TALLY, "agent", *options, stderr=log, **process_options)
+            agent = self.spawn(harness.TALLY, "agent", "--listen=none", *options, stderr=log,
+                               **process_options)
         self.until(lambda: "is ready" in self.log() or agent.poll() is not None)
         self.assertIsNone(agent.poll(), self.log())
         return agent
