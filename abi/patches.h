@@ -77,8 +77,7 @@ enum abi_edit_kind {
 	ABI_EDIT_DOOR,
 	ABI_EDIT_TAIL,
 	ABI_EDIT_PADDING, /* bytes nearby that nothing runs */
-	/* A jump that another patch moves. It must go from its exit point straight to the target.
-	 */
+	/* A jump that another patch moves. Its exit point must lead straight to the target. */
 	ABI_EDIT_LOOP,
 };
 

@@ -42,7 +42,10 @@ static void *map_at(uintptr_t address, size_t size)
 		mmap((void *)address, size, PROT_READ | PROT_WRITE,
 		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
 
-	return pages == MAP_FAILED ? NULL : pages;
+	/* An emulator may take the address for a mere hint. */
+	if (pages != MAP_FAILED && pages != (void *)address)
+		munmap(pages, size);
+	return pages == (void *)address ? pages : NULL;
 }
 
 /* Tries ever lower addresses, from `from` down to `to`. */

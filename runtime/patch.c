@@ -94,8 +94,7 @@ static struct jump jump_of_loop(const struct stubs *stubs, const struct abi_edit
 	return slot_jump(slot_of_loop(stubs, loop), (uintptr_t)stubs->pieces[loop->code.target]);
 }
 
-/* All of them or none, and before the door opens, or else a turn of a loop would count as a call.
- */
+/* All or none, and before the door opens: else a turn of a loop would count as a call. */
 static bool divert_loops(const struct stubs *stubs, const struct abi_patch *patch)
 {
 	for_each_in(edit, stubs->table->edits, patch->edits)
@@ -254,7 +253,8 @@ static void apply(struct patching *work)
 
 int patch_module(const struct session *session, const struct tally_abi_patch *patch, int fd)
 {
-	struct patching work = { .stubs = { session, module_by_id(patch->module) } };
+	struct patching work = { .stubs = { .session = session,
+					    .module = module_by_id(patch->module) } };
 	struct stubs *stubs = &work.stubs;
 	int err =
 		stubs->module ? sites_load(stubs->module, fd, patch->size, &stubs->sites) : -ENOENT;

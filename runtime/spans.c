@@ -238,8 +238,7 @@ static __attribute__((cold, noinline)) void finish_outer(const struct site *site
 static void end(struct hook *hook, struct registers *registers)
 {
 	const struct site *site = (const struct site *)hook;
-	/* A site that is off only ends the spans that were open by then, so it seldom needs this.
-	 */
+	/* A site that is off seldom has a span left to end. */
 	uint64_t now = site_is_active(site) ? clock_now() : 0;
 	struct span *span = current_span(site, registers, SPAN_OPEN);
 

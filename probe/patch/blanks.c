@@ -48,8 +48,7 @@ bool hides_entry(struct layout *layout, struct region *region, struct instructio
 	return find_entry(layout, region, instruction, &entry) && !needs_no_bypass(layout, &entry);
 }
 
-/* A loop back to the entry is diverted at its exit point too. Other branches are spared the cost.
- */
+/* A loop to the entry is diverted at its exit point too. Other branches are spared the cost. */
 static bool may_need_exit(const struct region *region, const struct instruction *instruction)
 {
 	const struct instruction *first = region->instructions.items;

@@ -203,8 +203,7 @@ static void add_window(struct draft *draft)
 	vector_free(&sites);
 }
 
-/* Each takes back one instruction and runs on into the next, and the last into the site's pieces.
- */
+/* Each undoes one instruction and runs on into the next, the last into the site's pieces. */
 static void add_late_doors(struct draft *draft)
 {
 	const struct instruction *door = draft->last_door;
@@ -276,7 +275,9 @@ static void add_patch(struct layout *layout, const struct site *site, const bran
 		.layout = layout,
 		.table = table,
 		.site = site,
-		.window = { site->region, site->instruction, site->instruction },
+		.window = { .region = site->region,
+			    .first = site->instruction,
+			    .last = site->instruction },
 		.last_door = site->instruction,
 		.patch = { .pieces.first = (uint32_t)table->pieces.count,
 			   .edits.first = (uint32_t)table->edits.count,

@@ -3,8 +3,7 @@
 
 #include "probe/patch/windows.h"
 
-/* By address, then kind. In this order points also fire: those on a landing mark go just after it.
- */
+/* By address, then kind. Points fire in this order too, those on a landing mark just after it. */
 int compare_sites(const void *a, const void *b);
 
 void site_add_point(struct site *site, uint32_t liveness, struct table_builder *table);

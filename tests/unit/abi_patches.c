@@ -94,6 +94,7 @@ static const struct damage {
 	DAMAGE(pieces[1].code.fixup, 99),
 	DAMAGE(pieces[1].code.field, 2),
 	DAMAGE(pieces[1].code.origin, 6),
+	DAMAGE(edit.kind, ABI_EDIT_DOOR),
 	DAMAGE(edit.code.target, 2),
 	DAMAGE(edit.expected, DATA_SIZE - 4),
 	DAMAGE(edit.address, UINT64_MAX),
@@ -124,6 +125,31 @@ START_TEST(damaged_records_are_refused)
 }
 END_TEST
 
+static int decode_live(uint32_t flags, enum abi_edit_kind kind, uint64_t piece)
+{
+	struct abi_table_header *header = (struct abi_table_header *)file;
+	struct records records = valid;
+	struct abi_table table;
+	size_t size;
+
+	records.edit.kind = kind;
+	records.edit.code = (struct abi_code){ .target = piece, .size = 1 };
+	size = encode(&records);
+	header->flags = ABI_TABLE_LIVE | flags;
+	header->arrays[ABI_TABLE_PATCHES].count = 1;
+	return abi_table_decode(file, size, &table);
+}
+
+START_TEST(a_live_patch_needs_a_door_to_one_of_its_pieces)
+{
+	ck_assert_int_eq(decode_live(ABI_TABLE_EXTENSIBLE, ABI_EDIT_DOOR, 1), 0);
+	ck_assert_int_eq(decode_live(ABI_TABLE_EXTENSIBLE, ABI_EDIT_DOOR, 2), -EBADMSG);
+	ck_assert_int_eq(decode_live(ABI_TABLE_EXTENSIBLE, ABI_EDIT_TAIL, 1), -EBADMSG);
+	ck_assert_int_eq(decode_live(ABI_TABLE_EXTENSIBLE, ABI_EDIT_CODE, 1), -EBADMSG);
+	ck_assert_int_eq(decode_live(0, ABI_EDIT_DOOR, 1), -EBADMSG);
+}
+END_TEST
+
 START_TEST(damaged_headers_are_refused)
 {
 	struct abi_table_header *header = (struct abi_table_header *)file;
@@ -147,5 +173,6 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_table_decodes_to_what_was_encoded);
 	tcase_add_loop_test(tests, damaged_records_are_refused, 0,
 			    sizeof(damages) / sizeof(*damages));
+	tcase_add_test(tests, a_live_patch_needs_a_door_to_one_of_its_pieces);
 	tcase_add_loop_test(tests, damaged_headers_are_refused, 0, ABI_TABLE_ARRAYS);
 }
