@@ -17,10 +17,15 @@ static const struct array {
 	size_t member; /* the offset of its pointer in struct abi_table */
 	uint32_t elem_len;
 } arrays[ABI_TABLE_ARRAYS] = {
-	[ABI_TABLE_PATCHES] = ARRAY(patches),	[ABI_TABLE_PIECES] = ARRAY(pieces),
-	[ABI_TABLE_EDITS] = ARRAY(edits),	[ABI_TABLE_POINTS] = ARRAY(points),
-	[ABI_TABLE_BINDINGS] = ARRAY(bindings), [ABI_TABLE_LABELS] = ARRAY(labels),
-	[ABI_TABLE_SYMBOLS] = ARRAY(symbols),	[ABI_TABLE_FRAMES] = ARRAY(frames),
+	[ABI_TABLE_PATCHES] = ARRAY(patches),
+	[ABI_TABLE_PIECES] = ARRAY(pieces),
+	[ABI_TABLE_EDITS] = ARRAY(edits),
+	[ABI_TABLE_POINTS] = ARRAY(points),
+	[ABI_TABLE_BINDINGS] = ARRAY(bindings),
+	[ABI_TABLE_LABELS] = ARRAY(labels),
+	[ABI_TABLE_SYMBOLS] = ARRAY(symbols),
+	[ABI_TABLE_FRAMES] = ARRAY(frames),
+	[ABI_TABLE_TRACEPOINTS] = ARRAY(tracepoints),
 	[ABI_TABLE_DATA] = ARRAY(data),
 };
 
@@ -148,6 +153,19 @@ static bool are_points(const struct abi_table *table)
 	return true;
 }
 
+static bool are_tracepoints(const struct abi_table *table)
+{
+	for (uint32_t i = 0; i < table->counts[ABI_TABLE_TRACEPOINTS]; i++) {
+		const struct abi_tracepoint *tracepoint = &table->tracepoints[i];
+
+		if (tracepoint->binding >= table->counts[ABI_TABLE_BINDINGS] ||
+		    !has_string(table, tracepoint->signature) ||
+		    tracepoint->fields.count > ABI_MAX_FIELDS)
+			return false;
+	}
+	return true;
+}
+
 static bool are_symbols(const struct abi_table *table)
 {
 	uint64_t end = 0;
@@ -178,7 +196,8 @@ static bool is_table(const struct abi_table *table)
 	if ((table->flags & ABI_TABLE_LIVE) && !(table->flags & ABI_TABLE_EXTENSIBLE))
 		return false;
 	return (data_size == 0 || table->data[data_size - 1] == '\0') && are_patches(table) &&
-	       are_points(table) && are_symbols(table) && are_frames(table);
+	       are_points(table) && are_tracepoints(table) && are_symbols(table) &&
+	       are_frames(table);
 }
 
 int abi_table_decode(const void *file, size_t size, struct abi_table *table)

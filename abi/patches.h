@@ -167,6 +167,23 @@ struct abi_binding {
 	struct abi_range labels; /* a program for each label after the first */
 };
 
+#define ABI_MAX_FIELDS 15
+#define ABI_FIELD_TEXT 0x8000u /* the word is a length, and the next its text's address */
+
+/* For each register, the word that it takes of those that a provider's probe makes for filters. */
+struct abi_fields {
+	uint16_t count;
+	uint16_t sources[ABI_MAX_FIELDS];
+};
+
+/* A binding that has no point: LTTng-UST calls it, from the tracepoint that it names. */
+struct abi_tracepoint {
+	uint64_t probe; /* the provider's function, which is needed only for fields */
+	uint32_t binding;
+	uint32_t signature; /* offset in the data */
+	struct abi_fields fields;
+};
+
 /* Sorted by address, and not overlapping. */
 struct abi_symbol {
 	uint64_t address;
@@ -196,6 +213,7 @@ enum abi_table_array {
 	ABI_TABLE_POINTS,
 	ABI_TABLE_BINDINGS,
 	ABI_TABLE_LABELS,
+	ABI_TABLE_TRACEPOINTS,
 	ABI_TABLE_SYMBOLS, /* only if a rule prints addresses */
 	ABI_TABLE_FRAMES,  /* only in the modules that user_caller looks past */
 	ABI_TABLE_DATA,	   /* bytes; the last is zero, so that every string ends */
@@ -229,6 +247,7 @@ struct abi_table {
 	const struct abi_point *points;
 	const struct abi_binding *bindings;
 	const struct abi_program *labels;
+	const struct abi_tracepoint *tracepoints;
 	const struct abi_symbol *symbols;
 	const struct abi_frame_row *frames;
 	const char *data;

@@ -336,8 +336,8 @@ static int plan_module(const struct planning *work, struct module *module, struc
 		plan.ifuncs.items[i] = answers->items[i];
 	if (!err && (answers || !plan.ifuncs.count))
 		err = add_table(work, &plan, error);
-	result->needs_relocation =
-		result->ifuncs.count || (module->has_text_relocations && plan.table);
+	result->needs_relocation = result->ifuncs.count || plan.has_tracepoints ||
+				   (module->has_text_relocations && plan.table);
 	plan_free(&plan);
 	return err;
 }

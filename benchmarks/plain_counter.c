@@ -1,6 +1,6 @@
 /*
  * An add on a counter in the ABI's own layout. This is the control daemon, and sends the same
- * commands to Tally's runtime and to liblttng-ust.
+ * commands to Tally's runtime and to liblttng-ust. The latter is also the peer of `ust:` rules.
  */
 #include "config.h"
 
@@ -14,6 +14,7 @@
 #include <tally/abi.h>
 #include <unistd.h>
 
+#include "benchmarks/command.h"
 #include "benchmarks/subjects.h"
 
 #define SLOTS 64
@@ -142,6 +143,23 @@ static double ns_per_atomic(void)
 	return ns;
 }
 
+#ifdef HAVE_LTTNG_UST
+/* The program that LTTng-UST has just counted, now under `tally stat` and with no daemon. */
+static void compare_rule(const char *rule, double peer, enum measure_goal goal)
+{
+	char *program = command_beside("plain_hits_lttng"), *hits;
+	struct outcome outcome;
+	double ns;
+
+	setenv("LTTNG_UST_APP_PATH", "/dev/null", 1);
+	outcome = command_stat(rule, (const char *[]){ program, NULL });
+	ns = strtod(outcome.output, &hits);
+	measure_expect(rule, (int64_t)command_counts(NULL, NULL), strtoll(hits, NULL, 10));
+	measure_print((struct measure_row){ rule, "ns", ns, "LTTng-UST", peer, goal, 2 });
+	free(program);
+}
+#endif
+
 static void compare_with_lttng(double ours)
 {
 #ifdef HAVE_LTTNG_UST
@@ -149,6 +167,8 @@ static void compare_with_lttng(double ours)
 
 	measure_print((struct measure_row){ WHAT, "ns", ours, "LTTng-UST", peer,
 					    MEASURE_TIMES_BETTER, 3 });
+	compare_rule("ust:bench:hit", peer, MEASURE_TIMES_BETTER);
+	compare_rule("ust:bench:hit by key", peer, MEASURE_NO_TARGET);
 #else
 	(void)ours;
 	measure_skipped(WHAT,

@@ -9,7 +9,8 @@
 
 #include <lttng/tracepoint.h>
 
-LTTNG_UST_TRACEPOINT_EVENT(bench, hit, LTTNG_UST_TP_ARGS(uint64_t, key), LTTNG_UST_TP_FIELDS())
+LTTNG_UST_TRACEPOINT_EVENT(bench, hit, LTTNG_UST_TP_ARGS(uint64_t, key),
+			   LTTNG_UST_TP_FIELDS(lttng_ust_field_integer(uint64_t, key, key)))
 
 #endif
 

@@ -6,8 +6,8 @@ static const char help[] =
 	"Usage: tally list [OPTION]... FILE [PLACE]\n"
 	"Show what can be counted in a program and its libraries, without running it.\n"
 	"\n"
-	"With no PLACE: every function and marker. With a glob: those that match. With the name of\n"
-	"a function, marker, source file or line: its sites, variables and source lines.\n"
+	"With no PLACE: every function, marker and tracepoint. With a glob: those that match.\n"
+	"With the name of one, or a source file or line: its sites, variables and source lines.\n"
 	"\n"
 	"  -o, --output FILE    write to FILE, as JSON if its name ends in .json\n"
 	"      --format FORMAT  table or json\n";

@@ -6,6 +6,7 @@
 
 #include "abi/operand.h"
 #include "probe/dwarf/variables.h"
+#include "probe/loglevel.h"
 #include "probe/scope.h"
 
 /* Takes the text over. */
@@ -61,6 +62,9 @@ static const char *place_of(struct search *search, const struct rule *rule, cons
 {
 	const struct place *place = &rule->place;
 
+	if (site->tracepoint)
+		return search_format(search, "ust:%s:%s", quote(search, site->provider),
+				     quote(search, site->name));
 	if (site->marker)
 		return search_format(search, "sdt:%s",
 				     in_module(search, rule, "",
@@ -99,6 +103,41 @@ static void list_arguments(struct search *search, const struct marker *marker,
 	}
 }
 
+static void list_fields(struct search *search, const struct tracepoint *tracepoint,
+			struct listed_site *site)
+{
+	static const char *const types[] = {
+		[FIELD_STRING] = "string",
+		[FIELD_TEXT] = "string",
+		[FIELD_FLOAT] = "float",
+		[FIELD_ARRAY] = "array",
+	};
+
+	vector_each(field, &tracepoint->fields)
+		vector_push(&site->variables,
+			    (struct listed_variable){
+				    .name = field->name,
+				    .type = types[field->kind]
+						    ?: search_format(search, "%s%u",
+								     field->is_signed ? "s" : "u",
+								     8 * field->size),
+				    .refusal = field->kind >= FIELD_FLOAT
+						       ? "rules have only integers and strings"
+						       : NULL,
+			    });
+}
+
+static const char *describe_tracepoint(struct search *search, const struct tracepoint *tracepoint)
+{
+	if (tracepoint->refusal)
+		return NULL;
+	return search_format(search, "loglevel %s%s%s",
+			     loglevel_name(tracepoint->loglevel)
+				     ?: search_format(search, "%d", tracepoint->loglevel),
+			     tracepoint->fields_refusal ? "; its fields cannot be read, as " : "",
+			     tracepoint->fields_refusal ?: "");
+}
+
 /* Of a struct, a rule reads one member at a time; the first word stands for them here. */
 static const char *why_unreadable(struct search *search, const struct debug_variable *variable)
 {
@@ -135,6 +174,8 @@ static const char *describe_site(struct search *search, const struct site *site)
 		[EXIT_INDIRECT_TAIL_CALL] = "tail call in ",
 	};
 
+	if (site->tracepoint)
+		return "tracepoint";
 	if (site->marker)
 		return site->marker->semaphore ? "marker with a semaphore" : "marker";
 
@@ -157,7 +198,7 @@ static int list_site(struct listing *listing, const struct site *site, struct li
 {
 	struct search *search = &listing->search;
 
-	if (!listing->detailed && !site->marker)
+	if (!listing->detailed && !site_is_event(site))
 		return 0;
 
 	struct listed_site *listed =
@@ -169,6 +210,8 @@ static int list_site(struct listing *listing, const struct site *site, struct li
 
 	if (site->marker)
 		list_arguments(search, site->marker, listed);
+	else if (site->tracepoint)
+		list_fields(search, site->tracepoint, listed);
 	else if (site->has_debug_info && site->address && !site->ifunc)
 		return list_variables(search, site, listed, error);
 	return 0;
@@ -210,6 +253,7 @@ static struct listed_place list_place(struct search *search, const struct rule *
 	struct listed_place place = {
 		.place = place_of(search, rule, site),
 		.kind = site->marker			  ? "marker"
+			: site->tracepoint		  ? "tracepoint"
 			: place_is_function(&rule->place) ? "function"
 							  : "line",
 		.refusal = site_group_refusal(search, group),
@@ -222,7 +266,9 @@ static struct listed_place list_place(struct search *search, const struct rule *
 		.inlined_count = group->inlined,
 	};
 
-	if (!site->marker && place_is_function(&rule->place) && function_name(site) != site->name)
+	if (site->tracepoint)
+		place.note = describe_tracepoint(search, site->tracepoint);
+	if (place_is_function(&rule->place) && function_name(site) != site->name)
 		place.note = search_format(search, "%s%s%s", site->name, place.note ? "; " : "",
 					   place.note ?: "");
 	return place;
@@ -340,7 +386,7 @@ int listing_make(struct listing *listing, const struct loaded_module *loaded,
 			    .is_offline = true },
 	};
 	if (!rules->rules.count) {
-		err = rule_set_add(&everything, "*,sdt:*:*", error);
+		err = rule_set_add(&everything, "*,sdt:*:*,ust:*", error);
 		rules = &everything;
 	}
 	err = err ?: find_sites(&listing->search, rules, error);

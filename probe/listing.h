@@ -13,18 +13,18 @@ struct listed_site {
 	uint64_t address;
 	const char *description;
 	const char *refusal;
-	VECTOR(struct listed_variable) variables; /* for a marker, its arguments */
+	VECTOR(struct listed_variable) variables; /* or arguments, or fields */
 };
 
 struct listed_place {
 	const char *place;
-	const char *kind;    /* function, marker or line */
+	const char *kind;    /* function, marker, tracepoint or line */
 	const char *refusal; /* NULL, or why some or all of it cannot be counted */
 	bool countable;	     /* at least in part */
 	const char *note;    /* or NULL */
 	size_t site_count;
 	size_t inlined_count;
-	VECTOR(struct listed_site) sites; /* of a marker, or if the listing is detailed */
+	VECTOR(struct listed_site) sites; /* of an event, or if the listing is detailed */
 };
 
 struct listed_line {
@@ -42,7 +42,7 @@ struct listing {
 	struct search search;
 };
 
-/* With no rules, lists every function and marker. Call listing_free() after a failure too. */
+/* With no rules, lists every function and event. Call listing_free() after a failure too. */
 int listing_make(struct listing *listing, const struct loaded_module *loaded,
 		 const struct rule_set *rules, struct error *error);
 void listing_free(struct listing *listing);

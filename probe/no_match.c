@@ -68,22 +68,45 @@ static void offer_functions(struct inquiry *inquiry, const struct module *module
 	}
 }
 
-static void offer_markers(struct inquiry *inquiry, const markers_t *markers)
+static const char *noun_for(const struct place *place)
+{
+	if (place_is_event(place))
+		return place->kind == PLACE_MARKER ? "marker" : "tracepoint";
+	return place_is_function(place) ? "function" : "source line";
+}
+
+static void offer_event(struct inquiry *inquiry, const char *provider, const char *name)
 {
 	const struct place *place = inquiry->place;
 
-	vector_each(marker, markers) {
-		bool provider_fits = pattern_matches(&place->provider, marker->provider);
+	if (!place->provider.text) {
+		char *event = xasprintf("%s:%s", provider, name);
 
-		if (provider_fits && !pattern_matches(&place->name, marker->name))
-			offer_name(inquiry, marker->name);
-		else if (!provider_fits &&
-			 (pattern_matches(&place->name, marker->name) &&
-			  (*place->name.prefix ||
-			   text_distance(place->provider.text, marker->provider, 2) <= 2)))
-			add_hint(inquiry, xasprintf("there is a marker sdt:%s:%s", marker->provider,
-						    marker->name));
+		offer_name(inquiry, event);
+		free(event);
+	} else if (pattern_matches(&place->provider, provider)) {
+		if (!pattern_matches(&place->name, name))
+			offer_name(inquiry, name);
+	} else if (pattern_matches(&place->name, name) &&
+		   (*place->name.prefix || text_distance(place->provider.text, provider, 2) <= 2)) {
+		add_hint(inquiry,
+			 xasprintf("there is a %s %s:%s:%s", noun_for(place),
+				   place->kind == PLACE_MARKER ? "sdt" : "ust", provider, name));
 	}
+}
+
+static void offer_events(struct inquiry *inquiry, const struct search *search)
+{
+	vector_each(marker, &search->markers)
+		offer_event(inquiry, marker->provider, marker->name);
+	vector_each(tracepoint, &search->tracepoints)
+		offer_event(inquiry, tracepoint->provider, tracepoint->name);
+	if (inquiry->place->kind == PLACE_TRACEPOINT && providers_are_obsolete(search->module))
+		add_hint(
+			inquiry,
+			xasprintf(
+				"%s was built with an LTTng-UST before 2.13, whose providers Tally cannot read",
+				module_file_name(search->module)));
 }
 
 static bool names_data(const struct module *module, const struct module_section *table,
@@ -165,6 +188,12 @@ static char *describe_lack(const struct place *place, struct search *search)
 
 	if (module->is_go)
 		return xasprintf("%s is a Go program, whose code cannot be patched safely", name);
+	if (place->kind == PLACE_TRACEPOINT)
+		return search->tracepoints.count
+			       ? NULL
+			       : xasprintf(
+					 "%s has no tracepoint provider of its own; one in a library must be loaded",
+					 name);
 	if (place->kind == PLACE_MARKER)
 		return search->markers.count ? NULL : xasprintf("%s has no markers", name);
 	if (search_debug_info(search) && looks_like_file(place))
@@ -196,8 +225,8 @@ static void inquire(struct inquiry *inquiry, const struct loaded_module *loaded,
 		add_hint(inquiry, xstrdup(*miss));
 	if (search.debug_info_fault)
 		add_hint(inquiry, xstrdup(search.debug_info_fault));
-	if (place->kind == PLACE_MARKER) {
-		offer_markers(inquiry, &search.markers);
+	if (place_is_event(place)) {
+		offer_events(inquiry, &search);
 	} else if (place->name.text) {
 		offer_functions(inquiry, loaded->module);
 		look_for_data(inquiry, loaded->module);
@@ -227,16 +256,13 @@ static void write_message(struct inquiry *inquiry, char *lack, struct error *err
 	const struct place *place = inquiry->place;
 	bool is_slip = near_names_has_slip(&inquiry->near);
 	char *near = inquiry->name_seen ? xstrdup("") : near_names_hint(&inquiry->near);
-	const char *what = place->kind == PLACE_MARKER ? "marker"
-			   : place_is_function(place)  ? "function"
-						       : "source line";
 
 	/* That the file is stripped is beside the point once there is a better explanation. */
 	if (lack && !inquiry->hints.entries.count && (!is_slip || !place_is_function(place)))
 		add_hint(inquiry, lack);
 	else
 		free(lack);
-	rule_error(error, inquiry->rule, place->span, "no %s matches%s", what, near);
+	rule_error(error, inquiry->rule, place->span, "no %s matches%s", noun_for(place), near);
 	vector_each(hint, &inquiry->hints.entries) {
 		char *safe = text_escape(hint->key);
 

@@ -205,13 +205,27 @@ static struct abi_binding bind_site(const struct plan *plan, const struct site *
 	return binding;
 }
 
+static void bind_tracepoint(struct plan *plan, const struct site *site, struct table_builder *table,
+			    struct dictionary *strings)
+{
+	vector_push(&table->tracepoints,
+		    (struct abi_tracepoint){
+			    .probe = site->tracepoint->probe,
+			    .binding = (uint32_t)table->bindings.count,
+			    .signature = intern(table, strings, site->tracepoint->signature),
+			    .fields = site->fields ? *site->fields : (struct abi_fields){ 0 },
+		    });
+	vector_push(&table->bindings, bind_site(plan, site, table, strings));
+	plan->has_tracepoints = true;
+}
+
 static void bind_sites(struct plan *plan, struct table_builder *table)
 {
 	const struct search *search = plan->search;
 	struct dictionary strings = { 0 };
 
 	vector_each(site, &search->sites)
-		if (site_is_counted(site))
+		if (site_is_counted(site) && !site->tracepoint)
 			table->points.items[site->point].bindings.count++;
 	vector_each(point, &table->points) {
 		point->bindings.first = (uint32_t)table->bindings.count;
@@ -221,13 +235,16 @@ static void bind_sites(struct plan *plan, struct table_builder *table)
 	vector_each(site, &search->sites) {
 		if (!site_is_counted(site))
 			continue;
+		plan->taken[site->rule] += !site->is_auxiliary;
+		if (site->tracepoint) {
+			bind_tracepoint(plan, site, table, &strings);
+			continue;
+		}
 
 		struct abi_range *range = &table->points.items[site->point].bindings;
 
 		table->bindings.items[range->first + range->count++] =
 			bind_site(plan, site, table, &strings);
-		if (!site->is_auxiliary)
-			plan->taken[site->rule]++;
 	}
 	dictionary_free(&strings);
 }
@@ -243,8 +260,8 @@ static void encode_table(struct plan *plan, struct table_builder *builder)
 
 static bool is_empty(const struct table_builder *table)
 {
-	return !table->patches.count && !table->symbols.count && !table->frames.count &&
-	       !(table->flags & ~(ABI_TABLE_LIVE | ABI_TABLE_EXTENSIBLE));
+	return !table->patches.count && !table->tracepoints.count && !table->symbols.count &&
+	       !table->frames.count && !(table->flags & ~(ABI_TABLE_LIVE | ABI_TABLE_EXTENSIBLE));
 }
 
 static int make_table(struct plan *plan, struct binder *binder, struct error *error)
@@ -259,11 +276,10 @@ static int make_table(struct plan *plan, struct binder *binder, struct error *er
 	if (!err) {
 		report_hooks(plan, &requests);
 		binder_settle(binder, &requests);
-	}
-	if (!err && !is_empty(table)) {
 		bind_sites(plan, table);
-		encode_table(plan, table);
 	}
+	if (!err && !is_empty(table))
+		encode_table(plan, table);
 	vector_free(&requests);
 	return err;
 }

@@ -67,8 +67,9 @@ struct plan {
 	 */
 	void *table;
 	size_t table_size;
-	size_t *matches; /* for each rule, how many sites it matched, skipped ones included */
-	size_t *taken;	 /* for each rule, how many sites the table has for it */
+	bool has_tracepoints; /* which can be attached only once the module is relocated */
+	size_t *matches;      /* for each rule, how many sites it matched, skipped ones included */
+	size_t *taken;	      /* for each rule, how many sites the table has for it */
 	struct plan_verdict *verdicts; /* for each rule */
 	plan_remarks_t skipped;	       /* what is not counted, and why */
 	plan_remarks_t notes;	       /* what a count means, where that is not plain */

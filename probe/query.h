@@ -60,6 +60,7 @@ void query_settle_version(struct query *query, const function_matches_t *matches
 
 int query_functions(struct query *query);
 int query_markers(struct query *query);
+int query_tracepoints(struct query *query);
 int query_lines(struct query *query);
 
 /* Sets query->debug_info. A distribution's debug file is read only if it is `wanted`. */

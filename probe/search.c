@@ -29,8 +29,8 @@ const char *search_format(struct search *search, const char *format, ...)
 
 const char *search_event(struct search *search, const struct site *site)
 {
-	return site->marker ? search_format(search, "%s:%s", site->provider, site->name)
-			    : site->name;
+	return site_is_event(site) ? search_format(search, "%s:%s", site->provider, site->name)
+				   : site->name;
 }
 
 const char *search_shorten(struct search *search, const char *name)
@@ -125,11 +125,13 @@ int search_place(struct search *search, const struct rule *rule, size_t index,
 	};
 	int err;
 
-	if (!is_in_scope(search, rule, place) || place->kind == PLACE_TRACEPOINT)
+	if (!is_in_scope(search, rule, place))
 		return 0;
 	query_init(&query);
 	if (place->kind == PLACE_MARKER)
 		err = query_markers(&query);
+	else if (place->kind == PLACE_TRACEPOINT)
+		err = query_tracepoints(&query);
 	else if (place->kind == PLACE_LINE || place->kind == PLACE_PATTERN)
 		err = query_lines(&query);
 	else
@@ -158,18 +160,26 @@ int search_needs_ifuncs(struct search *search, const struct rule *rule, const st
 	return err;
 }
 
-static bool marker_is_excluded(const struct query *query, const struct marker *marker)
+static bool matches_whole(const struct pattern *pattern, const char *provider, const char *name)
 {
-	bool excluded = false;
+	char *event = xasprintf("%s:%s", provider, name);
+	bool matches = pattern_matches(pattern, event);
 
-	vector_each(exclusion, &query->rule->exclusions) {
-		char *event = xasprintf("%s:%s", marker->provider, marker->name);
+	free(event);
+	return matches;
+}
 
-		excluded |= pattern_matches(exclusion, marker->name) ||
-			    pattern_matches(exclusion, event);
-		free(event);
-	}
-	return excluded;
+static bool wants_event(const struct query *query, const char *provider, const char *name)
+{
+	const struct place *place = query->place;
+	bool wanted = place->provider.text ? pattern_matches(&place->provider, provider) &&
+						     pattern_matches(&place->name, name)
+					   : matches_whole(&place->name, provider, name);
+
+	vector_each(exclusion, &query->rule->exclusions)
+		wanted = wanted && !pattern_matches(exclusion, name) &&
+			 !matches_whole(exclusion, provider, name);
+	return wanted;
 }
 
 /* A linker that folds identical functions leaves a note for each. */
@@ -192,9 +202,8 @@ int query_markers(struct query *query)
 		search->markers_read = true;
 	}
 	vector_each(marker, &search->markers) {
-		if (!pattern_matches(&query->place->provider, marker->provider) ||
-		    !pattern_matches(&query->place->name, marker->name) ||
-		    marker_is_excluded(query, marker) || repeats_previous(&search->markers, marker))
+		if (!wants_event(query, marker->provider, marker->name) ||
+		    repeats_previous(&search->markers, marker))
 			continue;
 		query_add_site(
 			query,
@@ -210,6 +219,25 @@ int query_markers(struct query *query)
 						   : "its semaphore is not in writable memory",
 			});
 	}
+	return 0;
+}
+
+int query_tracepoints(struct query *query)
+{
+	struct search *search = query->search;
+
+	if (!search->tracepoints_read)
+		providers_read(search->module, &search->tracepoints);
+	search->tracepoints_read = true;
+	vector_each(tracepoint, &search->tracepoints)
+		if (wants_event(query, tracepoint->provider, tracepoint->name))
+			query_add_site(query, (struct site){
+						      .address = tracepoint->address,
+						      .provider = tracepoint->provider,
+						      .name = tracepoint->name,
+						      .tracepoint = tracepoint,
+						      .refusal = tracepoint->refusal,
+					      });
 	return 0;
 }
 
@@ -239,7 +267,8 @@ int search_plan_sites(struct search *search, struct point_request *hooks, size_t
 	for (size_t i = 0; i < hook_count; i++)
 		vector_push(&requests, hooks[i]);
 	vector_each(site, &search->sites)
-		if (site_is_counted(site) && !(site->ifunc && search->is_offline))
+		if (site_is_counted(site) && !site->tracepoint &&
+		    !(site->ifunc && search->is_offline))
 			vector_push(&requests,
 				    (struct point_request){
 					    .address = site->address,
@@ -309,6 +338,7 @@ void search_free(struct search *search)
 	vector_free(&search->notes);
 	vector_free(&search->misses);
 	vector_free(&search->markers);
+	tracepoints_free(&search->tracepoints);
 	dictionary_free(&search->noted);
 	arena_free(&search->strings);
 }

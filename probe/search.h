@@ -7,6 +7,7 @@
 #include "probe/names.h"
 #include "probe/plan.h"
 #include "probe/planner.h"
+#include "probe/providers.h"
 
 /* One address at which one rule counts. Its strings last as long as the search. */
 struct site {
@@ -26,11 +27,13 @@ struct site {
 
 	/* What expressions need for finding arguments and variables. */
 	const struct marker *marker;
+	const struct tracepoint *tracepoint; /* which has no point */
 	struct debug_scope scope;
 	struct function_exit exit;
 
 	struct abi_binding
-		binding;   /* its action, span and programs; all zeroes for a plain count */
+		binding; /* its action, span and programs; all zeroes for a plain count */
+	const struct abi_fields *fields; /* those of a tracepoint that the programs use, or NULL */
 	bool is_auxiliary; /* it only serves other sites, so nothing is said about it */
 	bool takes_back;   /* it subtracts what the next site is about to count a second time */
 
@@ -66,6 +69,8 @@ struct search {
 	struct dictionary noted;
 	markers_t markers;
 	bool markers_read;
+	tracepoints_t tracepoints;
+	bool tracepoints_read;
 	bool debug_info_sought;
 	const char *debug_info_fault; /* why the module's debug information cannot be used */
 };
@@ -90,6 +95,12 @@ void search_free(struct search *search);
 static inline bool site_is_counted(const struct site *site)
 {
 	return site->address && !site->refusal;
+}
+
+/* Whether it is named `provider:name`. */
+static inline bool site_is_event(const struct site *site)
+{
+	return site->marker || site->tracepoint;
 }
 
 /* The sites that one rule counts under one event. */

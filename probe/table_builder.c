@@ -27,6 +27,7 @@ struct abi_table table_builder_view(struct table_builder *builder)
 		.points = builder->points.items,
 		.bindings = builder->bindings.items,
 		.labels = builder->labels.items,
+		.tracepoints = builder->tracepoints.items,
 		.symbols = builder->symbols.items,
 		.frames = builder->frames.items,
 		.data = builder->data.items,
@@ -38,6 +39,7 @@ struct abi_table table_builder_view(struct table_builder *builder)
 			[ABI_TABLE_POINTS] = (uint32_t)builder->points.count,
 			[ABI_TABLE_BINDINGS] = (uint32_t)builder->bindings.count,
 			[ABI_TABLE_LABELS] = (uint32_t)builder->labels.count,
+			[ABI_TABLE_TRACEPOINTS] = (uint32_t)builder->tracepoints.count,
 			[ABI_TABLE_SYMBOLS] = (uint32_t)builder->symbols.count,
 			[ABI_TABLE_FRAMES] = (uint32_t)builder->frames.count,
 			[ABI_TABLE_DATA] = (uint32_t)builder->data.count,
@@ -53,6 +55,7 @@ void table_builder_free(struct table_builder *builder)
 	vector_free(&builder->points);
 	vector_free(&builder->bindings);
 	vector_free(&builder->labels);
+	vector_free(&builder->tracepoints);
 	vector_free(&builder->symbols);
 	vector_free(&builder->frames);
 	vector_free(&builder->data);

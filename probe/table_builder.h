@@ -11,6 +11,7 @@ struct table_builder {
 	VECTOR(struct abi_point) points;
 	VECTOR(struct abi_binding) bindings;
 	VECTOR(struct abi_program) labels;
+	VECTOR(struct abi_tracepoint) tracepoints;
 	VECTOR(struct abi_symbol) symbols;
 	VECTOR(struct abi_frame_row) frames;
 	VECTOR(char) data;

@@ -61,6 +61,20 @@ void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name)
 	return NULL;
 }
 
+bool exports_mention(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name)
+{
+	const char *strings = exports_dynamic_table(bias, dynamic, DT_STRTAB);
+	const ElfW(Dyn) *size = exports_dynamic_entry(dynamic, DT_STRSZ);
+	size_t length = strlen(name);
+
+	for (size_t end = 0; strings && size && end < size->d_un.d_val; end++) {
+		end += strlen(strings + end);
+		if (end >= length && memcmp(strings + end - length, name, length) == 0)
+			return true;
+	}
+	return false;
+}
+
 void *exports_find_in_image(const ElfW(Ehdr) * image, const char *name)
 {
 	const ElfW(Phdr) *segments = (const void *)((const char *)image + image->e_phoff);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <link.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* The first entry of a dynamic section with this tag, or NULL. */
@@ -12,7 +13,10 @@ const void *exports_dynamic_table(uintptr_t bias, const ElfW(Dyn) * dynamic, Elf
 
 void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name);
 
-/* The same for an image that is mapped just as its file is laid out, such as the vDSO. */
+/* Whether the module exports or imports a symbol whose name ends so. */
+bool exports_mention(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name);
+
+/* exports_find() for an image that is mapped just as its file is laid out, such as the vDSO. */
 void *exports_find_in_image(const ElfW(Ehdr) * image, const char *name);
 
 /* The definition that the program gets. */

@@ -77,14 +77,15 @@ void identity_reclaim(uintptr_t stack_pointer)
 /* Without rseq, an inline count calls its hook, which can see the flag. */
 void identity_hide(void)
 {
-	identity_lend(HIDING);
-	thread_identity.is_hidden = true;
+	if (!thread_identity.is_hidden)
+		identity_lend(HIDING);
+	thread_identity.is_hidden++;
 }
 
 void identity_unhide(void)
 {
-	thread_identity.is_hidden = false;
-	identity_reclaim(HIDING);
+	if (--thread_identity.is_hidden == 0)
+		identity_reclaim(HIDING);
 }
 
 void identity_prepare_thread(uintptr_t thread_pointer)

@@ -15,7 +15,7 @@
 struct thread_identity {
 	uint32_t pid, tid; /* the second holds only while the first does */
 	bool is_lent;
-	bool is_hidden; /* what it calls, it calls for the runtime */
+	uint8_t is_hidden; /* what it calls, it calls for the runtime; this nests */
 	bool had_rseq;
 	uintptr_t lent_at; /* the stack pointer of the call that takes it back, or zero for never */
 };

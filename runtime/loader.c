@@ -17,6 +17,7 @@
 #include "runtime/peek.h"
 #include "runtime/sites.h"
 #include "runtime/troubles.h"
+#include "runtime/ust_sites.h"
 
 /* A module whose DT_INIT leads here first. */
 struct deferral {
@@ -48,6 +49,7 @@ static void forget(struct module *gone)
 		pads_forget(module);
 		code_blocks_free(module);
 		heap_free(module->deferral);
+		heap_free(module->provider_watch);
 		module_free(module);
 	}
 	peek_unmapping_end();
@@ -89,6 +91,8 @@ static bool catch_up(void)
 		module->is_relocated |= module->is_running;
 		any_new |= module->is_new;
 	}
+	if (any_new)
+		ust_sites_watch(true);
 	return any_new;
 }
 
@@ -166,6 +170,7 @@ int loader_watch(void (*welcome)(void))
 		loader = loader->next;
 	err = loader ? module_describe(loader) : -ENOENT;
 	welcome_modules = welcome;
+	ust_sites_watch(false);
 	return err ? err : retarget(loader, debug->r_brk);
 }
 
@@ -199,4 +204,26 @@ int loader_defer(struct module *module)
 	if (!err)
 		init->d_un.d_ptr = prefix - module->bias;
 	return err;
+}
+
+int loader_after_destructors(struct module *module, struct hook *hook)
+{
+	ElfW(Dyn) *fini = exports_dynamic_entry(module->link->l_ld, DT_FINI);
+	uintptr_t prefix;
+	int err = fini ? module_describe(module) : -ENOENT;
+
+	if (!err)
+		err = make_prefix(module, hook, module->bias + fini->d_un.d_ptr, &prefix);
+	if (err)
+		return err;
+
+	void *page = (void *)((uintptr_t)&fini->d_un & -page_size);
+	bool is_sealed = !is_writable(page);
+
+	if (is_sealed && mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0)
+		return -errno;
+	fini->d_un.d_ptr = prefix - module->bias;
+	if (is_sealed)
+		mprotect(page, page_size, PROT_READ);
+	return 0;
 }

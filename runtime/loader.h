@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "runtime/arch/arch.h"
 #include "runtime/modules.h"
 
 /*
@@ -20,3 +21,6 @@ bool loader_has_relocated(struct module *module);
  * Needs the control lock.
  */
 int loader_defer(struct module *module);
+
+/* Has the hook called once the module's destructors have run. Needs the control lock. */
+int loader_after_destructors(struct module *module, struct hook *hook);

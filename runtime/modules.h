@@ -33,6 +33,7 @@ struct module {
 	struct marker *markers;
 	bool has_marker_stubs;
 	struct deferral *deferral;
+	struct provider_watch *provider_watch;
 	const struct abi_table *symbols, *frames; /* the first tables that had some */
 
 	char name[]; /* the loader's, or for the program the path that was passed to exec */

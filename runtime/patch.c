@@ -8,6 +8,7 @@
 #include "runtime/peek.h"
 #include "runtime/stubs.h"
 #include "runtime/troubles.h"
+#include "runtime/ust_sites.h"
 
 #define ON_RESTART "; a restart of the program would take it"
 
@@ -263,6 +264,7 @@ int patch_module(const struct session *session, const struct tally_abi_patch *pa
 		return err;
 	stubs->table = &stubs->sites->table;
 	work.is_used = addresses_learn(stubs->module, stubs->table);
+	work.is_used |= ust_sites_add(stubs->sites, session);
 	if (stubs->table->counts[ABI_TABLE_PATCHES])
 		apply(&work);
 	if (stubs->table->flags & ABI_TABLE_UNMAPS_UNSEEN)

@@ -11,6 +11,7 @@
 #include "runtime/peek.h"
 #include "runtime/syscalls.h"
 #include "runtime/troubles.h"
+#include "runtime/ust_sites.h"
 
 static char key_text[TALLY_KEY_MAX];
 
@@ -128,25 +129,33 @@ bool site_is_new(const struct site *earlier, const struct abi_binding *binding,
 	return watches || session_site_enabler(session, binding->token);
 }
 
-void site_emit(struct site_set *set, const struct abi_binding *binding,
-	       const struct session *session, struct stub_writer *writer, uint32_t live)
+struct site *site_make(struct site_set *set, const struct abi_binding *binding,
+		       const struct session *session)
 {
 	const struct enabler *enabler = session_site_enabler(session, binding->token);
-	size_t index = (size_t)(binding - set->table.bindings);
-	struct site *site = &set->sites[index];
+	struct site *site = &set->sites[binding - set->table.bindings];
 
 	site->set = set;
 	site->binding = binding;
-	if (binding->action == ABI_ACTION_WATCH_SYSCALL) {
+	if (!enabler || binding->action == ABI_ACTION_WATCH_SYSCALL)
+		return NULL;
+	if (site->enabler || make_site(site, enabler))
+		return site;
+	site_skip(set, binding, session, "its key is too long, or the process was out of memory");
+	return NULL;
+}
+
+void site_emit(struct site_set *set, const struct abi_binding *binding,
+	       const struct session *session, struct stub_writer *writer, uint32_t live)
+{
+	size_t index = (size_t)(binding - set->table.bindings);
+	struct site *site = site_make(set, binding, session);
+
+	if (binding->action == ABI_ACTION_WATCH_SYSCALL)
 		stub_call(writer, &syscall_requested, live);
+	if (!site)
 		return;
-	}
-	if (!enabler)
-		return;
-	if (!site->enabler && !make_site(site, enabler)) {
-		site_skip(set, binding, session,
-			  "its key is too long, or the process was out of memory");
-	} else if (site->is_inline) {
+	if (site->is_inline) {
 		struct stub_count count = {
 			.row = &set->rows[index],
 			.is_active = &site->is_active,
@@ -182,12 +191,13 @@ void sites_switch(struct site_set *set)
 		if (is_active == site->is_active)
 			continue;
 		__atomic_store_n(&site->is_active, is_active, __ATOMIC_RELAXED);
-		if (site->is_inline)
+		if (site->is_inline && set->rows)
 			__atomic_store_n(&set->rows[i],
 					 is_active ? site->fixed.series.counter.row : closed_row,
 					 __ATOMIC_RELAXED);
 		move_semaphore(site, is_active ? 1 : -1);
 	}
+	ust_sites_switch(set);
 }
 
 void sites_refresh(void)
@@ -215,6 +225,7 @@ void sites_forget_latest(struct module *module)
 		heap_free((void *)set->sites[i].event.text);
 		heap_free(set->sites[i].labels);
 	}
+	ust_sites_forget(set);
 	module->sites = set->next;
 	munmap(set->file, set->file_size);
 	heap_free(set);

@@ -47,6 +47,7 @@ struct site_set {
 	struct abi_table table;
 	const struct module *module;
 	const uintptr_t **rows; /* the one that each inline count goes through; near the stubs */
+	struct ust_sites *ust;	/* or NULL */
 	struct site sites[];	/* one for each binding */
 };
 
@@ -59,7 +60,11 @@ int sites_load(struct module *module, int fd, uint64_t size, struct site_set **s
 bool site_is_new(const struct site *earlier, const struct abi_binding *binding,
 		 const struct session *session);
 
-/* Makes the binding's site and writes its part of a stub, if the session has an enabler for it. */
+/* The binding's site; NULL if the session has no enabler for it, or it had to be skipped. */
+struct site *site_make(struct site_set *set, const struct abi_binding *binding,
+		       const struct session *session);
+
+/* Makes the site and writes its part of a stub. */
 void site_emit(struct site_set *set, const struct abi_binding *binding,
 	       const struct session *session, struct stub_writer *writer, uint32_t live);
 

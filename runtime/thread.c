@@ -214,10 +214,30 @@ bool thread_stop(void)
 	return true;
 }
 
-void thread_at_fork(void (*prepare)(void), void (*parent)(void), void (*child)(void))
+ARCH_ALIGNS_STACK void thread_at_fork(void (*prepare)(void), void (*parent)(void),
+				      void (*child)(void))
 {
 	uint64_t mask = hide();
 
 	LIBC(__register_atfork)(prepare, parent, child, NULL);
+	unhide(mask);
+}
+
+static void call_undisturbed(void (*work)(void *context), void *context)
+{
+	int *program_errno = LIBC(__errno_location)(), saved_errno = *program_errno;
+	int cancelling;
+
+	LIBC(pthread_setcancelstate)(PTHREAD_CANCEL_DISABLE, &cancelling);
+	work(context);
+	LIBC(pthread_setcancelstate)(cancelling, NULL);
+	*program_errno = saved_errno;
+}
+
+ARCH_ALIGNS_STACK void thread_call_hidden(void (*work)(void *context), void *context)
+{
+	uint64_t mask = hide();
+
+	call_undisturbed(work, context);
 	unhide(mask);
 }

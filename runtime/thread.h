@@ -40,3 +40,9 @@ static inline unsigned int thread_wait(int socket, int timeout_ms)
 
 /* The child's handler runs after those of the program's allocator, which a new thread needs. */
 void thread_at_fork(void (*prepare)(void), void (*parent)(void), void (*child)(void));
+
+/*
+ * On any thread, runs work that calls code of the program. It is not counted, cannot be cancelled,
+ * and leaves errno as it was. It may change vector registers, so none may be live.
+ */
+void thread_call_hidden(void (*work)(void *context), void *context);

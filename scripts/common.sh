@@ -66,8 +66,10 @@ fetch_prometheus() {
 }
 
 # Likewise.
-fetch_lttng_sessiond() {
-	! needs_unpacking lttng-sessiond || unpack_programs lttng-tools lttng-sessiond
+fetch_lttng() {
+	needs_unpacking lttng || return 0
+	unpack_package lttng-tools "$build/tools" --transform='s,.*/,,' \
+		--wildcards './usr/bin/lttng*' './usr/lib/*/lttng-consumerd'
 }
 
 # Likewise PostgreSQL, in build/tools/postgresql. Its libraries are in scripts/packages/check.

@@ -66,6 +66,8 @@ static enum site_kind kind_of(const struct job *job, const struct site *site)
 		return counts_at_exit(job) ? SITE_EXIT : SITE_ENTRY;
 	if (site->marker)
 		return SITE_MARKER;
+	if (site->tracepoint)
+		return SITE_TRACEPOINT;
 	if (site->inlined || debug_scope_is_inlined(&site->scope))
 		return SITE_INLINED;
 	return site->kind == POINT_ENTRY ? SITE_ENTRY : SITE_INSTRUCTION;
@@ -102,8 +104,9 @@ static void note_outcome(struct job *job, struct unit *unit, const struct compil
 	} else if (!job->verdict->mistake) {
 		rule_error(&shown, job->rule, report->span, "%s: %s", event, unit->problem);
 		job->verdict->mistake = xstrdup(shown.text);
-		job->verdict->is_settled = !job->rule->place.name.is_glob &&
-					   (unit->sites->marker || search->module->debug_info);
+		job->verdict->is_settled =
+			!job->rule->place.name.is_glob &&
+			(site_is_event(unit->sites) || search->module->debug_info);
 	}
 }
 
@@ -116,15 +119,25 @@ static int compile_unit(struct job *job, struct unit *unit, struct error *error)
 		.kind = kind_of(job, site),
 		.scope = site->kind == POINT_EXIT ? debug_scope_at(site->group, true) : site->scope,
 		.arguments = site->marker ? site->marker->arguments : NULL,
+		.tracepoint = site->tracepoint,
 	};
 
 	/* A library's debug package is read for names, but not just to give a register its type. */
 	spot.goes_by_convention =
 		site_is_at_call(&spot) && !site->has_debug_info && !job->needs.names;
 
+	/* A tracepoint that stays off costs nothing, and its arguments are not evaluated. */
+	if (site->tracepoint && rule_never_passes(job->rule, &spot)) {
+		job->verdict->makes_sense = true;
+		site->address = 0;
+		return 0;
+	}
 	compile_binding(&job->binder->store, job->rule, &spot, &site->binding, &report);
 	if (report.outcome == COMPILE_DAMAGED)
 		return error_set(error, -EBADMSG, "%s", report.problem.text);
+	if (report.fields.count)
+		site->fields = arena_copy(&job->binder->search->strings, &report.fields,
+					  sizeof(report.fields));
 	note_outcome(job, unit, &report);
 	return 0;
 }

@@ -34,7 +34,7 @@ enum builtin builtin_named(const struct rule *rule, const struct expression *nod
 
 	if (node->kind != EXPRESSION_NAME)
 		return BUILTIN_NONE;
-	if (names_argument(node->text, position))
+	if (place != PLACE_TRACEPOINT && names_argument(node->text, position))
 		return BUILTIN_ARGUMENT;
 	/* Inside a function it can only be a local variable, which is a common name for one. */
 	if (strcmp(node->text, names[BUILTIN_RETVAL]) == 0 && place != PLACE_ENTRY &&

@@ -71,6 +71,8 @@ struct value compile_caller(struct compilation *compilation, struct span span, b
 	const struct term *address;
 	struct caller_frame frame;
 
+	if (compilation->rule->place.kind == PLACE_TRACEPOINT)
+		return value_mistake(compilation, span, "the caller of a tracepoint is not known");
 	if (!compilation->site)
 		address = term_leaf(arena, ABI_OP_FAIL, 0);
 	else if (!find_caller(compilation, &frame))

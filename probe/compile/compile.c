@@ -125,6 +125,42 @@ static struct value compile_number(struct compilation *compilation, const struct
 	return value.type.kind >= VALUE_POINTER ? value_integer(compilation, value) : value;
 }
 
+static bool is_constant(struct value value, bool truth)
+{
+	return !value_is_unknown(value) && term_is_number(value.term) &&
+	       !!value.term->operand == truth;
+}
+
+/* A filter that always passes, as one on a log level may, need not be run. */
+static struct abi_program store_filter(struct compilation *compilation, struct program_store *store)
+{
+	struct value value = compile_number(compilation, compilation->rule->filter);
+
+	return is_constant(value, true) ? (struct abi_program){ 0 }
+					: store_program(compilation, store, value);
+}
+
+/* One false condition is enough, even if the others make no sense at this site. */
+static bool never_holds(struct compilation *compilation, const struct expression *node)
+{
+	if (node->kind != EXPRESSION_AND)
+		return is_constant(compile_number(compilation, node), false);
+	return never_holds(compilation, node->operands[0]) ||
+	       never_holds(compilation, node->operands[1]);
+}
+
+bool rule_never_passes(const struct rule *rule, const struct expression_site *site)
+{
+	struct compile_report report = { 0 };
+	struct arena arena = { 0 };
+	bool never =
+		rule->filter &&
+		never_holds(&(struct compilation){ rule, site, &arena, &report }, rule->filter);
+
+	arena_free(&arena);
+	return never;
+}
+
 void compile_binding(struct program_store *store, const struct rule *rule,
 		     const struct expression_site *site, struct abi_binding *binding,
 		     struct compile_report *report)
@@ -133,9 +169,9 @@ void compile_binding(struct program_store *store, const struct rule *rule,
 
 	report->outcome = COMPILE_DONE;
 	report->needs_entry = report->guesses_width = false;
+	report->fields = (struct abi_fields){ 0 };
 	if (rule->filter)
-		binding->filter = store_program(&compilation, store,
-						compile_number(&compilation, rule->filter));
+		binding->filter = store_filter(&compilation, store);
 	binding->labels = store_labels(&compilation, store);
 	if (rule->amount)
 		binding->amount = store_program(&compilation, store,

@@ -16,10 +16,11 @@ enum compile_outcome {
 
 struct compile_report {
 	enum compile_outcome outcome;
-	struct span span;     /* of the gravest problem, in the rule's text */
-	struct error problem; /* without a caret */
-	bool needs_entry;     /* a program loads registers that were saved at the entry */
-	bool guesses_width;   /* a comparison takes a register of unknown type for an int */
+	struct span span;	  /* of the gravest problem, in the rule's text */
+	struct error problem;	  /* without a caret */
+	bool needs_entry;	  /* a program loads registers that were saved at the entry */
+	bool guesses_width;	  /* a comparison takes a register of unknown type for an int */
+	struct abi_fields fields; /* those of a tracepoint that the programs take from registers */
 };
 
 /* Keeps one copy of each program in a table. Set `table`, and the rest to zero. */
@@ -37,6 +38,9 @@ struct program_store {
 void compile_binding(struct program_store *store, const struct rule *rule,
 		     const struct expression_site *site, struct abi_binding *binding,
 		     struct compile_report *report);
+
+/* Whether the rule's filter is false at the site, whatever a hit may bring. */
+bool rule_never_passes(const struct rule *rule, const struct expression_site *site);
 
 void program_store_free(struct program_store *store);
 

@@ -124,6 +124,8 @@ static struct value compile_at_site(struct compilation *compilation, const struc
 {
 	if (!compilation->site)
 		return UNKNOWN_VALUE;
+	if (compilation->site->kind == SITE_TRACEPOINT)
+		return refuse_missing_field(compilation, node);
 	if (builtin == BUILTIN_NONE)
 		return compile_variable(compilation, node);
 
@@ -147,7 +149,12 @@ struct value compile_name(struct compilation *compilation, const struct expressi
 {
 	unsigned position = 0;
 	enum builtin builtin = builtin_named(compilation->rule, node, &position);
+	struct value value = UNKNOWN_VALUE;
 
+	/* A field hides a built-in name, so without a site no name is known. */
+	if (compilation->rule->place.kind == PLACE_TRACEPOINT &&
+	    (!compilation->site || compile_field(compilation, node, &value)))
+		return value;
 	switch (builtin) {
 	case BUILTIN_PID:
 		return leaf(compilation, TYPE_INT, ABI_OP_LOAD_PID, 0);

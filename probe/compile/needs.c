@@ -4,6 +4,7 @@
 
 #include "probe/arch/convention.h"
 #include "probe/compile/builtins.h"
+#include "probe/loglevel.h"
 
 static void add_name(const struct rule *rule, const struct expression *node,
 		     struct rule_needs *needs)
@@ -11,6 +12,12 @@ static void add_name(const struct rule *rule, const struct expression *node,
 	bool at_call = rule->place.kind == PLACE_ENTRY || rule->place.kind == PLACE_RETURN;
 	unsigned position;
 
+	/* Any other name may be that of a field, and a string. */
+	if (rule->place.kind == PLACE_TRACEPOINT) {
+		needs->follows_pointers |= strcmp(node->text, LOGLEVEL_NAME) != 0 &&
+					   loglevel_from_name(node->text) < 0;
+		return;
+	}
 	switch (builtin_named(rule, node, &position)) {
 	case BUILTIN_NONE:
 		/* A variable may be a reference, or an array of characters. */

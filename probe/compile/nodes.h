@@ -12,6 +12,11 @@ struct value compile_name(struct compilation *compilation, const struct expressi
 struct value compile_marker_argument(struct compilation *compilation, unsigned position,
 				     struct span span);
 
+/* fields.c. The first gives false if the name is neither a field nor to do with log levels. */
+bool compile_field(struct compilation *compilation, const struct expression *node,
+		   struct value *value);
+struct value refuse_missing_field(struct compilation *compilation, const struct expression *node);
+
 /* callers.c */
 struct value compile_caller(struct compilation *compilation, struct span span, bool user);
 

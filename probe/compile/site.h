@@ -5,6 +5,7 @@
 
 #include "probe/dwarf/sites.h"
 #include "probe/module.h"
+#include "probe/providers.h"
 #include "util/dictionary.h"
 
 /* What the sites of one module share. Each part is read when an expression first needs it. */
@@ -23,6 +24,7 @@ enum site_kind {
 	SITE_INLINED, /* the start of an inlined copy */
 	SITE_INSTRUCTION,
 	SITE_MARKER,
+	SITE_TRACEPOINT,
 	/* Any exit of a function: the scope is that of its entry. The same programs serve them all.
 	 */
 	SITE_EXIT,
@@ -34,6 +36,7 @@ struct expression_site {
 	struct debug_scope scope;
 	const char *arguments;	 /* a marker's */
 	bool goes_by_convention; /* for argN and retval, whatever debug information there is */
+	const struct tracepoint *tracepoint;
 };
 
 /* Whether the calling convention says where things are. */

@@ -102,6 +102,13 @@ void arch_store(const struct jump *jump);
 /* Points every direct call of `from` in some writable code at `to`, and gives their number. */
 size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t to);
 
+/*
+ * Turns each call of __tls_get_addr in some writable code into a load, as a linker does in a
+ * program. Nobody may be running the code, and the variables must be of modules loaded at start-up.
+ * It makes each such call once.
+ */
+void arch_relax_thread_locals(uint8_t *code, size_t size);
+
 bool arch_has_shadow_stack(void);
 
 uintptr_t arch_call_resolver(uintptr_t resolver);

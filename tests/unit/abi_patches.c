@@ -16,6 +16,7 @@ static const struct records {
 	struct abi_point point;
 	struct abi_binding binding;
 	struct abi_program label;
+	struct abi_tracepoint tracepoint;
 	struct abi_symbol symbols[2];
 	struct abi_frame_row frames[2];
 	uint8_t data[DATA_SIZE];
@@ -30,6 +31,7 @@ static const struct records {
 	.point = { 0x1000, .bindings = { 0, 1 } },
 	.binding = { .name = 5, .weight = 1, .filter = { PROGRAM, 2, 0 }, .labels = { 0, 1 } },
 	.label = { PROGRAM, 2, ABI_VALUE_SIGNED },
+	.tracepoint = { .signature = 5, .fields.count = 1 },
 	.symbols = { { 0x1000, 16, 5 }, { 0x1010, 16, 5 } },
 	.frames = { { .address = 0x1000 }, { .address = 0x1010 } },
 	.data = { 0xe9, [5] = 'f', [PROGRAM] = ABI_OP_LOAD_PID, ABI_OP_RETURN },
@@ -46,11 +48,12 @@ static size_t encode(const struct records *records)
 		.points = &records->point,
 		.bindings = &records->binding,
 		.labels = &records->label,
+		.tracepoints = &records->tracepoint,
 		.symbols = records->symbols,
 		.frames = records->frames,
 		.data = (const char *)records->data,
 		.flags = ABI_TABLE_WATCHES_UNMAPPING,
-		.counts = { 2, 3, 1, 1, 1, 1, 2, 2, DATA_SIZE },
+		.counts = { 2, 3, 1, 1, 1, 1, 1, 2, 2, DATA_SIZE },
 	};
 
 	ck_assert_uint_le(abi_table_encoded_size(&table), sizeof(file));
@@ -108,6 +111,9 @@ static const struct damage {
 	DAMAGE(binding.labels.first, 1),
 	DAMAGE(label.type, 99),
 	DAMAGE(label.size, 0),
+	DAMAGE(tracepoint.binding, 1),
+	DAMAGE(tracepoint.signature, DATA_SIZE),
+	DAMAGE(tracepoint.fields.count, ABI_MAX_FIELDS + 1),
 	DAMAGE(symbols[0].size, 17),
 	DAMAGE(symbols[1].name, DATA_SIZE),
 	DAMAGE(frames[1].address, 1),

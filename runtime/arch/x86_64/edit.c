@@ -61,7 +61,36 @@ bool arch_has_shadow_stack(void)
 	return pointer != 0;
 }
 
-__attribute__((force_align_arg_pointer)) uintptr_t arch_call_resolver(uintptr_t resolver)
+ARCH_ALIGNS_STACK uintptr_t arch_call_resolver(uintptr_t resolver)
 {
 	return ((uintptr_t(*)(void))resolver)();
+}
+
+/* The psABI fixes the bytes of both sequences. */
+void arch_relax_thread_locals(uint8_t *code, size_t size)
+{
+	static const uint8_t lea[] = { 0x66, 0x48, 0x8d, 0x3d },
+			     call[] = { 0x66, 0x66, 0x48, 0xe8 };
+	/* mov %fs:0, %rax; lea offset(%rax), %rax */
+	static const uint8_t load[] = {
+		0x64, 0x48, 0x8b, 0x04, 0x25, 0, 0, 0, 0, 0x48, 0x8d, 0x80
+	};
+	struct {
+		uint8_t opcode[4];
+		int32_t distance;
+	} steps[2];
+
+	for (uint8_t *at = code; at + sizeof(steps) <= code + size; at++) {
+		if (memcmp(at, lea, sizeof(lea)) != 0 ||
+		    memcmp(at + sizeof(*steps), call, sizeof(call)) != 0)
+			continue;
+		memcpy(steps, at, sizeof(steps));
+
+		uint8_t *(*address_of)(void *) =
+			(uint8_t * (*)(void *))(at + sizeof(steps) + steps[1].distance);
+		uint8_t *variable = address_of(at + sizeof(*steps) + steps[0].distance);
+
+		memcpy(at, load, sizeof(load));
+		arch_fix(at + sizeof(load), variable - (uint8_t *)__builtin_thread_pointer());
+	}
 }

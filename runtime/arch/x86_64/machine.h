@@ -21,6 +21,10 @@
 #define ARCH_CLONE_TLS_ARGUMENT 4
 
 #define ARCH_IS_IMPORT(type) ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT)
+
+/* For a function that may run below a stub, and calls code that is not ours. */
+#define ARCH_ALIGNS_STACK __attribute__((force_align_arg_pointer))
+
 #define ARCH_VDSO_GETCPU "__vdso_getcpu"
 #define ARCH_VDSO_CLOCK_GETTIME "__vdso_clock_gettime"
 
