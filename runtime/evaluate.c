@@ -7,29 +7,69 @@
 
 #include "abi/event.h"
 #include "runtime/addresses.h"
-#include "runtime/identity.h"
-#include "runtime/peek.h"
 
 #define WORD_BITS 64
 
 typedef uint16_t unaligned_16 __attribute__((aligned(1), may_alias));
 typedef uint64_t unaligned_64 __attribute__((aligned(1), may_alias));
 
-struct source source_from(const struct abi_table *table, const struct abi_program *program)
-{
-	const uint8_t *code = (const uint8_t *)table->data + program->code, *rest = code + 2;
-	struct source source = { .code = program->size ? code : NULL,
-				 .type = (uint8_t)program->type };
+/* Each of these steps `*code` past the instructions that it looks for, if they are there. */
 
-	if (!source.code || code[0] != ABI_OP_LOAD_REGISTER)
-		return source;
-	if (rest[0] == ABI_OP_EXTEND_SIGNED || rest[0] == ABI_OP_EXTEND_UNSIGNED) {
-		source.is_signed = rest[0] == ABI_OP_EXTEND_SIGNED;
-		source.unused_bits = WORD_BITS - rest[1];
-		rest += 2;
+static int32_t take_addition(const uint8_t **code)
+{
+	const uint8_t *operand = *code + 1;
+	int64_t number =
+		**code == ABI_OP_LOAD_NUMBER ? (int64_t) * (const unaligned_64 *)operand : 0;
+
+	if (!number || number != (int32_t)number || operand[sizeof(number)] != ABI_OP_ADD)
+		return 0;
+	*code = operand + sizeof(number) + 1;
+	return (int32_t)number;
+}
+
+static bool take_operand(const uint8_t **code, enum abi_opcode opcode, uint8_t *operand)
+{
+	if (**code != opcode)
+		return false;
+	*operand = (*code)[1];
+	*code += 2;
+	return true;
+}
+
+static enum source_kind take_plain_value(const uint8_t **code, struct source *source)
+{
+	uint8_t bits = WORD_BITS;
+
+	if (**code == ABI_OP_LOAD_PID) {
+		++*code;
+		return SOURCE_PID;
 	}
-	source.number = code[1];
-	source.is_register = rest[0] == ABI_OP_RETURN;
+	if (!take_operand(code, ABI_OP_LOAD_REGISTER, &source->number))
+		return SOURCE_PROGRAM;
+	source->offset = take_addition(code);
+	take_operand(code, ABI_OP_DEREFERENCE, &source->size);
+	source->is_signed = take_operand(code, ABI_OP_EXTEND_SIGNED, &bits);
+	if (!source->is_signed)
+		take_operand(code, ABI_OP_EXTEND_UNSIGNED, &bits);
+	source->unused_bits = WORD_BITS - bits;
+	if (!source->size)
+		return source->offset ? SOURCE_PROGRAM : SOURCE_REGISTER;
+	source->addend = take_addition(code);
+	return SOURCE_MEMORY;
+}
+
+struct source source_from(const struct abi_table *table, const struct abi_program *program,
+			  uintptr_t bias)
+{
+	const uint8_t *code = (const uint8_t *)table->data + program->code;
+	struct source source = { .bias = bias, .type = (uint8_t)program->type };
+
+	if (program->size) {
+		source.code = code;
+		source.kind = (uint8_t)take_plain_value(&code, &source);
+		if (*code != ABI_OP_RETURN)
+			source.kind = SOURCE_PROGRAM;
+	}
 	return source;
 }
 

@@ -28,22 +28,14 @@ ALWAYS_INLINE void record(const struct site *site, union series series, uint64_t
 		tally_observe(series.histogram, amount);
 }
 
-ALWAYS_INLINE bool run(const struct site *site, const struct source *source, struct hit *hit,
-		       uint64_t *value)
-{
-	if (!source->is_register)
-		return evaluate(source->code, site->set->module->bias, hit, value);
-	*value = source_register(source, hit->registers);
-	return true;
-}
-
-static void make_key(const struct site *site, struct hit *hit, struct key *key)
+ALWAYS_INLINE void make_key(const struct site *site, uint32_t label_count, struct hit *hit,
+			    struct key *key)
 {
 	key->words[key->count++] = site->key_owner;
-	for (uint32_t at = 0; at < site->label_count; at++) {
+	for (uint32_t at = 0; at < label_count; at++) {
 		uint64_t value;
 
-		if (run(site, &site->labels[at], hit, &value))
+		if (source_read(&site->labels[at], hit, &value))
 			key_add(key, at, site->labels[at].type, value);
 		else
 			key->unreadable |= 1u << at;
@@ -58,20 +50,20 @@ ALWAYS_INLINE const struct destination *recent_destination(const struct key *key
 }
 
 /* `amount` may be NULL. The stack that this takes follows the number of labels. */
-ALWAYS_INLINE bool choose(const struct site *site, struct hit *hit, struct destination *destination,
-			  uint64_t *amount)
+ALWAYS_INLINE bool choose(const struct site *site, uint32_t label_count, struct hit *hit,
+			  struct destination *destination, uint64_t *amount)
 {
-	uint64_t words[KEY_WORDS(site->label_count)], passes = true;
-	bool is_readable = !site->filter.code || run(site, &site->filter, hit, &passes);
+	uint64_t words[KEY_WORDS(label_count)], passes = true;
+	bool is_readable = !site->filter.code || source_read(&site->filter, hit, &passes);
 	struct key key = { .words = words };
 	const struct destination *known = &site->fixed;
 
 	if (is_readable && !passes)
 		return false;
 	if (is_readable && amount && site->amount.code)
-		is_readable = run(site, &site->amount, hit, amount);
-	if (site->label_count) {
-		make_key(site, hit, &key);
+		is_readable = source_read(&site->amount, hit, amount);
+	if (label_count) {
+		make_key(site, label_count, hit, &key);
 		known = recent_destination(&key);
 	}
 	if (!is_readable) {
@@ -84,26 +76,39 @@ ALWAYS_INLINE bool choose(const struct site *site, struct hit *hit, struct desti
 
 bool hit_select(const struct site *site, struct hit *hit, struct destination *destination)
 {
-	return choose(site, hit, destination, NULL);
+	return choose(site, site->label_count, hit, destination, NULL);
 }
 
-void hit_count(const struct site *site, struct hit *hit)
+ALWAYS_INLINE void count(const struct site *site, uint32_t label_count, struct hit *hit)
 {
 	struct destination destination;
 	uint64_t amount = 1;
 
-	if (choose(site, hit, &destination, &amount))
+	if (choose(site, label_count, hit, &destination, &amount))
 		record(site, destination.series, amount);
 }
 
-static __attribute__((noinline)) void count_anything(struct hook *hook, struct registers *registers)
+void hit_count(const struct site *site, struct hit *hit)
 {
-	struct hit hit;
-
-	hit_init(&hit, registers);
-	if (site_is_active((const struct site *)hook))
-		hit_count((const struct site *)hook, &hit);
+	count(site, site->label_count, hit);
 }
+
+/* With the number of labels known, the compiler fixes the frame and simplifies their loops. */
+#define COUNTING_HOOK(name, label_count)                                                           \
+	static __attribute__((noinline)) void name(struct hook *hook, struct registers *registers) \
+	{                                                                                          \
+		const struct site *site = (const struct site *)hook;                               \
+		struct hit hit;                                                                    \
+                                                                                                   \
+		hit_init(&hit, registers);                                                         \
+		if (site_is_active(site))                                                          \
+			count(site, label_count, &hit);                                            \
+	}
+
+COUNTING_HOOK(count_unlabelled, 0)
+COUNTING_HOOK(count_by_one, 1)
+COUNTING_HOOK(count_by_two, 2)
+COUNTING_HOOK(count_by_many, site->label_count)
 
 /* The rest are for sites with no filter, whose amount and label, if any, are plain registers. */
 
@@ -135,7 +140,7 @@ ALWAYS_INLINE void count_by(struct hook *hook, struct registers *registers,
 	if (__builtin_expect(!!known, 1))
 		record_plain(site, known->series, registers);
 	else
-		count_anything(hook, registers);
+		count_by_one(hook, registers);
 }
 
 static void count_by_number(struct hook *hook, struct registers *registers)
@@ -155,13 +160,15 @@ static void count_by_string(struct hook *hook, struct registers *registers)
 static struct hook counting_hook(const struct site *site)
 {
 	const struct source *label = &site->labels[0];
+	bool is_plain =
+		!site->filter.code && (!site->amount.code || site->amount.kind == SOURCE_REGISTER);
 
-	if (site->filter.code || (site->amount.code && !site->amount.is_register))
-		return (struct hook){ count_anything };
 	if (!site->label_count)
-		return (struct hook){ count_fixed };
-	if (site->label_count > 1 || !label->is_register || label->type == ABI_VALUE_SYMBOL)
-		return (struct hook){ count_anything };
+		return (struct hook){ is_plain ? count_fixed : count_unlabelled };
+	if (site->label_count > 1)
+		return (struct hook){ site->label_count == 2 ? count_by_two : count_by_many };
+	if (!is_plain || label->kind != SOURCE_REGISTER || label->type == ABI_VALUE_SYMBOL)
+		return (struct hook){ count_by_one };
 	return (struct hook){ label->type == ABI_VALUE_STRING ? count_by_string : count_by_number };
 }
 
@@ -188,17 +195,19 @@ int hits_prepare(struct site *site)
 {
 	const struct abi_table *table = &site->set->table;
 	const struct abi_binding *binding = site->binding;
+	uintptr_t bias = site->set->module->bias;
 
 	if (peek_start() != 0 || grace_start() != 0 || memo_start(&known_keys) != 0)
 		return -ENOMEM;
-	site->filter = source_from(table, &binding->filter);
-	site->amount = source_from(table, &binding->amount);
+	site->filter = source_from(table, &binding->filter, bias);
+	site->amount = source_from(table, &binding->amount, bias);
 	site->label_count = (uint8_t)binding->labels.count;
 	site->labels = heap_alloc(site->label_count * sizeof(*site->labels));
 	if (!site->labels)
 		return -ENOMEM;
 	for (uint32_t at = 0; at < site->label_count; at++)
-		site->labels[at] = source_from(table, &table->labels[binding->labels.first + at]);
+		site->labels[at] =
+			source_from(table, &table->labels[binding->labels.first + at], bias);
 	site->key_owner = key_owner(site);
 	if (binding->action != ABI_ACTION_COUNT)
 		return spans_prepare(site);

@@ -1,7 +1,6 @@
 #include "runtime/peek.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <linux/membarrier.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -133,16 +132,10 @@ static bool peek_page_start(uintptr_t address, uint64_t *bytes)
 	return true;
 }
 
-bool peek_number(uintptr_t address, unsigned int size, uint64_t *value)
+bool peek_number_edge(uintptr_t address, unsigned int size, uint64_t *value)
 {
-	unsigned int left = bytes_left_in_page(address);
-
-	if (left >= sizeof(*value) ? !peek_word(address, value) : !peek_page_end(address, value))
-		return false;
-	if (size > left && !peek_page_start(address, value))
-		return false;
-	*value &= UINT64_MAX >> (sizeof(*value) - size) * CHAR_BIT;
-	return true;
+	return peek_page_end(address, value) &&
+	       (size <= bytes_left_in_page(address) || peek_page_start(address, value));
 }
 
 bool peek_string_edge(uintptr_t address, uint64_t *word)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -61,8 +62,30 @@ static inline bool peek_word(uintptr_t address, uint64_t *word)
 	return true;
 }
 
+static inline bool peek_word_fits_page(uintptr_t address)
+{
+	return __builtin_expect(address % PEEK_PAGE <= PEEK_PAGE - sizeof(uint64_t), 1);
+}
+
+/* At least `size` bytes, where no word fits before the end of the page. */
+bool peek_number_edge(uintptr_t address, unsigned int size, uint64_t *value);
+
 /* An unsigned number of one to eight bytes. */
-bool peek_number(uintptr_t address, unsigned int size, uint64_t *value);
+static inline bool peek_number(uintptr_t address, unsigned int size, uint64_t *value)
+{
+	uint64_t word, edge_word;
+
+	if (peek_word_fits_page(address)) {
+		if (!peek_word(address, &word))
+			return false;
+	} else if (peek_number_edge(address, size, &edge_word)) {
+		word = edge_word;
+	} else {
+		return false;
+	}
+	*value = word & UINT64_MAX >> (sizeof(word) - size) * CHAR_BIT;
+	return true;
+}
 
 /* The next eight bytes of a string, or as many as come before its end and the page's. */
 bool peek_string_edge(uintptr_t address, uint64_t *word);
@@ -71,7 +94,7 @@ static inline bool peek_string_word(uintptr_t address, uint64_t *word)
 {
 	uint64_t edge_word;
 
-	if (__builtin_expect(address % PEEK_PAGE <= PEEK_PAGE - sizeof(*word), 1))
+	if (peek_word_fits_page(address))
 		return peek_word(address, word);
 	if (!peek_string_edge(address, &edge_word))
 		return false;

@@ -99,9 +99,10 @@ static __attribute__((noinline)) bool passes_filters(const struct target *target
 						     const struct registers *registers)
 {
 	struct registers fields;
-	struct hit hit = { .registers = &fields };
+	struct hit hit;
 	uint32_t count = 0;
 
+	hit_init(&hit, &fields);
 	while (count < argument_count &&
 	       read_argument(&arguments[count], registers, (int64_t *)&fields.value[count]))
 		count++;
