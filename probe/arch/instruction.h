@@ -85,7 +85,8 @@ struct effects {
 	unsigned flags_read; /* among ALL_FLAGS */
 	unsigned flags_written;
 	bool only_sets_flags;
-	bool follows_pointer; /* accesses memory that is neither the stack nor the module's */
+	bool is_packed_arithmetic; /* on several numbers at once */
+	bool follows_pointer;	   /* accesses memory that is neither the stack nor the module's */
 	bool reads_red_zone;
 	bool writes_red_zone;
 	bool writes_stack_top;

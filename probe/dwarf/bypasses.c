@@ -1,7 +1,5 @@
 #include "probe/dwarf/bypasses.h"
 
-#include "probe/arch/instruction.h"
-
 /* How far to follow jumps to jumps, which may go round. */
 #define MAX_HOPS 8
 
@@ -10,22 +8,12 @@ static bool is_idle(const struct node *node)
 	return node->is_jump || node->is_filler;
 }
 
-static bool only_compares(const struct survey *survey, const struct node *node)
-{
-	size_t size = node->length;
-	const uint8_t *bytes = module_bytes(survey->info->module, node->address, size);
-	struct instruction instruction;
-
-	return bytes && instruction_decode(bytes, size, node->address, &instruction) &&
-	       instruction_effects(&instruction, bytes).only_sets_flags;
-}
-
 /* When both ways of a branch lead to one place, gcc drops the branch and keeps its comparison. */
 static const struct node *dropped_branch(const struct survey *survey, const struct node *last)
 {
 	if (last->is_jump && last->in_count == 1 && last->in->falls_through)
 		last--;
-	return only_compares(survey, last) ? last : NULL;
+	return survey_effects(survey, last).only_sets_flags ? last : NULL;
 }
 
 /* The branch that decides whether control goes to a node, or NULL. */

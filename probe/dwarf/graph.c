@@ -53,6 +53,10 @@ static bool add_nodes(struct builder *builder, struct extent extent)
 			vector_push(&graph->nodes,
 				    (struct node){
 					    .address = at,
+					    .callee = instruction_calls(instruction) &&
+								      instruction->field
+							      ? instruction_target(instruction)
+							      : 0,
 					    .instance = graph->host,
 					    .onward = NO_NODE,
 					    .length = instruction->length,

@@ -17,6 +17,7 @@ struct edge {
 
 struct node {
 	uint64_t address;
+	uint64_t callee;	    /* what a call names: a function, or a slot that leads to one */
 	const struct row *row;	    /* the instruction's own, or NULL */
 	const struct row *new_rows; /* those at this very address, which end with its own */
 	uint32_t new_row_count;
@@ -36,6 +37,10 @@ struct node {
 	uint32_t rank;	/* every edge but a back edge leads to a higher one */
 	uint32_t loop;	/* the head of the innermost loop that it is in, perhaps itself */
 	uint32_t outer; /* of a loop's head: the head of the loop around */
+
+	/* Of a loop's head, once repeats.c has looked. */
+	bool loop_calls;
+	bool loop_is_vectorised;
 
 	/* For the use of searches, with stamps from graph_stamp(). */
 	uint32_t visited;

@@ -3,6 +3,7 @@
 #include "probe/dwarf/bypasses.h"
 #include "probe/dwarf/marks.h"
 #include "probe/dwarf/passes.h"
+#include "probe/dwarf/repeats.h"
 #include "probe/dwarf/source.h"
 
 #define MARKED_NOTE \
@@ -12,6 +13,8 @@
 #define SCATTERED "the optimiser has spread its instructions over several places"
 #define ONLY_OUT_OF_LINE "the inlined copies of its function have no code for it"
 #define BYPASSED "it is only a jump, which the compiler has merged with others"
+#define VECTORISED "its loop is vectorised, so one hit may stand for several runs"
+#define UNROLLED "it makes one call several times over, as in an unrolled loop"
 #define UNDECODED "the code around it cannot be decoded"
 #define OVERLAID "the line table mixes it with code that the linker discarded"
 
@@ -91,17 +94,18 @@ static bool are_alternatives(const struct entries *entries)
 	return entries->hits.count < 2 || !entries->may_repeat;
 }
 
-static void add_sites(const struct site_request *request, const struct survey *survey,
+static void add_sites(const struct site_request *request, struct survey *survey,
 		      struct target target, struct entries *entries)
 {
-	entries_finish(entries);
-	if (survey->style == CODE_SCRAMBLED && !are_alternatives(entries))
+	if (survey->style == CODE_SCRAMBLED && !entries->doubt && !are_alternatives(entries))
 		entries->doubt = SCATTERED;
 	vector_each(hit, &entries->hits) {
 		struct target exact = target;
 		struct debug_site *site;
 
 		hit->doubt = entries->doubt ?: hit->doubt;
+		if (survey->style != CODE_PLAIN && is_in_vectorised_loop(survey, hit->node))
+			hit->doubt = VECTORISED;
 		if (misses_copies(survey, target, hit))
 			hit->doubt = ONLY_OUT_OF_LINE;
 		exact.instance = target.instance ?: guess_instance(survey, target, hit->node);
@@ -127,6 +131,7 @@ static void add_copy(const struct site_request *request, struct survey *survey,
 		enter_mark(&entries, survey, mark);
 	else
 		enter_copy_by_passes(&entries, copy);
+	entries_finish(&entries);
 	add_sites(request, survey, target_of(request->info, copy), &entries);
 }
 
@@ -308,6 +313,10 @@ static void add_line(const struct site_request *request, struct survey *survey, 
 			enter_line_by_marks(&entries, survey, line);
 		else
 			enter_line_by_passes(&entries, &nodes, target.instance);
+		entries_finish(&entries);
+		if (survey->style == CODE_SCRAMBLED &&
+		    count_unrolled_calls(&entries, &nodes, target.instance))
+			entries.doubt = UNROLLED;
 		if (survey->style == CODE_PLAIN && line_may_be_bypassed(survey, &nodes))
 			entries.doubt = BYPASSED;
 		add_sites(request, survey, target, &entries);

@@ -80,6 +80,16 @@ void survey_free(struct survey *survey)
 	vector_free(&survey->members);
 }
 
+struct effects survey_effects(const struct survey *survey, const struct node *node)
+{
+	const uint8_t *bytes = module_bytes(survey->info->module, node->address, node->length);
+	struct instruction instruction;
+
+	if (!bytes || !instruction_decode(bytes, node->length, node->address, &instruction))
+		return (struct effects){ 0 };
+	return instruction_effects(&instruction, bytes);
+}
+
 static int compare_trace(const struct trace *trace, const struct source *source, unsigned line)
 {
 	return compare_lines(trace->row->source, trace->row->line, source, line);

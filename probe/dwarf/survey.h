@@ -1,6 +1,7 @@
 /* One host, indexed by source line, and the sites of its lines and inlined copies. */
 #pragma once
 
+#include "probe/arch/instruction.h"
 #include "probe/dwarf/entries.h"
 #include "probe/dwarf/sites.h"
 
@@ -20,6 +21,7 @@ struct survey {
 	struct debug_info *info;
 	struct graph graph;
 	enum code_style style;
+	bool knows_vectorised_loops;
 	VECTOR(struct trace) traces;	   /* by line, instance and address */
 	VECTOR(struct instance *) members; /* by where their functions are named, and address */
 };
@@ -27,6 +29,8 @@ struct survey {
 /* False if the host's code cannot be decoded. Free the survey either way. */
 bool survey_start(struct survey *survey, struct debug_info *info, struct instance *host);
 void survey_free(struct survey *survey);
+
+struct effects survey_effects(const struct survey *survey, const struct node *node);
 
 struct traces survey_traces(const struct survey *survey, const struct source *source,
 			    unsigned line);

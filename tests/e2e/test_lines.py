@@ -106,6 +106,20 @@ class AgainstGcov(LineCase):
 
         self.each_compiler(check)
 
+    def test_a_vectorised_or_unrolled_line_is_right_or_apart(self):
+        expected = self.gcov("repeats.c")
+        lines = [line_of("repeats.c", text) for text in ("total +=", "work(i)", "work(round)")]
+
+        def check(compiler):
+            program = build(LINES / "repeats.c", "-O3", "-g", compiler=compiler)
+            counts = self.counts(lines, program, SHAPE_ROUNDS)
+            whole = {event: count for event, count in counts.items() if "@" not in event}
+            self.assertEqual(whole, {line: expected[line] for line in whole})
+            self.assertIn(lines[2], whole)
+            self.assertEqual({event.split("@")[0] for event in counts}, set(lines))
+
+        self.each_compiler(check)
+
     def test_optimised_loop_headers(self):
         headers = "i < count; i++) {", "left > 0", "j < i; j++)\n", "i++) work(i)", "++left < count"
         lines = [line_of("shapes.c", text) for text in headers]

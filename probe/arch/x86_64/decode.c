@@ -1,5 +1,6 @@
 /* Instructions through Zydis, which no other file uses. */
 #include <Zydis/Zydis.h>
+#include <fnmatch.h>
 
 #include "probe/arch/instruction.h"
 
@@ -214,6 +215,14 @@ static void add_memory_accesses(const struct operands *operands, struct effects 
 	}
 }
 
+/* Scalar code uses vector registers too, but only to move, clear, mask and convert. */
+static bool is_packed_arithmetic(const struct operands *operands)
+{
+	return operands->instruction.operand_count && operands->items[0].element_count > 1 &&
+	       fnmatch("?(v)?(p|f|fn)@(add|sub|mul|div|madd|msub|min|max)!(*s[sd])",
+		       ZydisMnemonicGetString(operands->instruction.mnemonic), FNM_EXTMATCH) == 0;
+}
+
 struct effects instruction_effects(const struct instruction *instruction, const uint8_t *bytes)
 {
 	struct operands operands;
@@ -230,6 +239,7 @@ struct effects instruction_effects(const struct instruction *instruction, const 
 			(flags->modified | flags->set_0 | flags->set_1 | flags->undefined) &
 			ALL_FLAGS;
 	effects.only_sets_flags = only_sets_flags(decoded->mnemonic);
+	effects.is_packed_arithmetic = is_packed_arithmetic(&operands);
 	effects.writes_stack_top = decoded->mnemonic == ZYDIS_MNEMONIC_PUSH;
 	add_memory_accesses(&operands, &effects);
 	effects.moves_stack = writes_register(&operands, ZYDIS_REGISTER_RSP);
