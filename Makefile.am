@@ -34,6 +34,7 @@ include probe/build.am
 include probe/dwarf/build.am
 include probe/compile/build.am
 include agent/build.am
+include timeline/build.am
 include cli/build.am
 include systemd/build.am
 include tests/build.am
