@@ -181,7 +181,7 @@ class Manners(Case):
         self.assertLessEqual(imports - at_start_only, {"__rseq_offset", "__rseq_size", "__stack_chk_fail"})
         self.assertEqual([name for name in re.findall(r" [TDBW] (\w+)", symbols)
                           if not re.fullmatch(r"unshare|setns|set\w*[ug]id|(set|init)groups", name)],
-                         ["__asan_default_options"])
+                         ["__asan_default_options", "tally_join"])
 
     def test_our_own_calls_are_not_counted(self):
         rules = "elf:libc.so.6:mmap,elf:libc.so.6:recvmsg,elf:libc.so.6:mprotect,elf:libc.so.6:getpid"
