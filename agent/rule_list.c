@@ -123,6 +123,17 @@ int rule_blame(const struct listed_rule *rule, int err, struct error *error)
 	return error_set(error, err, "%s: %s", rule->origin, cause.text);
 }
 
+/* The first rule of a map makes it, so that one needs the settings of all. */
+static void set_settings(struct rule_set *set, size_t index, const struct map_settings *settings)
+{
+	struct map_settings *first = &set->rules.items[set->rules.items[index].leader].settings;
+
+	set->rules.items[index].settings = *settings;
+	first->capacity = first->capacity ?: settings->capacity;
+	first->width = first->width ?: settings->width;
+	first->saturate |= settings->saturate;
+}
+
 static int compile_rule(const struct listed_rule *rule, struct rule_set *set, struct error *error)
 {
 	size_t first = set->rules.count;
@@ -130,7 +141,7 @@ static int compile_rule(const struct listed_rule *rule, struct rule_set *set, st
 					      : rule_set_add(set, rule->text, error);
 
 	for (size_t i = first; i < set->rules.count; i++) {
-		set->rules.items[i].settings = rule->settings;
+		set_settings(set, i, &rule->settings);
 		err = err ?: rule_check(&set->rules.items[i], error);
 	}
 	return rule_blame(rule, err, error);

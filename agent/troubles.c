@@ -58,3 +58,17 @@ int troubles_read(const struct shared_map *troubles, struct snapshot *snapshot, 
 			       tally_strerror(err))
 		   : 0;
 }
+
+static void add_skips(const struct tally_series *series, void *total)
+{
+	if (strcmp(series->key[0], ABI_TROUBLE_SKIPPED) == 0)
+		*(uint64_t *)total += (uint64_t)series->value;
+}
+
+uint64_t troubles_skips(const struct shared_map *troubles)
+{
+	uint64_t total = 0;
+
+	shared_map_read(troubles, 0, add_skips, &total, &total);
+	return total;
+}

@@ -13,3 +13,6 @@ void troubles_add(const struct shared_map *troubles, const char *kind, const cha
 /* Adds them all to the snapshot as remarks. */
 int troubles_read(const struct shared_map *troubles, struct snapshot *snapshot,
 		  struct error *error);
+
+/* How often programs have had to skip a site. */
+uint64_t troubles_skips(const struct shared_map *troubles);

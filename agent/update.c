@@ -302,14 +302,15 @@ static void send_enablers(struct update *update)
 	then(update, send_patches);
 }
 
-/* Always has a reply to wait for, which tells the program that we are alive before we plan. */
 static void send_maps(struct update *update, bool is_first)
 {
 	const struct ledger *ledger = update->ledger;
 	uint32_t session = update->session.handle = TALLY_ABI_FIRST_SESSION;
 
-	ask(update, &(struct tally_abi_command){ .type = TALLY_ABI_SESSION }, got_handle,
-	    &update->session);
+	/* A program that waits for us hears that we are alive before we plan. */
+	if (is_first || update->announcements)
+		ask(update, &(struct tally_abi_command){ .type = TALLY_ABI_SESSION }, got_handle,
+		    &update->session);
 	if (is_first) {
 		send_companion(update, session, &update->agent->troubles, TALLY_ABI_MAP_TROUBLES);
 		send_plain(update, session, TALLY_ABI_ENABLE);

@@ -5,6 +5,7 @@
 #include "abi/troubles.h"
 #include "agent/agent.h"
 #include "agent/daemon/internal.h"
+#include "agent/troubles.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -22,6 +23,7 @@ struct change {
 	void *context;
 	struct rule_list named, added, removed;
 	VECTOR(char *) new_maps;
+	uint64_t skips; /* that programs had reported before */
 	int err;
 	struct error error;
 
@@ -77,26 +79,48 @@ static bool find_in_force(const struct daemon *daemon, const struct listed_rule 
 	return found;
 }
 
-static void warn_of_rule(struct daemon *daemon, const struct listed_rule *rule, size_t index,
-			 FILE *out)
+static void warn_of_pending(struct daemon *daemon, const struct listed_rule *rule, size_t index,
+			    FILE *out)
+{
+	struct error cause = { "no program has connected yet" };
+	const char *file = NULL;
+
+	if (!agent_outcome(daemon->agent, index)->has_matched)
+		file = rules_find_in_past(daemon, rule);
+	if (file)
+		error_set(&cause, 0, "it matches %s, which no program has loaded now", file);
+	else if (daemon->agent->programs_seen)
+		agent_judge(daemon->agent, index, &cause);
+	fprintf(out, "'%s' is pending: %s\n", rule->name, cause.text);
+}
+
+static void warn_of_sites(struct daemon *daemon, const struct listed_rule *rule, size_t index,
+			  FILE *out)
 {
 	const struct snapshot_remarks *skipped =
 		&agent_outcome(daemon->agent, index)->remarks.skipped;
-	struct error cause = { "no program has connected yet" };
 
 	if (rule->origin)
 		fprintf(out, "%s: ", rule->origin);
-	if (rule_state(daemon, index) != RULE_PENDING) {
-		fprintf(out, "'%s' skips %s: %s", rule->name, skipped->list.items->subject,
-			skipped->list.items->text);
-		if (skipped->list.count > 1)
-			fprintf(out, "; 'tally status' lists %zu more", skipped->list.count - 1);
-	} else {
-		if (daemon->agent->programs_seen)
-			agent_judge(daemon->agent, index, &cause);
-		fprintf(out, "'%s' is pending: %s", rule->name, cause.text);
+	if (rule_state(daemon, index) == RULE_PENDING) {
+		warn_of_pending(daemon, rule, index, out);
+		return;
 	}
+	fprintf(out, "'%s' skips %s: %s", rule->name, skipped->list.items->subject,
+		skipped->list.items->text);
+	if (skipped->list.count > 1)
+		fprintf(out, "; 'tally status' lists %zu more", skipped->list.count - 1);
 	fputc('\n', out);
+}
+
+static void warn_of_capacity(const struct ledger *ledger, size_t index, FILE *out)
+{
+	const struct rule *rule = &ledger->rules.rules.items[index];
+	uint64_t capacity = tally_map_options(ledger->maps[rule->leader].values.view)->capacity;
+
+	if (rule->settings.capacity && rule->settings.capacity != capacity)
+		fprintf(out, "'%s' exists, and keeps its capacity of %" PRIu64 "\n", rule->map,
+			capacity);
 }
 
 static void warn_of_rules(const struct change *change, FILE *out)
@@ -109,24 +133,17 @@ static void warn_of_rules(const struct change *change, FILE *out)
 			fprintf(out, "%s is in force already\n", rule->text);
 		if (!find_in_force(daemon, rule, &index))
 			continue;
-		if (rule->settings.capacity) {
-			const struct ledger *ledger = daemon->agent->ledger;
-			size_t leader = ledger->rules.rules.items[index].leader;
-			uint64_t room =
-				tally_map_options(ledger->maps[leader].values.view)->capacity;
-
-			if (room != rule->settings.capacity)
-				fprintf(out, "'%s' exists, and keeps its capacity of %" PRIu64 "\n",
-					rule->name, room);
-		}
+		warn_of_capacity(daemon->agent->ledger, index, out);
 		if ((rule_state(daemon, index) == RULE_PENDING ||
 		     agent_outcome(daemon->agent, index)->remarks.skipped.list.count) &&
 		    count++ < MAX_NAMED)
-			warn_of_rule(daemon, rule, index, out);
+			warn_of_sites(daemon, rule, index, out);
 	}
 	if (count > MAX_NAMED)
 		fprintf(out, "%zu more rules are pending or skip sites; see 'tally status'\n",
 			count - MAX_NAMED);
+	if (change->added.rules.count && troubles_skips(&daemon->agent->troubles) > change->skips)
+		fputs("a program could not patch some sites; 'tally status' says why\n", out);
 }
 
 static void finish(struct change *change)
@@ -326,6 +343,7 @@ static int enable(struct change *change, const struct rule_list *typed)
 	int err = rule_list_name(&change->named, typed, &daemon->rules, error);
 
 	rule_list_add_all(&change->added, &change->named, &daemon->rules);
+	err = err ?: rules_check_maps(&change->named, error);
 	err = err ?: rules_try(daemon, &change->added, error);
 	if (err)
 		return err;
@@ -348,7 +366,11 @@ void change_begin(struct daemon *daemon, enum request_kind kind, const struct ru
 {
 	struct change *change = xcalloc(1, sizeof(*change));
 
-	*change = (struct change){ daemon, kind, done, context,
+	*change = (struct change){ daemon,
+				   kind,
+				   done,
+				   context,
+				   .skips = troubles_skips(&daemon->agent->troubles),
 				   .newest_program = daemon->agent->programs_seen };
 	if (!typed->rules.count && (kind == REQUEST_ENABLE || kind == REQUEST_DISABLE))
 		change->err = error_set(&change->error, -EINVAL, "a rule is empty");

@@ -40,8 +40,14 @@ void changes_review(struct daemon *daemon, bool is_last_call);
 /* Puts a copy of the list in force. Failing to keep it for the next agent is only logged. */
 int rules_apply(struct daemon *daemon, const struct rule_list *list, struct error *error);
 
-/* Whether rules that are not in force yet suit their maps, and the files of running programs. */
+/* Whether the rules suit those of their maps that exist. */
+int rules_check_maps(const struct rule_list *list, struct error *error);
+
+/* Whether their expressions suit what they would match in running programs. */
 int rules_try(struct daemon *daemon, const struct rule_list *list, struct error *error);
+
+/* A file that the rule matches, among all that programs have ever loaded; or NULL. */
+const char *rules_find_in_past(struct daemon *daemon, const struct listed_rule *rule);
 
 /* The first rules: those of the last agent, or of --config. */
 int rules_start(struct daemon *daemon, struct error *error);

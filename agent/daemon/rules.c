@@ -53,56 +53,78 @@ int rules_apply(struct daemon *daemon, const struct rule_list *list, struct erro
 	return 0;
 }
 
-/* In a catalog of its own, so that the agent's is left as it was. */
-static void plan_on_trial(struct catalog *trial, const struct catalog_file *original,
+/* In a catalog of its own, so that the agent's is left as it was. Takes over the descriptor. */
+static void plan_on_trial(struct catalog *trial, int fd, const char *path, bool is_main,
 			  const struct rule_set *set)
 {
-	int fd = original->users ? fcntl(original->fd, F_DUPFD_CLOEXEC, 0) : -1;
 	struct catalog_file *file;
 	struct catalog_plan *plan;
 
 	if (fd < 0)
 		return;
-	file = catalog_use(trial, fd, original->path, original->is_main);
+	file = catalog_use(trial, fd, path, is_main);
 	plan = catalog_plan(trial, file, set, 0, 0);
 	catalog_table(trial, file, plan, set, &plan->ifuncs);
 	catalog_plan_release(plan);
 	catalog_unuse(trial, file);
 }
 
-static int try_expressions(struct daemon *daemon, const struct rule_list *list,
-			   const struct rule_set *set, struct error *error)
+int rules_try(struct daemon *daemon, const struct rule_list *list, struct error *error)
 {
 	struct catalog trial = { 0 };
-	int err = 0;
+	struct rule_set set = { 0 };
+	int err = rule_list_compile(list, &set, error);
+	bool has_expressions = false;
 
-	vector_each(entry, &daemon->agent->catalog.files.entries)
-		plan_on_trial(&trial, entry->pointer, set);
-	for (size_t i = 0; !err && i < set->rules.count; i++) {
-		const struct plan_verdict *verdict =
-			&catalog_outcome(&trial, set->rules.items[i].token)->verdict;
+	vector_each(rule, &set.rules)
+		has_expressions |= !rule_is_plain(rule);
+	vector_each(entry, &daemon->agent->catalog.files.entries) {
+		const struct catalog_file *file = entry->pointer;
+
+		if (!err && has_expressions && file->users)
+			plan_on_trial(&trial, fcntl(file->fd, F_DUPFD_CLOEXEC, 0), file->path,
+				      file->is_main, &set);
+	}
+	for (size_t i = 0; !err && i < set.rules.count; i++) {
+		const struct plan_verdict *verdict = &catalog_outcome(&trial, i)->verdict;
 
 		if (verdict->mistake && !verdict->makes_sense)
 			err = rule_blame(&list->rules.items[i],
 					 error_set(error, -EINVAL, "%s", verdict->mistake), error);
 	}
 	catalog_free(&trial);
+	rule_set_free(&set);
 	return err;
 }
 
-int rules_try(struct daemon *daemon, const struct rule_list *list, struct error *error)
+const char *rules_find_in_past(struct daemon *daemon, const struct listed_rule *rule)
+{
+	struct catalog trial = { 0 };
+	struct rule_set set = { 0 };
+	const char *found = NULL;
+	struct error error;
+	int err = rule_set_add(&set, rule->text, &error);
+
+	vector_each(path, &daemon->agent->catalog.paths.entries) {
+		if (err || found)
+			break;
+		plan_on_trial(&trial, open(path->key, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path->key,
+			      path->number, &set);
+		found = catalog_outcome(&trial, 0)->has_matched ? path->key : NULL;
+	}
+	catalog_free(&trial);
+	rule_set_free(&set);
+	return found;
+}
+
+int rules_check_maps(const struct rule_list *list, struct error *error)
 {
 	struct rule_set set = { 0 };
 	int err = rule_list_compile(list, &set, error);
-	bool has_expressions = false;
 
-	for (size_t i = 0; !err && i < set.rules.count; i++) {
-		has_expressions |= !rule_is_plain(&set.rules.items[i]);
+	for (size_t i = 0; !err && i < set.rules.count; i++)
 		err = rule_blame(&list->rules.items[i],
 				 ledger_check_maps(&set.rules.items[i], error), error);
-	}
-	if (!err && has_expressions)
-		err = try_expressions(daemon, list, &set, error);
 	rule_set_free(&set);
 	return err;
 }
@@ -131,9 +153,10 @@ static int read_kept(struct daemon *daemon, struct rule_list *kept, struct error
 	if (!err && strncmp(text, HEADING, strlen(HEADING)) == 0)
 		daemon->config_hash = strtoull(text + strlen(HEADING), NULL, 16);
 	vector_each(rule, &named.rules) {
+		struct listed_rule bare = { .text = rule->text };
 		struct error cause;
 
-		if (rules_try(daemon, &(struct rule_list){ .rules = { rule, 1, 1 } }, &cause))
+		if (rules_check_maps(&(struct rule_list){ .rules = { &bare, 1, 1 } }, &cause))
 			daemon_log("left out %s: %s", rule->text, cause.text);
 		else
 			rule_list_add(kept, rule);
@@ -156,7 +179,7 @@ static int start_from_config(struct daemon *daemon, const struct rule_list *type
 	struct rule_list named = { 0 }, dropped = { 0 };
 	int err = rule_list_name(&named, typed, kept, error);
 
-	err = err ?: rules_try(daemon, &named, error);
+	err = err ?: rules_check_maps(&named, error);
 	err = err ?: rules_apply(daemon, &named, error);
 	if (!err)
 		rule_list_add_all(&dropped, kept, &named);

@@ -223,6 +223,7 @@ class Programs(agents.TestCase):
         first = descriptors_after(1)
         self.assertLessEqual(descriptors_after(30), first + 1, "one may be that of the status")
         self.assertEqual(self.total("work"), 31 * 7)
+        self.assertIn(f"pending: it matches {agents.servant_path()}", self.tally("enable", "other").stderr)
 
 
 class TheAgentItself(agents.TestCase):

@@ -62,7 +62,7 @@ class Format(agents.TestCase):
         self.assertIn("rules:10001: there can be", self.read(b"".join(lines), status=1).stderr)
 
     def test_stat_reads_it(self):
-        self.write_rules("work  # calls", "--capacity 1 both=work,other")
+        self.write_rules("work  # calls", "both=work", "--capacity 1 both=other")
         report = self.stat([], agents.servant_path(), flags=("--config", "rules.conf"),
                            input="work 3\nother 3\n")
         self.assertEqual(report.counts("work"), {"work": 3})
@@ -99,7 +99,7 @@ class Loading(agents.TestCase):
     def test_load_is_all_or_nothing(self):
         self.tally("add", "taken", "colour=red")
         self.start_agent(rules=["work"])
-        for line in "taken=other", "--width 32 work=other", "other by":
+        for line in "taken=other", "--width 32 work=other", "--saturate work", "other by":
             with self.subTest(line):
                 self.write_rules("fresh=other", line, name="new")
                 self.assertIn("new:2: ", self.tally("load", "new", status=1).stderr)
