@@ -34,7 +34,10 @@ enum waveform_state {
 	WAVEFORM_DEAD = '0',	    /* a low line */
 };
 
-/* The path's extension gives the format. A save file for GTKWave is written beside it. */
+/*
+ * The path's extension gives the format: .vcd or .fst, with a save file for GTKWave beside it. A
+ * device or a pipe gets VCD. An older file stays as it is until there is something to write.
+ */
 int waveform_open(const char *path, struct waveform **out, struct error *error);
 
 /*
@@ -53,7 +56,10 @@ void waveform_rename(struct waveform *waveform, struct waveform_signal *signal, 
  */
 void waveform_advance(struct waveform *waveform, uint64_t time_ns);
 
-/* Each is for signals of its own kind. Text is any bytes. */
+/*
+ * Each is for signals of its own kind. Numbers are 0 until they are first set. Text is any bytes,
+ * of which the first thousand are kept.
+ */
 void waveform_set_state(struct waveform *waveform, struct waveform_signal *signal,
 			enum waveform_state state);
 void waveform_set_integer(struct waveform *waveform, struct waveform_signal *signal,
@@ -62,8 +68,14 @@ void waveform_set_analog(struct waveform *waveform, struct waveform_signal *sign
 void waveform_set_text(struct waveform *waveform, struct waveform_signal *signal, const char *text,
 		       size_t length);
 
+/* Writes out what there is so far, so that it can be read even if this process is killed. */
+void waveform_flush(struct waveform *waveform);
+
 /* Whether writing has failed, so that the caller may stop early. */
 bool waveform_failed(const struct waveform *waveform);
 
 /* Finishes the files and frees everything, whatever the result. */
 int waveform_close(struct waveform *waveform, struct error *error);
+
+/* Frees everything and writes no more, for a caller that has nothing to show. */
+void waveform_abandon(struct waveform *waveform);

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -147,6 +148,28 @@ int file_replace(const char *path, const void *bytes, size_t size, unsigned flag
 		err = replace(target ?: path, exists ? &old : NULL, bytes, size, flags);
 	free(target);
 	return err ? error_set(error, err, "cannot write %s: %s", path, strerror(-err)) : 0;
+}
+
+int file_map(const char *path, struct mapped_file *file, struct error *error)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
+	void *bytes = size > 0 ? mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
+	int err = 0;
+
+	if (size < 0 || bytes == MAP_FAILED)
+		err = error_from_errno(error, "cannot read %s", path);
+	else
+		*file = (struct mapped_file){ bytes, (size_t)size };
+	if (fd >= 0)
+		close(fd);
+	return err;
+}
+
+void file_unmap(struct mapped_file *file)
+{
+	if (file->bytes)
+		munmap(file->bytes, file->size);
 }
 
 void text_stream_open(struct text_stream *stream)

@@ -12,6 +12,15 @@ int file_read(const char *path, size_t limit, char **bytes, size_t *size, struct
 /* The same for the rest of an open file, pipe or socket. */
 int file_read_to_end(int fd, size_t limit, char **bytes, size_t *size);
 
+/* A regular file's bytes, without a copy. All zeroes is an empty one. */
+struct mapped_file {
+	char *bytes;
+	size_t size;
+};
+
+int file_map(const char *path, struct mapped_file *file, struct error *error);
+void file_unmap(struct mapped_file *file);
+
 enum file_flag {
 	FILE_PRIVATE = 0x1, /* it is for its owner alone, and has one writer */
 	FILE_DURABLE = 0x2, /* it is on the disk when the call returns */

@@ -1,0 +1,103 @@
+#include "timeline/gtkw.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "util/file.h"
+#include "util/text.h"
+
+/* A line "@FLAGS" holds for the rows after it. */
+enum {
+	DECIMAL = 0x4,
+	BINARY = 0x8,
+	RIGHT_JUSTIFIED = 0x20,
+	BLANK = 0x200,
+	ASCII = 0x800,
+	ANALOG_STEPS = 0x8000,
+	ANALOG_TALLER = 0x20000,
+	ANALOG_WHOLE_SCALE = 0x80000,
+	GROUP_BEGIN = 0x800000,
+	GROUP_END = 0x1000000,
+};
+
+#define WINDOW_WIDTH 1280
+#define WINDOW_HEIGHT 800
+#define NAMES_WIDTH 300
+#define WAVES_WIDTH 700 /* what is left beside the names and the tree of scopes */
+#define SHOWN_MOST 200	/* GTKWave's name for a row */
+
+/* The name itself where GTKWave can show it, which is nearly always. */
+static char *shown_name(const char *name, const char *label)
+{
+	char *shown = text_escape(name);
+
+	if (*shown && *shown != ' ' && !strchr(shown, '}') && strlen(shown) <= SHOWN_MOST)
+		return shown;
+	free(shown);
+	return xstrdup(label);
+}
+
+static void print_heading(FILE *file, const struct row_scope *scope, unsigned flags)
+{
+	char *shown = shown_name(scope->name, scope->label);
+
+	fprintf(file, "@%x\n-%s\n", flags | BLANK, shown);
+	free(shown);
+}
+
+static void begin_group(const struct row_scope *scope, void *file)
+{
+	print_heading(file, scope, GROUP_BEGIN);
+}
+
+static void end_group(const struct row_scope *scope, void *file)
+{
+	print_heading(file, scope, GROUP_END);
+}
+
+static void print_row(const struct waveform_signal *signal, void *file)
+{
+	static const unsigned flags[] = {
+		[WAVEFORM_STATES] = BINARY,
+		[WAVEFORM_INTEGER] = DECIMAL,
+		[WAVEFORM_ANALOG] = DECIMAL | ANALOG_STEPS | ANALOG_WHOLE_SCALE,
+		[WAVEFORM_TEXT] = ASCII,
+	};
+	char *shown = shown_name(signal->name, signal->label);
+
+	fprintf(file, "@%x\n+{%s} %s.%s%s\n", flags[signal->kind] | RIGHT_JUSTIFIED, shown,
+		signal->scope->path, signal->label,
+		signal->kind == WAVEFORM_INTEGER ? "[63:0]" : "");
+	if (signal->kind == WAVEFORM_ANALOG)
+		fprintf(file, "@%x\n-\n", ANALOG_TALLER);
+	free(shown);
+}
+
+/* At zoom 0 a nanosecond is 200 pixels wide, and each step down halves that. */
+static double zoom_to_fit(uint64_t end_ns)
+{
+	return -log2(fmax(1, 200.0 * (double)end_ns / WAVES_WIDTH));
+}
+
+int gtkw_write(const char *path, const char *dump_path, const struct rows *rows, uint64_t end_ns,
+	       struct error *error)
+{
+	static const struct rows_visitor print = { begin_group, print_row, end_group };
+	char *dump = realpath(dump_path, NULL);
+	struct text_stream stream;
+	int err;
+
+	text_stream_open(&stream);
+	/* With both paths, GTKWave finds the dump after the two files have moved together. */
+	if (dump && !strchr(dump, '\n'))
+		fprintf(stream.file, "[dumpfile] \"%s\"\n[savefile] \"%.*s%s\"\n", dump,
+			(int)(basename(dump) - dump), dump, basename(path));
+	fprintf(stream.file, "[timestart] 0\n[size] %d %d\n[signals_width] %d\n*%f -1\n",
+		WINDOW_WIDTH, WINDOW_HEIGHT, NAMES_WIDTH, zoom_to_fit(end_ns));
+	rows_visit(rows, &print, stream.file);
+	text_stream_close(&stream);
+	err = file_replace(path, stream.text, stream.size, 0, error);
+	free(stream.text);
+	free(dump);
+	return err;
+}
