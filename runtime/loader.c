@@ -186,44 +186,36 @@ static void module_relocated(struct hook *hook, struct registers *registers)
 	welcome_modules();
 }
 
+int loader_precede(struct module *module, ElfW(Sxword) tag, struct hook *hook)
+{
+	ElfW(Dyn) *entry = exports_dynamic_entry(module->link->l_ld, tag);
+	uintptr_t prefix;
+	int err = entry ? module_describe(module) : -ENOENT;
+
+	if (!err)
+		err = make_prefix(module, hook, module->bias + entry->d_un.d_ptr, &prefix);
+	if (err)
+		return err;
+
+	void *page = (void *)((uintptr_t)&entry->d_un & -page_size);
+	bool is_sealed = !is_writable(page);
+
+	if (is_sealed && mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0)
+		return -errno;
+	entry->d_un.d_ptr = prefix - module->bias;
+	if (is_sealed)
+		mprotect(page, page_size, PROT_READ);
+	return 0;
+}
+
 int loader_defer(struct module *module)
 {
-	ElfW(Dyn) *init = exports_dynamic_entry(module->link->l_ld, DT_INIT);
-	uintptr_t prefix;
-	int err;
-
-	if (module->is_relocated || module->is_running || module->deferral || !init ||
-	    !is_writable(init))
+	if (module->is_relocated || module->is_running || module->deferral ||
+	    !is_writable(module->link->l_ld) || !exports_dynamic_entry(module->link->l_ld, DT_INIT))
 		return -EINVAL;
 	module->deferral = heap_alloc(sizeof(*module->deferral));
 	if (!module->deferral)
 		return -ENOMEM;
 	*module->deferral = (struct deferral){ { module_relocated }, module };
-	err = make_prefix(module, &module->deferral->hook, module->bias + init->d_un.d_ptr,
-			  &prefix);
-	if (!err)
-		init->d_un.d_ptr = prefix - module->bias;
-	return err;
-}
-
-int loader_after_destructors(struct module *module, struct hook *hook)
-{
-	ElfW(Dyn) *fini = exports_dynamic_entry(module->link->l_ld, DT_FINI);
-	uintptr_t prefix;
-	int err = fini ? module_describe(module) : -ENOENT;
-
-	if (!err)
-		err = make_prefix(module, hook, module->bias + fini->d_un.d_ptr, &prefix);
-	if (err)
-		return err;
-
-	void *page = (void *)((uintptr_t)&fini->d_un & -page_size);
-	bool is_sealed = !is_writable(page);
-
-	if (is_sealed && mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0)
-		return -errno;
-	fini->d_un.d_ptr = prefix - module->bias;
-	if (is_sealed)
-		mprotect(page, page_size, PROT_READ);
-	return 0;
+	return loader_precede(module, DT_INIT, &module->deferral->hook);
 }

@@ -22,5 +22,8 @@ bool loader_has_relocated(struct module *module);
  */
 int loader_defer(struct module *module);
 
-/* Has the hook called once the module's destructors have run. Needs the control lock. */
-int loader_after_destructors(struct module *module, struct hook *hook);
+/*
+ * Has the hook called ahead of the module's DT_INIT, so before its constructors; or of its DT_FINI,
+ * so after its destructors. Needs the control lock.
+ */
+int loader_precede(struct module *module, ElfW(Sxword) tag, struct hook *hook);

@@ -3,6 +3,9 @@
 #include "runtime/code.h"
 #include "runtime/exports.h"
 #include "runtime/libc/system.h"
+#include "runtime/loader.h"
+#include "runtime/lock.h"
+#include "runtime/sites.h"
 #include "runtime/thread.h"
 
 /* Unlike the public ones, these neither wait for readers nor take the loader's lock. */
@@ -14,6 +17,7 @@ static struct {
 	void (*register_thread)(void), (*before)(void), (*in_parent)(void), (*in_child)(void);
 } forking;
 
+static struct module *awaited; /* the library, until its constructors are about to run */
 static bool program_minds_forks;
 static THREAD_LOCAL bool is_forking;
 
@@ -25,9 +29,9 @@ static const struct link_map *namespace_of(const struct link_map *link)
 }
 
 /* In any namespace, if there is no user. */
-static const struct module *exporter(const struct module *user, const char *name)
+static struct module *exporter(const struct module *user, const char *name)
 {
-	for (const struct module *module = modules; module; module = module->next)
+	for (struct module *module = modules; module; module = module->next)
 		if (exports_find(module->bias, module->link->l_ld, name) &&
 		    (!user || namespace_of(module->link) == namespace_of(user->link)))
 			return module;
@@ -117,8 +121,7 @@ static void hasten(void *context)
 {
 	const struct module *library = context;
 
-	if (!library->is_permanent || library->is_running || library->blocks ||
-	    code_unprotect(library) != 0)
+	if (library->sites || code_unprotect(library) != 0)
 		return;
 	for_each_segment(segment, library)
 		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
@@ -127,13 +130,34 @@ static void hasten(void *context)
 	code_protect(library);
 }
 
+static void library_starts(struct hook *hook, struct registers *registers)
+{
+	(void)hook, (void)registers;
+	if (!control_lock())
+		return;
+	thread_call_hidden(hasten, awaited);
+	awaited = NULL;
+	sites_refresh();
+	control_unlock();
+}
+
+/* At start-up, the program's allocator or a sanitizer may not be ready before the library is. */
 void ust_library_prepare(const struct module *user)
 {
+	static struct hook hook = { library_starts };
 	static bool is_prepared;
+	struct module *library = exporter(user, ATTACH);
 
 	if (is_prepared || namespace_of(user->link) != modules->link)
 		return;
 	is_prepared = true;
 	mind_forks(user);
-	thread_call_hidden(hasten, (void *)exporter(user, ATTACH));
+	if (library->is_permanent && !library->is_running &&
+	    loader_precede(library, DT_INIT, &hook) == 0)
+		awaited = library;
+}
+
+bool ust_library_is_awaited(void)
+{
+	return awaited;
 }

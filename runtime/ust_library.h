@@ -26,3 +26,6 @@ bool ust_library_notice(const struct module *module);
 
 /* Comes between finding it and attaching. */
 void ust_library_prepare(const struct module *user);
+
+/* Whether it is too early to attach. The sites are refreshed once it no longer is. */
+bool ust_library_is_awaited(void);

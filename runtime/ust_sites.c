@@ -193,7 +193,7 @@ static void switch_all(void *context)
 
 void ust_sites_switch(struct site_set *set)
 {
-	if (!set->ust)
+	if (!set->ust || ust_library_is_awaited())
 		return;
 	for_each_site(item, set)
 	{
@@ -254,7 +254,7 @@ static void watch_provider(struct module *module)
 	if (!watch)
 		return;
 	*watch = (struct provider_watch){ .hook.hit = provider_ended, .module = module };
-	if (loader_after_destructors(module, &watch->hook) == 0)
+	if (loader_precede(module, DT_FINI, &watch->hook) == 0)
 		module->provider_watch = watch;
 	else
 		heap_free(watch);

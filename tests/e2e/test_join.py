@@ -318,4 +318,5 @@ class Refusals(JoinCase):
         self.assertIn(f"traced by {debugger.pid} (gdb)", self.refusal(target.pid))
 
 
-harness.main()
+if __name__ == "__main__":
+    harness.main()

@@ -10,6 +10,7 @@ from collections import Counter
 
 import harness
 import lttng_216
+from test_join import JoinCase
 
 ROUND = {"shop:sale": 20, "shop:jam": 3, "shop:enter": 3, "shop:leave": 3}
 UNPACKED = harness.BUILD / "tools"
@@ -61,13 +62,13 @@ class Case(lttng_216.TestCase):
                                  for row in report.maps[f"r{i}"]["series"]}
                           for i, rule in enumerate(expected)}, expected)
 
-    def spawn(self, *command, **options):
+    def start_daemon(self, *command, **options):
         process = self.enterContext(subprocess.Popen([*self.prefix, *command], env=self.env,
                                                      text=True, **options))
         self.addCleanup(process.terminate)
         return process
 
-    def start(self, *command):
+    def start_shop(self, *command):
         return lttng_216.Till(self, *command, env={}, prefix=self.prefix)
 
 
@@ -145,6 +146,12 @@ class SystemRelease(AnyRelease, Case):
             return self.count(["m=calloc", *rules], "round").counts("m")
         self.assertEqual(allocations("ust:shop:start"), allocations("ust:shop:*"))
 
+    def test_sanitizers_are_not_called_before_they_are_ready(self):
+        for sanitizer in "address", "thread":
+            report = self.count("ust:shop:sale sum amount", "round",
+                                program=self.shop(f"-fsanitize={sanitizer}"))
+            self.assertEqual(report.counts(), {"shop:sale": 90})
+
     def test_two_copies_of_a_provider_count_once(self):
         first, second = self.provider(), shutil.copy(self.provider(), self.dir)
         report = self.count(["n=ust:shop:sale", "s=ust:shop:sale sum amount"],
@@ -210,10 +217,10 @@ class SystemRelease(AnyRelease, Case):
             shown = json.loads(self.tally("show", "--format=json", name).stdout)
             return [row["value"] for row in shown["maps"][0]["series"]]
 
-        agent = self.spawn(harness.TALLY, "agent", "--listen=none", stderr=subprocess.PIPE)
+        agent = self.start_daemon(harness.TALLY, "agent", "--listen=none", stderr=subprocess.PIPE)
         self.assertIn("is ready", agent.stderr.readline())
         self.tally("enable", "early=ust:shop:enter")
-        shop = self.start(harness.TALLY, "run", self.bare_shop())
+        shop = self.start_shop(harness.TALLY, "run", self.bare_shop())
         for line in f"load {self.provider()}", "round", "sale off":
             shop.do(line)
         self.tally("enable", "late=ust:shop:sale sum amount")
@@ -230,6 +237,19 @@ class SystemRelease(AnyRelease, Case):
 
 
 @needs_system_library
+class Joined(Case, JoinCase):
+    def test_a_running_program_is_joined_and_left(self):
+        shop = self.start_shop(self.bare_shop())
+        shop.do(f"load {self.provider()}")
+        tally = self.join(shop.pid, "ust:shop:sale sum amount")
+        for line in "round", f"unload {self.provider()}", f"load {self.provider()}", "round":
+            shop.do(line)
+        self.assertEqual(self.totals(tally), {"shop:sale": 180})
+        shop.do(f"unload {self.provider()}")
+        shop.finish()
+
+
+@needs_system_library
 @harness.needs("babeltrace2")
 class BesideLttng(Case):
     def setUp(self):
@@ -238,7 +258,7 @@ class BesideLttng(Case):
         if not shutil.which("lttng-sessiond", path=self.env["PATH"]):
             self.skipTest("lttng-tools is not installed")
         consumers = [f"--consumerd64-path={path}" for path in UNPACKED.glob("lttng-consumerd")]
-        self.spawn("lttng-sessiond", "--no-kernel", "--quiet", *consumers)
+        self.start_daemon("lttng-sessiond", "--no-kernel", "--quiet", *consumers)
         self.eventually(lambda: self.lttng("create", f"--output={self.dir}/trace",
                                            status=None).returncode, 0)
         self.lttng("enable-channel", "--userspace", "--blocking-timeout=inf", "all")
@@ -287,7 +307,7 @@ class BesideLttng(Case):
         self.assertEqual(report.counts(), recorded)
 
     def test_a_session_starts_and_ends_while_we_count(self):
-        shop = self.start(harness.TALLY, "stat", "-o", self.dir / "out.json",
+        shop = self.start_shop(harness.TALLY, "stat", "-o", self.dir / "out.json",
                           "-e", "ust:shop:sale sum amount", self.shop())
         shop.do("round")
         self.record("shop:sale")
