@@ -126,6 +126,7 @@ static void warn_of_capacity(const struct ledger *ledger, size_t index, FILE *ou
 static void warn_of_rules(const struct change *change, FILE *out)
 {
 	struct daemon *daemon = change->daemon;
+	bool is_judged = !awaits_any(change); /* else its program may just not have answered */
 	size_t count = 0, index;
 
 	vector_each(rule, &change->named.rules) {
@@ -134,8 +135,9 @@ static void warn_of_rules(const struct change *change, FILE *out)
 		if (!find_in_force(daemon, rule, &index))
 			continue;
 		warn_of_capacity(daemon->agent->ledger, index, out);
-		if ((rule_state(daemon, index) == RULE_PENDING ||
-		     agent_outcome(daemon->agent, index)->remarks.skipped.list.count) &&
+		if ((rule_state(daemon, index) == RULE_PENDING
+			     ? is_judged
+			     : agent_outcome(daemon->agent, index)->remarks.skipped.list.count) &&
 		    count++ < MAX_NAMED)
 			warn_of_sites(daemon, rule, index, out);
 	}

@@ -116,7 +116,8 @@ class LiveControl(agents.TestCase):
         self.start_agent()
         servant = self.start_servant()
         self.pause(servant.process)
-        self.assertIn(f"(pid {servant.pid}) has not answered", self.tally("enable", "work").stderr)
+        self.assertRegex(self.tally("enable", "work").stderr,
+                         rf"^tally: \S+ \(pid {servant.pid}\) has not answered")
         self.assertEqual(self.status()["programs"][0]["state"], "lagging")
         servant.process.send_signal(signal.SIGCONT)
         self.programs(1)
