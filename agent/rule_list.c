@@ -237,7 +237,7 @@ static void add_named(struct rule_list *named, struct naming *naming, const stru
 
 	listed.name = rule->name.end ? xstrdup(rule->map) : choose_name(naming, rule);
 	listed.text = rule_spell(rule, listed.name);
-	if (!rule_list_find(named, listed.text))
+	if (!find_text(&named->index, listed.text))
 		rule_list_add(named, &listed);
 	take_name(naming, listed.name, listed.text);
 	free(listed.name);

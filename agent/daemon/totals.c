@@ -271,13 +271,14 @@ static void restore_cell(struct restoring *restoring, uint32_t slot, uint32_t nu
 
 static void restore_cells(struct restoring *restoring, struct unpacker *unpacker)
 {
-	for (uint64_t key; (key = unpack_up_to(unpacker, restoring->slots.count));) {
+	for (uint64_t key; (key = unpack_up_to(unpacker, UINT32_MAX));) {
 		uint32_t number = (uint32_t)unpack_up_to(unpacker, UINT32_MAX);
 		struct cell values;
 
 		values.total = unpack_number(unpacker);
 		values.baseline = unpack_number(unpacker);
-		if (restoring->slots.items[key - 1] != TALLY_NO_SLOT)
+		if (restoring->map && key <= restoring->slots.count &&
+		    restoring->slots.items[key - 1] != TALLY_NO_SLOT)
 			restore_cell(restoring, restoring->slots.items[key - 1], number, values);
 	}
 }

@@ -110,8 +110,9 @@ static long do_workers(const char *times)
 static long do_daemonise(const char *none)
 {
 	USE(none);
-	if (daemon(1, 1) || daemon(1, 1))
-		exit(EXIT_FAILURE);
+	for (int forks = 0; forks < 2; forks++)
+		if (daemon(1, 1))
+			exit(EXIT_FAILURE);
 	closefrom(STDERR_FILENO + 1);
 	return getpid();
 }
