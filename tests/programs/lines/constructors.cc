@@ -19,7 +19,7 @@ std::unique_ptr<account> latest;
 
 static __attribute__((noinline)) std::string name_of(int number)
 {
-	std::string name(number * 3, 'x');
+	std::string name((size_t)number * 3, 'x');
 
 	return name;
 }
