@@ -211,6 +211,18 @@ static bool starts_with_body(const struct line *line, const struct node *head)
 	return false;
 }
 
+/* Whether the straight way from a mark to the end of an edge passes a conditional branch. */
+static bool has_branch_after(const struct line *line, const struct trace *mark,
+			     const struct edge *edge)
+{
+	const struct node *nodes = line->graph->nodes.items;
+	uint32_t at = edge->from;
+
+	while (nodes[at].out_count != 2 && at != mark->node)
+		at = nodes[at].in->from;
+	return nodes[at].out_count == 2;
+}
+
 /* The head of the loop that the branch after a mark closes, or NULL. */
 static const struct node *loop_closed_after(const struct line *line, const struct trace *mark)
 {
@@ -223,7 +235,7 @@ static const struct node *loop_closed_after(const struct line *line, const struc
 		struct trail trail = trail_to(line->graph, edge);
 
 		if (edge->is_back && nodes[edge->from].out_count <= 2 &&
-		    previous_mark(&trail) == mark->row)
+		    previous_mark(&trail) == mark->row && has_branch_after(line, mark, edge))
 			return &nodes[head];
 	}
 	return NULL;

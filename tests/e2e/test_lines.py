@@ -94,6 +94,13 @@ class AgainstGcov(LineCase):
 
         self.each_compiler(check)
 
+    def test_the_end_of_an_optimised_loop_of_gotos(self):
+        lines = [line_of("jumps.c", text) for text in ["sink++"]]
+        expected = self.gcov("jumps.c")
+        program = build(LINES / "jumps.c", "-O2", "-g", compiler="gcc")
+        self.assertEqual(self.counts(lines, program, SHAPE_ROUNDS),
+                         {line: expected[line] for line in lines})
+
     def test_optimised_statements(self):
         expected = {line: count for line, count in self.expected_shapes().items()
                     if "work(" in text_of(line) and "for (" not in text_of(line)}

@@ -4,7 +4,7 @@
 
 static volatile int sink;
 
-static int work(int value)
+static __attribute__((noinline)) int work(int value)
 {
 	sink = value;
 	return value % 4;
@@ -41,11 +41,26 @@ static void jumps(int count)
 	}
 }
 
+static __attribute__((noinline)) int retries(int value)
+{
+	int tries = 0;
+
+retry:
+	tries++;
+	if (work(value + tries) > 0) {
+		sink++;
+		goto retry;
+	}
+	return tries;
+}
+
 int main(int argc, char **argv)
 {
 	int rounds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 0;
 
-	for (int round = 0; round < rounds; round++)
+	for (int round = 0; round < rounds; round++) {
 		jumps(round);
+		sink = retries(round);
+	}
 	return 0;
 }
