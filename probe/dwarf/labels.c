@@ -150,6 +150,25 @@ const struct edge *fall_through_into(const struct node *node)
 	return NULL;
 }
 
+/* A loop that is entered by a jump falls from its last statement, as from `goto again`, to its
+ * first. */
+static bool ends_turn(const struct survey *survey, const struct trace *mark)
+{
+	const struct node *node = &survey->graph.nodes.items[mark->node];
+	const struct row *row = mark->row;
+
+	each_edge_into(edge, node)
+		if (edge->is_back != edge->falls_through)
+			return false;
+	for (const struct row *later = row; later < node->new_rows + node->new_row_count; later++)
+		if (later->is_statement && later->source == row->source &&
+		    later->line < row->line &&
+		    survey_owner(survey, row->source, later->line) ==
+			    survey_owner(survey, row->source, row->line))
+			return true;
+	return false;
+}
+
 enum side side_of(struct survey *survey, const struct trace *mark)
 {
 	const struct node *node = &survey->graph.nodes.items[mark->node];
@@ -168,5 +187,5 @@ enum side side_of(struct survey *survey, const struct trace *mark)
 	for (const struct row *earlier = node->new_rows; earlier <= mark->row; earlier++)
 		if (earlier->is_statement && block_has_work_of(survey, mark->node, earlier))
 			return AFTER_LABEL;
-	return EITHER_SIDE;
+	return ends_turn(survey, mark) ? BEFORE_LABEL : EITHER_SIDE;
 }

@@ -95,7 +95,7 @@ class AgainstGcov(LineCase):
         self.each_compiler(check)
 
     def test_the_end_of_an_optimised_loop_of_gotos(self):
-        lines = [line_of("jumps.c", text) for text in ["sink++"]]
+        lines = [line_of("jumps.c", text) for text in ("sink++", "goto retry")]
         expected = self.gcov("jumps.c")
         program = build(LINES / "jumps.c", "-O2", "-g", compiler="gcc")
         self.assertEqual(self.counts(lines, program, SHAPE_ROUNDS),
