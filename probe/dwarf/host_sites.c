@@ -1,5 +1,7 @@
 #include "probe/dwarf/host_sites.h"
 
+#include <string.h>
+
 #include "probe/dwarf/bypasses.h"
 #include "probe/dwarf/marks.h"
 #include "probe/dwarf/passes.h"
@@ -324,6 +326,16 @@ static void add_line(const struct site_request *request, struct survey *survey, 
 	vector_free(&nodes);
 }
 
+/* gcc gives the functions that construct a file's globals to whatever line is the file's last. */
+static bool is_borrowed_line(const struct survey *survey, const struct row *row)
+{
+	const char *name = survey->graph.host->function->name;
+
+	return rows_share_line(row, survey->graph.nodes.items[survey->graph.entry].new_rows) &&
+	       (strstr(name, "_GLOBAL__sub_") == name ||
+		strstr(name, "__static_initialization_") == name);
+}
+
 static void add_lines(const struct site_request *request, struct survey *survey)
 {
 	struct traces line;
@@ -333,7 +345,7 @@ static void add_lines(const struct site_request *request, struct survey *survey)
 		const struct row *row = survey->traces.items[i].row;
 
 		line = survey_traces(survey, row->source, row->line);
-		if (wants(request, row->source, row->line) &&
+		if (wants(request, row->source, row->line) && !is_borrowed_line(survey, row) &&
 		    !stands_for_entries(survey, row->source, row->line))
 			add_line(request, survey, line);
 	}

@@ -267,6 +267,12 @@ class Places(LineCase):
         self.run_command("cc", "-g", *flags, "src/saved.c", "-o", "saved")
         return self.dir / "saved"
 
+    def test_the_last_line_is_not_charged_for_constructing_globals(self):
+        program = self.compile_text(b"#include <stdlib.h>\nint seed = rand();\nint main() {\n"
+                                    b"return 0; }\n", "-xc++")
+        self.assertEqual(self.counts("saved.c:2,saved.c:4", program),
+                         {"saved.c:2": 1, "saved.c:4": 1})
+
     def test_source_as_editors_save_it(self):
         lines = [b"int main(void) { int a;", b"\ta = 0; \t", b"\treturn a; }"]
         for start, end in (b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n"), (b"", b"\r"):
