@@ -577,10 +577,10 @@ function returns_as_jump
 	ret
 end returns_as_jump
 
-helper never_returns
+helper only_aborts
 	save %rax
 	call abort@PLT
-end never_returns
+end only_aborts
 
 /* State that the calling convention does not mention. */
 

@@ -424,7 +424,7 @@ START_TEST(exits_are_classified)
 	ck_assert_int_eq(only_exit("imported_tail_call").kind, EXIT_IMPORTED_TAIL_CALL);
 	ck_assert_str_eq(only_exit("imported_tail_call").symbol, "labs");
 	ck_assert_int_eq(only_exit("indirect_tail_call").kind, EXIT_INDIRECT_TAIL_CALL);
-	ck_assert_pstr_eq(find_function_exits(module, address_of("never_returns"), &exits), NULL);
+	ck_assert_pstr_eq(find_function_exits(module, address_of("only_aborts"), &exits), NULL);
 	ck_assert_uint_eq(exits.count, 0);
 }
 END_TEST
