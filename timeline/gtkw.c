@@ -1,5 +1,6 @@
 #include "timeline/gtkw.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ enum {
 	BINARY = 0x8,
 	RIGHT_JUSTIFIED = 0x20,
 	BLANK = 0x200,
+	SIGNED = 0x400,
 	ASCII = 0x800,
 	ANALOG_STEPS = 0x8000,
 	ANALOG_TALLER = 0x20000,
@@ -22,8 +24,8 @@ enum {
 
 #define WINDOW_WIDTH 1280
 #define WINDOW_HEIGHT 800
-#define NAMES_WIDTH 300
-#define WAVES_WIDTH 700 /* what is left beside the names and the tree of scopes */
+#define NAMES_WIDTH 380
+#define WAVES_WIDTH 800 /* what is left beside the names */
 #define SHOWN_MOST 200	/* GTKWave's name for a row */
 
 /* The name itself where GTKWave can show it, which is nearly always. */
@@ -35,6 +37,22 @@ static char *shown_name(const char *name, const char *label)
 		return shown;
 	free(shown);
 	return xstrdup(label);
+}
+
+/* GTKWave would show only what follows the last dot, so a dot leader stands in for each. */
+static void print_alias(FILE *file, const struct waveform_signal *signal)
+{
+	char *shown = shown_name(signal->name, signal->label);
+
+	fputs("+{", file);
+	for (const char *at = shown; *at; at++) {
+		if (*at == '.')
+			fputs("\u2024", file);
+		else
+			fputc(*at, file);
+	}
+	fputs("} ", file);
+	free(shown);
 }
 
 static void print_heading(FILE *file, const struct row_scope *scope, unsigned flags)
@@ -60,17 +78,17 @@ static void print_row(const struct waveform_signal *signal, void *file)
 	static const unsigned flags[] = {
 		[WAVEFORM_STATES] = BINARY,
 		[WAVEFORM_INTEGER] = DECIMAL,
+		[WAVEFORM_SIGNED] = SIGNED,
 		[WAVEFORM_ANALOG] = DECIMAL | ANALOG_STEPS | ANALOG_WHOLE_SCALE,
 		[WAVEFORM_TEXT] = ASCII,
 	};
-	char *shown = shown_name(signal->name, signal->label);
 
-	fprintf(file, "@%x\n+{%s} %s.%s%s\n", flags[signal->kind] | RIGHT_JUSTIFIED, shown,
-		signal->scope->path, signal->label,
-		signal->kind == WAVEFORM_INTEGER ? "[63:0]" : "");
+	fprintf(file, "@%x\n", flags[signal->kind] | RIGHT_JUSTIFIED);
+	print_alias(file, signal);
+	fprintf(file, "%s.%s%s\n", signal->scope->path, signal->label,
+		row_is_vector(signal) ? "[63:0]" : "");
 	if (signal->kind == WAVEFORM_ANALOG)
 		fprintf(file, "@%x\n-\n", ANALOG_TALLER);
-	free(shown);
 }
 
 /* At zoom 0 a nanosecond is 200 pixels wide, and each step down halves that. */
@@ -92,8 +110,10 @@ int gtkw_write(const char *path, const char *dump_path, const struct rows *rows,
 	if (dump && !strchr(dump, '\n'))
 		fprintf(stream.file, "[dumpfile] \"%s\"\n[savefile] \"%.*s%s\"\n", dump,
 			(int)(basename(dump) - dump), dump, basename(path));
-	fprintf(stream.file, "[timestart] 0\n[size] %d %d\n[signals_width] %d\n*%f -1\n",
-		WINDOW_WIDTH, WINDOW_HEIGHT, NAMES_WIDTH, zoom_to_fit(end_ns));
+	fprintf(stream.file, "[size] %d %d\n[sst_width] 1\n[sst_expanded] 0\n[signals_width] %d\n",
+		WINDOW_WIDTH, WINDOW_HEIGHT, NAMES_WIDTH);
+	/* With the marker at the end, the last values stand beside the names. */
+	fprintf(stream.file, "[timestart] 0\n*%f %" PRIu64 "\n", zoom_to_fit(end_ns), end_ns);
 	rows_visit(rows, &print, stream.file);
 	text_stream_close(&stream);
 	err = file_replace(path, stream.text, stream.size, 0, error);

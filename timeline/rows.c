@@ -129,12 +129,14 @@ void rows_label(struct rows *rows, size_t first)
 static void visit_scope(const struct row_scope *scope, const struct rows_visitor *visitor,
 			void *context)
 {
-	visitor->enter(scope, context);
+	if (visitor->enter)
+		visitor->enter(scope, context);
 	vector_each(signal, &scope->signals)
 		visitor->signal(*signal, context);
 	vector_each(child, &scope->children)
 		visit_scope(*child, visitor, context);
-	visitor->leave(scope, context);
+	if (visitor->leave)
+		visitor->leave(scope, context);
 }
 
 void rows_visit(const struct rows *rows, const struct rows_visitor *visitor, void *context)

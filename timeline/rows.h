@@ -11,7 +11,8 @@ struct waveform_signal {
 	uint64_t value; /* the last one: a state, an integer or the bits of a double */
 	char id[7];	/* what values name it by: its index, lowest digit first */
 	uint8_t id_length;
-	bool is_set, set_at_start;
+	uint64_t changes;
+	bool set_at_start;
 	enum waveform_kind kind;
 	size_t index;
 	struct row_scope *scope;
@@ -42,11 +43,17 @@ struct waveform_signal *rows_add(struct rows *rows, const char *scope, const cha
 /* Labels the signals from `first` on by their present names. Those before keep their labels. */
 void rows_label(struct rows *rows, size_t first);
 
+/* `enter` and `leave` may be NULL. */
 struct rows_visitor {
 	void (*enter)(const struct row_scope *scope, void *context);
 	void (*signal)(const struct waveform_signal *signal, void *context);
 	void (*leave)(const struct row_scope *scope, void *context);
 };
+
+static inline bool row_is_vector(const struct waveform_signal *signal)
+{
+	return signal->kind == WAVEFORM_INTEGER || signal->kind == WAVEFORM_SIGNED;
+}
 
 /* In the order in which rows are shown. */
 void rows_visit(const struct rows *rows, const struct rows_visitor *visitor, void *context);

@@ -64,6 +64,7 @@ char *vcd_put_value(char *to, const struct waveform_signal *signal)
 		*to++ = (char)signal->value;
 		return put_id(to, signal);
 	case WAVEFORM_INTEGER:
+	case WAVEFORM_SIGNED:
 		*to++ = 'b';
 		to = put_binary(to, signal->value);
 		break;
@@ -97,6 +98,34 @@ char *vcd_put_text(char *to, const struct waveform_signal *signal, const char *t
 	return put_id(to, signal);
 }
 
+size_t vcd_read_index(const char *line)
+{
+	const char *blank = strchr(line, ' ');
+	const char *id = blank ? blank + 1 : line + 1;
+	size_t index = 0;
+
+	for (size_t i = strcspn(id, "\n"); i--;)
+		index = index * ROW_ID_DIGITS + (size_t)(id[i] - ROW_ID_FIRST);
+	return index;
+}
+
+char *vcd_read_text(const char *line)
+{
+	char *text = xstrndup(line + 1, strcspn(line + 1, " "));
+	char *to = text;
+
+	for (const char *from = text; *from; from++) {
+		if (*from != '\\' || strnlen(from, 4) < 4) {
+			*to++ = *from;
+			continue;
+		}
+		*to++ = (char)(((from[1] & 7) << 6 | (from[2] & 7) << 3 | (from[3] & 7)) ?: ' ');
+		from += 3;
+	}
+	*to = '\0';
+	return text;
+}
+
 static void print_scope(const struct row_scope *scope, void *file)
 {
 	fprintf(file, "$scope module %s $end\n", scope->label);
@@ -111,14 +140,13 @@ static void print_upscope(const struct row_scope *scope, void *file)
 static void print_variable(const struct waveform_signal *signal, void *file)
 {
 	static const char *const types[] = {
-		[WAVEFORM_STATES] = "wire 1",
-		[WAVEFORM_INTEGER] = "wire 64",
-		[WAVEFORM_ANALOG] = "real 64",
+		[WAVEFORM_STATES] = "wire 1",  [WAVEFORM_INTEGER] = "wire 64",
+		[WAVEFORM_SIGNED] = "wire 64", [WAVEFORM_ANALOG] = "real 64",
 		[WAVEFORM_TEXT] = "string 1",
 	};
 
 	fprintf(file, "$var %s %.*s %s%s $end\n", types[signal->kind], signal->id_length,
-		signal->id, signal->label, signal->kind == WAVEFORM_INTEGER ? " [63:0]" : "");
+		signal->id, signal->label, row_is_vector(signal) ? " [63:0]" : "");
 }
 
 static void print_scopes_down_to(const struct row_scope *scope, FILE *file)

@@ -16,6 +16,10 @@ char *vcd_put_time(char *to, uint64_t time_ns);
 char *vcd_put_value(char *to, const struct waveform_signal *signal);
 char *vcd_put_text(char *to, const struct waveform_signal *signal, const char *text, size_t length);
 
+/* Of a line with a value that we wrote: its signal, and its text, which the caller frees. */
+size_t vcd_read_index(const char *line);
+char *vcd_read_text(const char *line);
+
 /* Declares the signals from `first` on, opening again the scopes that they are in. */
 void vcd_print_additions(FILE *file, const struct rows *rows, size_t first);
 

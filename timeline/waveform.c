@@ -8,6 +8,7 @@
 
 #include "timeline/fst.h"
 #include "timeline/gtkw.h"
+#include "timeline/svg.h"
 #include "timeline/vcd.h"
 #include "timeline/vcd_file.h"
 #include "util/file.h"
@@ -16,7 +17,8 @@
 
 enum file_format {
 	FORMAT_VCD,
-	FORMAT_FST
+	FORMAT_FST,
+	FORMAT_SVG,
 };
 
 struct waveform {
@@ -46,9 +48,12 @@ static int choose_format(struct waveform *waveform, bool is_stream, struct error
 
 	if (!strcasecmp(extension, ".fst"))
 		waveform->format = FORMAT_FST;
+	else if (!strcasecmp(extension, ".svg"))
+		waveform->format = FORMAT_SVG;
 	else if (strcasecmp(extension, ".vcd") != 0 && !is_stream)
-		return error_set(error, -EINVAL, "the name %s must end in .vcd or .fst", path);
-	if (!is_stream)
+		return error_set(error, -EINVAL, "the name %s must end in .vcd, .fst or .svg",
+				 path);
+	if (!is_stream && waveform->format != FORMAT_SVG)
 		waveform->save_path = xasprintf("%.*s.gtkw", (int)(extension - path), path);
 	waveform->vcd_is_output = waveform->format == FORMAT_VCD && !is_stream;
 	return waveform->format == FORMAT_FST ? fst_find_converter(&waveform->converter, error) : 0;
@@ -176,10 +181,10 @@ void waveform_advance(struct waveform *waveform, uint64_t time_ns)
 
 static void set_value(struct waveform *waveform, struct waveform_signal *signal, uint64_t value)
 {
-	if (signal->is_set && signal->value == value)
+	if (signal->changes && signal->value == value)
 		return;
 	signal->value = value;
-	signal->is_set = true;
+	signal->changes++;
 	signal->set_at_start |= !waveform->now_ns;
 	waveform->next = vcd_put_value(begin_line(waveform), signal);
 }
@@ -206,6 +211,7 @@ void waveform_set_analog(struct waveform *waveform, struct waveform_signal *sign
 void waveform_set_text(struct waveform *waveform, struct waveform_signal *signal, const char *text,
 		       size_t length)
 {
+	signal->changes++;
 	signal->set_at_start |= !waveform->now_ns;
 	waveform->next = vcd_put_text(begin_line(waveform), signal, text, length);
 }
@@ -269,6 +275,9 @@ static int convert(const struct waveform *waveform, struct error *error)
 {
 	if (waveform->format == FORMAT_FST)
 		return fst_write(waveform->path, waveform->converter, waveform->vcd.path, error);
+	if (waveform->format == FORMAT_SVG)
+		return svg_write(waveform->path, waveform->vcd.path, &waveform->rows,
+				 waveform->now_ns, error);
 	return copy_file(waveform->path, waveform->vcd.path, error);
 }
 

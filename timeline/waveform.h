@@ -19,6 +19,7 @@ struct waveform_signal;
 enum waveform_kind {
 	WAVEFORM_STATES,
 	WAVEFORM_INTEGER,
+	WAVEFORM_SIGNED, /* an integer that is shown as an int64_t */
 	WAVEFORM_ANALOG,
 	WAVEFORM_TEXT,
 };
@@ -35,8 +36,9 @@ enum waveform_state {
 };
 
 /*
- * The path's extension gives the format: .vcd or .fst, with a save file for GTKWave beside it. A
- * device or a pipe gets VCD. An older file stays as it is until there is something to write.
+ * The path's extension gives the format: .vcd or .fst, with a save file for GTKWave beside it, or
+ * .svg. A device or a pipe gets VCD. An older file stays as it is until there is something to
+ * write.
  */
 int waveform_open(const char *path, struct waveform **out, struct error *error);
 
