@@ -1,11 +1,8 @@
 #include "agent/named_maps.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "agent/names.h"
 #include "libcounter/maps.h"
@@ -31,7 +28,7 @@ static const char *path_of(const struct map_source *source)
 static int add_source(struct named_maps *maps, char *name, const char *directory,
 		      struct error *error)
 {
-	struct map_source source = { name, directory, .lock = -1 };
+	struct map_source source = { .name = name, .directory = directory };
 	bool known = false, name_taken = false;
 	struct stat status;
 	int err = 0;
@@ -143,20 +140,21 @@ static int collect_file(void *context, const struct map_reading *wanted,
 			struct snapshot_map **added)
 {
 	struct named_maps *maps = context;
-	struct named_map map = { 0 };
-	int err = tally_map_find(wanted->directory, wanted->name, &map.view);
+	struct tally_map *map;
+	int err = tally_map_find(wanted->directory, wanted->name, &map);
 
 	if (err)
 		return err;
-	if (wanted->options.how & TALLY_READ_RESET) {
-		map.saved = baselines_save(map.view);
-		vector_push(&maps->reset, map);
+	if (!(wanted->options.how & TALLY_READ_RESET)) {
+		err = collect_map(wanted->snapshot, wanted->name, map, &wanted->options, added);
+		tally_map_release(map);
+		return err;
 	}
-	err = collect_map(wanted->snapshot, wanted->name, map.view, &wanted->options, added);
-	if (!map.saved)
-		tally_map_release(map.view);
-	else if (err)
-		baselines_restore(map.saved);
+	vector_push(&maps->reset, map);
+	err = tally_map_journal_resets(map)
+		      ?: collect_map(wanted->snapshot, wanted->name, map, &wanted->options, added);
+	if (err)
+		tally_map_undo_resets(map);
 	return err;
 }
 
@@ -217,33 +215,6 @@ static void read_source(struct reading *reading, const struct map_source *source
 	tally_names_free(&list);
 }
 
-static int compare_places(const void *left, const void *right)
-{
-	const struct map_source *a = *(struct map_source *const *)left;
-	const struct map_source *b = *(struct map_source *const *)right;
-
-	return COMPARE(a->device, b->device) ?: COMPARE(a->inode, b->inode);
-}
-
-/* In one order, whatever order was typed, so that two readers cannot wait for each other. */
-void named_maps_lock(struct named_maps *maps)
-{
-	VECTOR(struct map_source *) sorted = { 0 };
-
-	vector_each(source, &maps->sources)
-		vector_push(&sorted, source);
-	vector_sort(&sorted, compare_places);
-	vector_each(each, &sorted) {
-		struct map_source *source = *each;
-
-		/* If it cannot be opened, listing it fails too, and says why. */
-		source->lock = open(path_of(source), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		if (source->lock >= 0 && flock(source->lock, LOCK_EX))
-			add_fault(maps, source, "", strerror(errno));
-	}
-	vector_free(&sorted);
-}
-
 void named_maps_read(struct named_maps *maps, struct snapshot *snapshot)
 {
 	struct reading reading = { maps, snapshot,
@@ -272,7 +243,7 @@ void named_maps_read(struct named_maps *maps, struct snapshot *snapshot)
 void named_maps_undo_reset(const struct named_maps *maps)
 {
 	vector_each(map, &maps->reset)
-		baselines_restore(map->saved);
+		tally_map_undo_resets(*map);
 }
 
 void named_maps_forget_faults(struct named_maps *maps)
@@ -284,15 +255,10 @@ void named_maps_forget_faults(struct named_maps *maps)
 
 void named_maps_free(struct named_maps *maps)
 {
-	vector_each(map, &maps->reset) {
-		baselines_free(map->saved);
-		tally_map_release(map->view);
-	}
-	vector_each(source, &maps->sources) {
-		if (source->lock >= 0)
-			close(source->lock);
+	vector_each(map, &maps->reset)
+		tally_map_release(*map);
+	vector_each(source, &maps->sources)
 		free(source->name);
-	}
 	named_maps_forget_faults(maps);
 	vector_free(&maps->reset);
 	vector_free(&maps->sources);

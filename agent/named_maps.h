@@ -1,7 +1,6 @@
 /* Reading the named maps of one directory or several into a snapshot. */
 #pragma once
 
-#include "agent/baselines.h"
 #include "agent/collect.h"
 #include "util/error.h"
 
@@ -9,12 +8,6 @@ struct map_source {
 	char *name;	       /* its `source` label */
 	const char *directory; /* NULL for the user's own */
 	uint64_t device, inode;
-	int lock; /* a descriptor, or -1 */
-};
-
-struct named_map {
-	struct tally_map *view;
-	struct baselines *saved; /* before a reset */
 };
 
 /* A map that is to be added to a snapshot. */
@@ -41,7 +34,7 @@ struct named_maps {
 	VECTOR(char *) faults;
 
 	/* Private. */
-	VECTOR(struct named_map) reset;
+	VECTOR(struct tally_map *) reset;
 };
 
 /* Adds a directory given as [NAME=]DIR, which must outlive `maps`. */
@@ -53,13 +46,8 @@ int named_maps_add_own(struct named_maps *maps, struct error *error);
 /*
  * With further directories than the user's own, series get a `source` label, and maps of one name
  * become one. One that differs in shape from the first of its name is called NAME@SOURCE.
- *
- * After named_maps_lock(), the options may have TALLY_READ_RESET.
  */
 void named_maps_read(struct named_maps *maps, struct snapshot *snapshot);
-
-/* Makes others who reset wait until named_maps_free(), so that an undo takes back only ours. */
-void named_maps_lock(struct named_maps *maps);
 
 /* For when what was read could not be stored. Safe in a signal handler. */
 void named_maps_undo_reset(const struct named_maps *maps);

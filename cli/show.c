@@ -74,8 +74,15 @@ static const struct named_maps *volatile unsaved;
 
 static void undo_reset(void)
 {
-	if (unsaved)
-		named_maps_undo_reset(unsaved);
+	sigset_t all, mask;
+
+	if (!unsaved)
+		return;
+	/* A signal that ended us halfway through would lose the cell in hand. */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &mask);
+	named_maps_undo_reset(unsaved);
+	sigprocmask(SIG_SETMASK, &mask, NULL);
 }
 
 static void undo_and_die(int number)
@@ -93,7 +100,6 @@ static void read_and_reset(struct named_maps *maps, struct snapshot *snapshot)
 	struct sigaction action = { .sa_handler = undo_and_die }, earlier;
 	sigset_t mask;
 
-	named_maps_lock(maps);
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
 		sigaddset(&action.sa_mask, endings[i]);
 	sigprocmask(SIG_BLOCK, &action.sa_mask, &mask);

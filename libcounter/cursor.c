@@ -2,6 +2,7 @@
  * Reading a whole map. Keys are copied before they are checked, and the lanes of a chunk are looked
  * up once for all of its keys, so a pass costs what the writers used, not keys times CPUs.
  */
+#include "libcounter/journal.h"
 #include "libcounter/keys.h"
 #include "libcounter/live.h"
 #include "libcounter/values.h"
@@ -18,6 +19,7 @@ struct tally_cursor {
 	uint32_t slot;
 	tally_ref next_key;
 	uint64_t dropped;
+	struct tally_journal *journal; /* NULL unless this pass resets, and may be taken back */
 
 	tally_ref *sheets;
 	size_t sheet_count;
@@ -131,6 +133,8 @@ static int start(struct tally_cursor *cursor, unsigned int how)
 	if (err)
 		return err;
 	cursor->keys = (uint32_t)keys;
+	if (how & TALLY_READ_RESET && map->writable)
+		cursor->journal = map->journal;
 	cursor->next_key = tally_acquire(&map->header->before_first.next);
 	if (how & TALLY_READ_PER_CPU) {
 		cursor->series.per_cpu = cursor->per_cpu = calloc(map->cpus, sizeof(int64_t));
@@ -142,6 +146,8 @@ static int start(struct tally_cursor *cursor, unsigned int how)
 	if (!err)
 		cursor->dropped =
 			read_dropped(map->header, map->writable ? how : how & ~TALLY_READ_RESET);
+	if (cursor->journal)
+		cursor->journal->dropped += cursor->dropped;
 	return tally_relaxed(&map->truncated) ? -EBADMSG : err;
 }
 
@@ -192,6 +198,25 @@ static int read_key(struct tally_cursor *cursor, struct tally_position position)
 	return 0;
 }
 
+/* Before a series is reset, so that nothing is taken that cannot be noted. */
+static int widen_journal(const struct tally_cursor *cursor)
+{
+	const struct tally_shape *shape = &cursor->map->shape;
+	struct tally_journal *journal = cursor->journal;
+	size_t needed =
+		journal->count + cursor->group_starts[shape->groups] * shape->chunking.slot_cells;
+	struct tally_taking *takings;
+
+	if (needed <= journal->capacity)
+		return 0;
+	takings = reallocarray(journal->takings, 2 * needed, sizeof(*takings));
+	if (!takings)
+		return -ENOMEM;
+	journal->takings = takings;
+	journal->capacity = 2 * needed;
+	return 0;
+}
+
 /* `per_cpu` may be NULL. */
 static tally_sum read_cell(struct tally_cursor *cursor, uint32_t group, uint32_t cell,
 			   int64_t *per_cpu)
@@ -203,6 +228,10 @@ static tally_sum read_cell(struct tally_cursor *cursor, uint32_t group, uint32_t
 		tally_sum part = tally_lane_read(lane, cell, cursor->how);
 
 		sum = tally_sum_plus(sum, part);
+		if (cursor->journal && part && lane->baselines)
+			cursor->journal->takings[cursor->journal->count++] =
+				(struct tally_taking){ part, lane->baselines, cursor->chunk,
+						       (uint16_t)cell, lane->cpu == TALLY_NO_CPU };
 		if (per_cpu && lane->cpu != TALLY_NO_CPU)
 			per_cpu[lane->cpu] = (int64_t)tally_sum_plus(per_cpu[lane->cpu], part);
 	}
@@ -273,6 +302,8 @@ static int read_series(struct tally_cursor *cursor)
 		cursor->chunk = position.chunk;
 		err = load_chunk(cursor, position.chunk);
 	}
+	if (!err && cursor->journal)
+		err = widen_journal(cursor);
 	if (err)
 		return err;
 	if (cursor->per_cpu)

@@ -4,6 +4,7 @@
  * garbage, and marks the view.
  */
 #include "libcounter/directory.h"
+#include "libcounter/journal.h"
 #include "libcounter/live.h"
 #include "libcounter/maps.h"
 
@@ -124,6 +125,7 @@ void tally_map_release(struct tally_map *map)
 		link = &(*link)->next_guarded;
 	*link = map->next_guarded;
 	pthread_mutex_unlock(&guard_lock);
+	tally_journal_close(map);
 	tally_live_close(map);
 	tally_map_detach(map);
 }

@@ -39,6 +39,18 @@ void tally_names_free(struct tally_names *list);
  */
 int tally_map_find(const char *directory, const char *name, struct tally_map **map);
 
+/*
+ * From now on, notes what cursors reset through this view from tally_map_find(). They must not have
+ * TALLY_READ_TOTAL too. Call it once.
+ */
+int tally_map_journal_resets(struct tally_map *map);
+
+/*
+ * Gives what has been noted back to the next reader, whatever others added or reset meanwhile. Safe
+ * in a signal handler that has interrupted no call on this view.
+ */
+void tally_map_undo_resets(struct tally_map *map);
+
 /* Ends a view from tally_map_find(). */
 void tally_map_release(struct tally_map *map);
 

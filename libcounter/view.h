@@ -76,6 +76,7 @@ struct tally_map {
 	struct tally_window windows[TALLY_WINDOWS];
 	const char *labels[TALLY_LABELS_MAX];
 	struct tally_live *live;	/* see live.h */
+	struct tally_journal *journal;	/* see journal.h; NULL unless a tool asks for one */
 	struct tally_map *next_guarded; /* see find.c */
 };
 

@@ -159,6 +159,24 @@ class Reset(named_maps.TestCase):
             self.assertEqual(reader.returncode, -ending)
             self.assertEqual(sum(self.show().counts().values()), 30000 * 30001 // 2 + added)
 
+    def test_taking_a_reset_back_leaves_what_others_have_read(self):
+        self.fill("keys", 30000)
+        pinned = "taskset", "-c", min(os.sched_getaffinity(0)), harness.TALLY
+        self.run_command(*pinned, "add", "wide", 2**63 - 1)
+        with subprocess.Popen([harness.TALLY, "show", "--reset", "--format=csv"], env=self.env,
+                              stdout=subprocess.PIPE) as reader:
+            reader.stdout.read(1)
+            self.tally("add", "many", "key=0", 5)
+            self.tally("clear", "many")
+            # This leaves the CPU's baseline too low to take the first amount back.
+            for _ in range(2):
+                self.run_command(*pinned, "add", "wide", -2**62 - 1)
+            self.assertEqual(self.show("--reset", "wide").series()[()].get("underflow"), True)
+            reader.terminate()
+        report = self.show()
+        self.assertEqual(sum(report.counts("many").values()), 30000 * 30001 // 2)
+        self.assertEqual(report.series("wide")[()], {"key": [], "value": 2**63 - 1})
+
     def test_is_refused_where_counts_would_not_be_shown(self):
         for flag in "--limit=1", "--info", "--format=prometheus":
             self.tally("show", "--reset", flag, status=2)

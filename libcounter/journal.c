@@ -1,0 +1,84 @@
+/*
+ * Taking a reset back. Each baseline is lowered by what we took, not put where it was: another
+ * reader may have moved it since, and has reported that part.
+ */
+#include "libcounter/journal.h"
+
+#include "libcounter/maps.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int tally_map_journal_resets(struct tally_map *map)
+{
+	map->journal = calloc(1, sizeof(*map->journal));
+	return map->journal ? 0 : -ENOMEM;
+}
+
+void tally_journal_close(struct tally_map *map)
+{
+	if (map->journal)
+		free(map->journal->takings);
+	free(map->journal);
+}
+
+static bool lower_narrow(int64_t *baseline, tally_sum amount)
+{
+	int64_t old = tally_relaxed(baseline), new;
+
+	do {
+		if (__builtin_sub_overflow(old, amount, &new))
+			return false;
+	} while (!tally_exchange(baseline, &old, new));
+	return true;
+}
+
+static void lower_wide(struct tally_wide *baseline, tally_sum amount)
+{
+	tally_sum old;
+
+	do
+		old = tally_wide_load(baseline);
+	while (!tally_wide_replace(baseline, old, tally_sum_less(old, amount)));
+}
+
+/* The baselines of the global lane, which readers only see if it has cells too; or NULL. */
+static struct tally_wide *global_baselines(struct tally_map *map, struct tally_place place)
+{
+	uint32_t global = tally_wide_lane(map, TALLY_LANE_GLOBAL);
+
+	if (!tally_lane_claim(map, place, global))
+		return NULL;
+	place.sheet = TALLY_HEADER_REF(baselines);
+	return tally_lane_claim(map, place, global);
+}
+
+/* Only a counter's cells fall, so only its baselines can run out of range. It has one group. */
+static void give_back(struct tally_map *map, const struct tally_taking *taking)
+{
+	struct tally_place place = { TALLY_HEADER_REF(cells), taking->chunk, 0 };
+	struct tally_wide *wide = NULL;
+
+	if (taking->is_wide)
+		wide = taking->baselines;
+	else if (!lower_narrow((int64_t *)taking->baselines + taking->cell, taking->amount))
+		wide = global_baselines(map, place);
+	if (wide)
+		lower_wide(&wide[taking->cell], taking->amount);
+	if (map->options.sum_step)
+		tally_estimate_refresh(map, place, taking->cell);
+}
+
+void tally_map_undo_resets(struct tally_map *map)
+{
+	struct tally_journal *journal = map->journal;
+
+	if (!journal)
+		return;
+	while (journal->count)
+		give_back(map, &journal->takings[--journal->count]);
+	if (journal->dropped)
+		__atomic_fetch_sub(&map->header->dropped_baseline, journal->dropped,
+				   __ATOMIC_RELAXED);
+	journal->dropped = 0;
+}
