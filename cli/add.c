@@ -155,23 +155,38 @@ static int make_key(const struct request *request, const struct tally_map *map, 
 			request->name, tally_map_options(map)->labels);
 }
 
+static int fail_as_dropped(const struct request *request, struct tally_map *map)
+{
+	uint64_t capacity = tally_map_options(map)->capacity;
+	size_t length = 0;
+
+	for (size_t i = 0; i < request->count; i++)
+		length += strlen(request->values[i]) + 1;
+	if (length > TALLY_KEY_MAX)
+		return cli_fail("'%s' counts this as dropped: the key has %zu bytes, and %d fit",
+				request->name, length, TALLY_KEY_MAX);
+	if (request->count && tally_map_keys(map) >= capacity)
+		return cli_fail(
+			"'%s' counts this as dropped: it is full, at its capacity of %" PRIu64,
+			request->name, capacity);
+	return cli_fail("'%s' counts this as dropped: it has no room to grow in %s", request->name,
+			tally_own_directory());
+}
+
 static int add(const struct request *request, struct tally_map *map, const char *const *key,
 	       int64_t amount)
 {
-	const struct tally_options *options = tally_map_options(map);
+	bool counted;
 
-	if (options->kind == TALLY_HISTOGRAM && amount < 0)
+	if (tally_map_options(map)->kind != TALLY_HISTOGRAM)
+		counted = tally_add_checked(tally_counter_labels(map, key, request->count), amount);
+	else if (amount >= 0)
+		counted = tally_observe_checked(tally_histogram(map, key, request->count),
+						(uint64_t)amount);
+	else
 		return cli_fail("'%s' is a histogram, which takes no negative values",
 				request->name);
-	if (!tally_map_takes_key(map, key, request->count))
-		cli_warn("'%s' has no room for this key, so it counts as dropped", request->name);
-	if (options->kind == TALLY_HISTOGRAM)
-		tally_observe(tally_histogram(map, key, request->count), (uint64_t)amount);
-	else if (options->kind == TALLY_GAUGE)
-		tally_gauge_add(tally_gauge(map, key, request->count), amount);
-	else
-		tally_add(tally_counter_labels(map, key, request->count), amount);
-	return 0;
+	return counted ? 0 : fail_as_dropped(request, map);
 }
 
 static int run(int argc, char **argv)

@@ -137,39 +137,58 @@ static bool add_anyhow(struct tally_row *row, uintptr_t cell, int64_t amount)
 		add_globally(row, cell, amount));
 }
 
-/* Without rseq, this is every add. */
-__attribute__((flatten)) void tally_add_slow(struct tally_counter counter, int64_t amount)
+/* Returns false, for the callers below to pass on. */
+static bool drop(const struct tally_row *row, uint64_t amount)
+{
+	tally_drop(row->map, amount);
+	return false;
+}
+
+bool tally_add_checked(struct tally_counter counter, int64_t amount)
 {
 	struct tally_row *row = tally_row_of(counter.row);
 
-	if (add_anyhow(row, counter.cell, amount) || !row->map)
-		return;
-	if (row->map->options.kind == TALLY_COUNTER)
-		tally_drop(row->map, amount < 0 ? -(uint64_t)amount : (uint64_t)amount);
-	else
-		tally_drop(row->map, 1);
+	if (add_anyhow(row, counter.cell, amount))
+		return true;
+	if (!row->map || row->map->options.kind != TALLY_COUNTER)
+		return drop(row, 1);
+	return drop(row, amount < 0 ? -(uint64_t)amount : (uint64_t)amount);
+}
+
+/* Without rseq, this is every add. */
+__attribute__((flatten)) void tally_add_slow(struct tally_counter counter, int64_t amount)
+{
+	tally_add_checked(counter, amount);
 }
 
 /* `cell` is the first of a group. */
-static __attribute__((noinline)) void add_to_sum(struct tally_row *row, uintptr_t cell,
+static __attribute__((noinline)) bool add_to_sum(struct tally_row *row, uintptr_t cell,
 						 uint64_t value)
 {
 	cell += TALLY_GROUP_BUCKETS * sizeof(int64_t);
-	if (!(value > INT64_MAX ? add_globally(row, cell, value)
-				: add_anyhow(row, cell, (int64_t)value)))
-		tally_drop(row->map, 1);
+	return (value > INT64_MAX ? add_globally(row, cell, value)
+				  : add_anyhow(row, cell, (int64_t)value)) ||
+	       drop(row, 1);
 }
 
-static __attribute__((noinline)) void observe_slowly(const struct tally_row *first, uintptr_t cell,
+static __attribute__((noinline)) bool observe_slowly(const struct tally_row *first, uintptr_t cell,
 						     uint32_t bucket, uint64_t value)
 {
 	struct tally_row *row =
 		tally_row_make(first->map, first->chunk, bucket / TALLY_GROUP_BUCKETS);
 
-	if (add_anyhow(row, cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t), 1))
-		add_to_sum(row, cell, value);
-	else
-		tally_drop(row->map, 1);
+	if (!add_anyhow(row, cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t), 1))
+		return drop(row, 1);
+	return add_to_sum(row, cell, value);
+}
+
+bool tally_observe_checked(struct tally_histogram histogram, uint64_t value)
+{
+	const struct tally_row *first = tally_row_of(histogram.row);
+
+	if (first->chunk == TALLY_NO_CHUNK)
+		return drop(first, 1);
+	return observe_slowly(first, histogram.cell, tally_bucket_of(first->map, value), value);
 }
 
 void tally_observe(struct tally_histogram histogram, uint64_t value)

@@ -41,8 +41,9 @@ struct tally_counter tally_counter_parts(struct tally_map *map, const struct tal
 struct tally_histogram tally_histogram_parts(struct tally_map *map, const struct tally_part *key,
 					     size_t parts);
 
-/* Adds the key to a map of any kind. Returns false if its handles would count as dropped. */
-bool tally_map_takes_key(struct tally_map *map, const char *const *key, size_t parts);
+/* As tally_add() and tally_observe(), but slower. They return false if it counted as dropped. */
+bool tally_add_checked(struct tally_counter counter, int64_t amount);
+bool tally_observe_checked(struct tally_histogram histogram, uint64_t value);
 
 #define TALLY_DECIMAL_SIZE 24
 

@@ -9,7 +9,6 @@
 #define COMPILED_APART static __attribute__((noinline, flatten))
 
 #define KIND(kind) (1u << (kind))
-#define ANY_KIND (~0u)
 #define ADDING_KINDS (KIND(TALLY_COUNTER) | KIND(TALLY_GAUGE))
 
 TALLY_HOT bool suits(const struct tally_map *map, unsigned int kinds, size_t parts)
@@ -144,9 +143,4 @@ struct tally_gauge tally_gauge(struct tally_map *map, const char *const *key, si
 	return (struct tally_gauge){ position.chunk == TALLY_NO_CHUNK ? TALLY_NO_POSITION
 								      : tally_pack(position),
 				     map };
-}
-
-bool tally_map_takes_key(struct tally_map *map, const char *const *key, size_t parts)
-{
-	return tally_row_of(by_strings(map, ANY_KIND, key, parts).row)->chunk != TALLY_NO_CHUNK;
 }

@@ -46,12 +46,20 @@ class Add(named_maps.TestCase):
                          {"key": [], "value": -2**31, "underflow": True})
 
     def test_a_full_map_counts_drops(self):
-        warnings = [self.tally("add", "--capacity=2", "small", f"k={key}", 5).stderr
-                    for key in "abcda"]
-        self.assertEqual(["dropped" in text for text in warnings], [False, False, True, True, False])
+        for key, status in zip("abcda", [0, 0, 1, 1, 0]):
+            result = self.tally("add", "--capacity=2", "small", f"k={key}", 5, status=status)
+            self.assertEqual("dropped: it is full" in result.stderr, status == 1)
         report = self.show()
         self.assertEqual((report.counts(), report.maps["small"]["dropped"]), ({"a": 10, "b": 5}, 10))
         self.assertIn("10 dropped: the map is full", self.tally("show").stdout)
+
+    def test_a_key_that_is_too_long_counts_as_dropped(self):
+        self.fill("server")
+        for name, label in ("long", "k"), ("sizes", "le"):
+            self.tally("add", name, f"{label}={'x' * 65535}")
+            result = self.tally("add", name, f"{label}={'x' * 65536}", status=1)
+            self.assertIn("the key has 65537 bytes", result.stderr)
+            self.assertEqual(self.show().maps[name]["dropped"], 1)
 
     def test_other_kinds(self):
         self.fill("server")

@@ -73,7 +73,7 @@ class Checkpoints(agents.TestCase):
             self.tally("add", "--saturate", "large", 2**63 - 1)
             self.tally("add", "--width=32", "narrow", "a=\udcff", "b=", -2**30)
         for key in "abc":
-            self.tally("add", "--capacity=1", "full", f"key={key}", 5)
+            self.tally("add", "--capacity=1", "full", f"key={key}", 5, status=int(key != "a"))
         agent = self.start(rules=["work"])
         before = self.everything()
         self.stop_agent(agent)

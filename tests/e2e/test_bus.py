@@ -57,7 +57,7 @@ class Bus(scrapes.TestCase):
     def test_maps(self):
         self.fill("server")
         self.tally("add", "hits", "code=200", "path=/", 5, "--capacity=1")
-        self.tally("add", "hits", "code=404", "path=/", 2)
+        self.tally("add", "hits", "code=404", "path=/", 2, status=1)
         self.join()
         self.assertIn(["hits", "counter", ["code", "path"]], *self.call("ListMaps"))
         self.assertEqual(self.call("ReadMap", "hits"), ["counter", ["code", "path"], 2, [[["200", "/"], 5, 0, 0, []]]])

@@ -25,7 +25,7 @@ class Values(scrapes.TestCase):
     def test_every_kind_with_the_health_of_the_agent(self):
         self.fill("server")
         self.tally("add", "full", "k=a", 1, "--capacity=1")
-        self.tally("add", "full", "k=b", 5)
+        self.tally("add", "full", "k=b", 5, status=1)
         self.serve(rules=["calls=work", "later=no_such_function"])
         self.start_servant().ask("work", 7)
         metrics = self.checked()

@@ -84,7 +84,7 @@ class Show(named_maps.TestCase):
 
     def test_info(self):
         for key in "abc":
-            self.tally("add", "--capacity=2", "small", f"k={key}")
+            self.tally("add", "--capacity=2", "small", f"k={key}", status=int(key == "c"))
         entry = self.show("--info").maps["small"]
         self.assertEqual([entry[name] for name in ("keys", "capacity", "dropped")], [2, 2, 1])
         self.assertEqual(entry["bytes"], self.file_of("small").stat().st_blocks * 512)
@@ -138,7 +138,8 @@ class Reset(named_maps.TestCase):
         for _ in range(2):
             self.fill("server")
             for key in "ab":
-                self.tally("add", "--capacity=1", "small", f"k={key}", 2**62)
+                self.tally("add", "--capacity=1", "small", f"k={key}", 2**62,
+                           status=int(key == "b"))
                 self.tally("add", "wide", 2**63 - 1)
             before = self.show().document
             self.tally("show", "--reset", "-o", "/dev/full", status=1)

@@ -106,6 +106,24 @@ START_TEST(a_full_file_system_drops_and_never_faults)
 	expect_some_dropped_and_none_lost(map, KEYS);
 }
 
+/* The key is there, so only the update itself can find that there is no room for its cell. */
+START_TEST(a_checked_update_says_whether_it_was_dropped)
+{
+	struct tally_map *map;
+	int64_t counted = 0;
+
+	mount_small_directory("size=16k,mode=700");
+	map = open_map("map", OPTIONS(.kind = TALLY_HISTOGRAM));
+	for (int i = 0; i < 64 * 4; i++) {
+		const char key[] = { (char)('a' + i / 64), 0 };
+
+		counted += tally_observe_checked(tally_histogram(map, KEY(key)), 1ull << i % 63);
+	}
+	ck_assert_int_gt(counted, 0);
+	ck_assert_int_lt(counted, 64L * 4);
+	ck_assert_int_eq(totals_of(map, 0).counted, counted);
+}
+
 START_TEST(counting_resumes_when_there_is_space_again)
 {
 	struct tally_map *filler, *map, *none;
@@ -243,6 +261,7 @@ START_TEST(a_histogram_takes_memory_for_the_buckets_in_use)
 void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_full_file_system_drops_and_never_faults, 0, 5);
+	tcase_add_test(tests, a_checked_update_says_whether_it_was_dropped);
 	tcase_add_test(tests, counting_resumes_when_there_is_space_again);
 	tcase_add_test(tests, a_small_map_takes_no_huge_page);
 	tcase_add_test(tests, a_file_size_limit_raises_no_signal);
