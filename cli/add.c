@@ -22,6 +22,17 @@ static void take_amount(struct request *request, const char *word)
 	request->amount = word;
 }
 
+/* As the library reads a list of labels: blanks around a name are no part of it. */
+static char *trim(char *start, char *end)
+{
+	while (start < end && isspace((unsigned char)*start))
+		start++;
+	while (start < end && isspace((unsigned char)end[-1]))
+		end--;
+	*end = '\0';
+	return start;
+}
+
 /* Splits the word in place. */
 static void take_word(struct request *request, char *word)
 {
@@ -35,11 +46,12 @@ static void take_word(struct request *request, char *word)
 		take_amount(request, word);
 		return;
 	}
-	if (equals == word || memchr(word, ',', (size_t)(equals - word)))
-		cli_usage_error("'%s' needs the name of one label before the '='", word);
+	word = trim(word, equals);
+	if (!*word || strchr(word, ','))
+		cli_usage_error("'%s=%s' needs the name of one label before the '='", word,
+				equals + 1);
 	if (request->count == TALLY_LABELS_MAX)
 		cli_usage_error("a map has at most %d labels", TALLY_LABELS_MAX);
-	*equals = '\0';
 	for (size_t i = 0; i < request->count; i++)
 		if (strcmp(request->labels[i], word) == 0)
 			cli_usage_error("the label '%s' is given twice", word);

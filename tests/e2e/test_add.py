@@ -16,6 +16,14 @@ class Add(named_maps.TestCase):
         self.assertEqual(report.maps["hits"]["labels"], ["method", "path"])
         self.assertEqual(report.counts(), {("GET", "/a=b"): 42, ("PUT", ""): -2, (): 7})
 
+    def test_blanks_around_a_label_are_no_part_of_it(self):
+        self.tally("add", "hits", " code =200")
+        self.tally("add", "hits", "code=200")
+        self.assertIn("twice", self.tally("add", "new", "a=1", "a =2", status=2).stderr)
+        self.assertIn("name of one label", self.tally("add", "new", " =1", status=2).stderr)
+        report = self.show()
+        self.assertEqual((list(report.maps), report.counts()), (["hits"], {"200": 2}))
+
     def test_scripts_may_race_to_make_a_map(self):
         scripts = [subprocess.Popen([harness.TALLY, "add", "jobs", *words], env=self.env)
                    for words in (["a=1", "b=1"], ["b=1", "a=1"]) * 10]
