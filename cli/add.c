@@ -112,6 +112,7 @@ static int create(const struct request *request)
 {
 	struct tally_options options = TALLY_OPTIONS_INIT;
 	char *labels = join_labels(request->labels, request->count);
+	const char *problem;
 	struct tally_map *map;
 	int err;
 
@@ -120,11 +121,14 @@ static int create(const struct request *request)
 	options.width = request->settings.width;
 	options.arithmetic = request->settings.saturate ? TALLY_SATURATING : TALLY_MODULAR;
 	err = tally_map_open(request->name, &options, &map);
-	if (!err)
-		tally_map_close(map);
+	problem = tally_options_problem(&options) ?: tally_strerror(err);
+	tally_map_close(map);
 	free(labels);
 	/* Someone else was quicker. Whether their map will do is checked as for any other. */
-	return err == -EEXIST ? 0 : err;
+	if (!err || err == -EEXIST)
+		return 0;
+	return cli_fail("cannot make map '%s' in %s: %s", request->name, tally_own_directory(),
+			problem);
 }
 
 static int check_map(const struct request *request, const struct tally_map *map)
@@ -213,8 +217,12 @@ static int run(int argc, char **argv)
 	parse(argc, argv, &request);
 	amount = parse_amount(request.amount);
 	err = tally_map_find(NULL, request.name, &map);
-	if (err == -ENOENT)
-		err = create(&request) ?: tally_map_find(NULL, request.name, &map);
+	if (err == -ENOENT) {
+		status = create(&request);
+		if (status)
+			return status;
+		err = tally_map_find(NULL, request.name, &map);
+	}
 	if (err) {
 		named_map_error(&error, request.name, err);
 		return cli_fail("%s", error.text);

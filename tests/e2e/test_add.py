@@ -44,6 +44,12 @@ class Add(named_maps.TestCase):
         self.assertIn("'/'", self.tally("add", "../hits", status=1).stderr)
         self.assertEqual(self.show().counts(), {"200": 1})
 
+    def test_a_map_that_cannot_be_made_is_refused_with_the_cause(self):
+        self.assertRegex(self.tally("add", "hits", env={"TALLY_DIR": "no/such"}, status=1).stderr,
+                         "cannot make map 'hits' in no/such: No such file")
+        self.assertRegex(self.tally("add", "hits", "x" * 20000 + "=1", status=1).stderr,
+                         "cannot make map .*labels")
+
     def test_values_out_of_range_are_flagged(self):
         for _ in range(2):
             self.tally("add", "wraps", "--width=32", 2**31 - 1)
