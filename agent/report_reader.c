@@ -206,6 +206,9 @@ static int finish_map(struct reader *reader)
 	if (!name || !kind_name || !json_object_object_get_ex(reader->members, "series", NULL))
 		return walker_fail(&reader->walker,
 				   "a map needs \"name\", \"kind\" and \"series\"");
+	/* Every series would seem to be gone, and a check for growth would pass. */
+	if (json_object_object_get_ex(reader->members, "bytes", NULL))
+		return walker_fail(&reader->walker, "a report made with --info holds no values");
 	while (strcmp(kind_name, snapshot_kind_names[kind]) != 0)
 		if (++kind == ARRAY_SIZE(snapshot_kind_names))
 			return walker_fail(&reader->walker, "unknown kind '%s'", kind_name);

@@ -126,6 +126,11 @@ class Diff(harness.TestCase):
                 self.assertIn(cause, result.stderr)
                 self.assertEqual(result.stdout, "")
 
+    def test_a_report_without_values_passes_no_check(self):
+        self.tally("add", "hits")
+        runs = (self.tally("show", "--format=json", *flags).stdout for flags in ([], ["--info"]))
+        self.assertIn("--info", self.diff(*runs, "--fail-above=0%", status=1).stderr)
+
     def test_wrong_calls(self):
         self.assertIn("No such file", self.tally("diff", "x", "y", status=1).stderr)
         self.assertIn("Is a directory", self.tally("diff", ".", ".", status=1).stderr)
