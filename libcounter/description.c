@@ -30,7 +30,8 @@ static const char *size_problem(const struct tally_description *description)
 
 const char *tally_description_problem(const struct tally_description *description)
 {
-	const uint64_t largest_finite_double = 0x7fefffffffffffff;
+	/* The bits of 1e-100 and 1e100. Between them, no value is scaled to infinity or to zero. */
+	const uint64_t least_scale = 0x2b2bff2ee48e0530, greatest_scale = 0x54b249ad2594c37d;
 
 	if (description->kind > TALLY_HISTOGRAM)
 		return "the kind is unknown";
@@ -38,8 +39,8 @@ const char *tally_description_problem(const struct tally_description *descriptio
 		return "the arithmetic is unknown";
 	if (description->width != 32 && description->width != 64)
 		return "the width is neither 32 nor 64";
-	if (!in_range(description->scale, 1, largest_finite_double))
-		return "the scale is not a positive number";
+	if (!in_range(description->scale, least_scale, greatest_scale))
+		return "the scale is not between 1e-100 and 1e100";
 	if (description->reserve > 1)
 		return "reserve is neither 0 nor 1";
 	if (description->bound_count && description->kind != TALLY_HISTOGRAM)

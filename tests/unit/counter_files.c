@@ -36,6 +36,8 @@ START_TEST(bad_names_and_options_are_refused)
 		OPTIONS(.width = 16),
 		OPTIONS(.scale = -1),
 		OPTIONS(.scale = NAN),
+		OPTIONS(.scale = 1.1e100),
+		OPTIONS(.scale = 0.9e-100),
 		OPTIONS(.capacity = TALLY_CAPACITY_MAX + 1),
 		OPTIONS(.labels = "a,,b"),
 		OPTIONS(.labels = "a,b,a"),
