@@ -30,16 +30,16 @@ static const char style[] =
 
 static const struct look {
 	char state;
-	const char *meaning, *colour;
 	int thickness;
+	const char *meaning, *colour;
 } looks[] = {
-	{ WAVEFORM_IDLE, "idle", "#afb8c1", 1 },
-	{ WAVEFORM_RUNNING, "running", "#e5484d", 12 },
-	{ WAVEFORM_USER, "in user space", "#2f6fdd", 12 },
-	{ WAVEFORM_WAITING, "waiting", "#12a594", 6 },
-	{ WAVEFORM_INTERRUPTED, "interrupted", "#f0b400", 12 },
-	{ WAVEFORM_PREEMPTED, "preempted", "#a06cd5", 6 },
-	{ WAVEFORM_DEAD, "dead", "#eaeef2", 1 },
+	{ WAVEFORM_IDLE, 1, "idle", "#afb8c1" },
+	{ WAVEFORM_RUNNING, 12, "running", "#e5484d" },
+	{ WAVEFORM_USER, 12, "in user space", "#2f6fdd" },
+	{ WAVEFORM_WAITING, 6, "waiting", "#12a594" },
+	{ WAVEFORM_INTERRUPTED, 12, "interrupted", "#f0b400" },
+	{ WAVEFORM_PREEMPTED, 6, "preempted", "#a06cd5" },
+	{ WAVEFORM_DEAD, 1, "dead", "#eaeef2" },
 };
 
 struct picture {
