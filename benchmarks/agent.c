@@ -191,7 +191,7 @@ static void cycle(long count)
 
 static void cycle_under_threads(pid_t agent, long cycles)
 {
-	char *what = xasprintf("%ld cycles under 16 busy threads: each", cycles);
+	char *what = xasprintf("%ld cycles under 16 busy, niced threads", cycles);
 	struct footprint early[2], late[2];
 	struct crowd one;
 	double ns;

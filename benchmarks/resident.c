@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/programs/probed.h"
@@ -26,8 +27,10 @@ PROBED void spin(long amount)
 	USE(amount * sink);
 }
 
+/* Politely, or a change would spend its time waiting for a processor. */
 static void *keep_busy(void *unused)
 {
+	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MAX - 1);
 	for (long i = 0;; i++)
 		spin(i);
 	return unused;
