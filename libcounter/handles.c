@@ -62,9 +62,14 @@ COMPILED_APART struct tally_counter look_up_long(struct tally_map *map, struct t
 	return look_up(map, &key, 1);
 }
 
-COMPILED_APART struct tally_counter look_up_one(struct tally_map *map, struct tally_part key)
+TALLY_HOT struct tally_counter look_up_one_inline(struct tally_map *map, struct tally_part key)
 {
 	return likely(key.length <= SHORT_KEY) ? look_up(map, &key, 1) : look_up_long(map, key);
+}
+
+COMPILED_APART struct tally_counter look_up_one(struct tally_map *map, struct tally_part key)
+{
+	return look_up_one_inline(map, key);
 }
 
 static struct tally_counter by_parts(struct tally_map *map, unsigned int kinds,
@@ -90,11 +95,13 @@ static struct tally_counter by_strings(struct tally_map *map, unsigned int kinds
 	return by_parts(map, kinds, parts ? measured : NULL, parts);
 }
 
-struct tally_counter tally_counter_str(struct tally_map *map, const char *key)
+/* The commonest lookup has a copy of its own, which spares it a second stack frame. */
+__attribute__((flatten)) struct tally_counter tally_counter_str(struct tally_map *map,
+								const char *key)
 {
 	if (!suits(map, ADDING_KINDS, 1) || unlikely(!key))
 		return tally_dropped_counter(map);
-	return look_up_one(map, (struct tally_part){ key, strlen(key) });
+	return look_up_one_inline(map, (struct tally_part){ key, strlen(key) });
 }
 
 struct tally_counter tally_counter_int(struct tally_map *map, int64_t key)
