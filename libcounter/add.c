@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <sys/rseq.h>
 
 /* A debugger that steps through the sequence aborts it every time. */
 #define RSEQ_ATTEMPTS 3
@@ -15,6 +16,11 @@ static bool atomics_forced;
 void tally_force_atomics(void)
 {
 	__atomic_store_n(&atomics_forced, true, __ATOMIC_RELAXED);
+}
+
+bool tally_uses_rseq(void)
+{
+	return __rseq_size && !tally_relaxed(&atomics_forced);
 }
 
 const char *tally_add_method(void)

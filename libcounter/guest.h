@@ -56,3 +56,6 @@ size_t tally_row_length(void);
 
 /* Makes the process use the atomic lanes, as TALLY_NO_RSEQ=1 does. Call it before any add. */
 void tally_force_atomics(void);
+
+/* Whether the process adds through rseq, though the calling thread may have none. */
+bool tally_uses_rseq(void);

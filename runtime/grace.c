@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <poll.h>
-#include <string.h>
 
 #include "libcounter/guest.h"
 #include "runtime/heap.h"
@@ -49,7 +48,7 @@ bool grace_covers_sequences(void)
 	static bool is_known, covers;
 
 	if (!is_known)
-		covers = strcmp(tally_add_method(), "rseq") == 0 && restart_sequences();
+		covers = tally_uses_rseq() && restart_sequences();
 	is_known = true;
 	return covers;
 }
