@@ -276,14 +276,17 @@ static int notify(const struct abi_link *link, const struct abi_notification *no
 	return err ?: send_parts(link, link->notify, parts, fd);
 }
 
-int abi_link_ask_key(const struct abi_link *link, const struct tally_abi_key *key, uint64_t *index)
+int abi_link_send_key(const struct abi_link *link, const struct tally_abi_key *key)
+{
+	return notify(link, &(struct abi_notification){ TALLY_ABI_KEY, .key = *key }, -1);
+}
+
+int abi_link_take_index(const struct abi_link *link, uint64_t *index)
 {
 	unsigned char bytes[ABI_MAX_ANSWER];
 	struct abi_answer answer;
-	int err = notify(link, &(struct abi_notification){ TALLY_ABI_KEY, .key = *key }, -1);
+	int err = receive_all(link, link->notify, bytes, abi_answer_size(link->version), NULL);
 
-	if (!err)
-		err = receive_all(link, link->notify, bytes, abi_answer_size(link->version), NULL);
 	if (err)
 		return err;
 	abi_answer_decode(link->version, bytes, &answer);
@@ -293,6 +296,11 @@ int abi_link_ask_key(const struct abi_link *link, const struct tally_abi_key *ke
 		return -ENOKEY;
 	*index = answer.value;
 	return 0;
+}
+
+int abi_link_ask_key(const struct abi_link *link, const struct tally_abi_key *key, uint64_t *index)
+{
+	return abi_link_send_key(link, key) ?: abi_link_take_index(link, index);
 }
 
 int abi_link_ask_indexes(const struct abi_link *link, const struct abi_match *match,

@@ -1,6 +1,6 @@
 /*
- * An add on a counter in the ABI's own layout. This is the control daemon, and sends the same
- * commands to Tally's runtime and to liblttng-ust. The latter is also the peer of `ust:` rules.
+ * Adds and keys on a counter in the ABI's own layout. This is the control daemon, and sends the
+ * same commands to Tally's runtime and to liblttng-ust, which is also the peer of `ust:` rules.
  */
 #include "config.h"
 
@@ -10,15 +10,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <tally/abi.h>
 #include <unistd.h>
 
 #include "benchmarks/command.h"
+#include "benchmarks/plain_many.h"
 #include "benchmarks/subjects.h"
 
 #define SLOTS 64
-#define TIMEOUT_MS 10000
+#define MANY_KEYS 100000
+#define MANY_SLOTS 131072
+#define TIMEOUT_MS 60000
 #define SOCKET_NAME "lttng-ust-sock-11"
 #define WHAT "Add on a plain ABI counter, through a marker"
 
@@ -31,7 +35,9 @@ struct setup {
 };
 
 static char programs_dir[PATH_MAX];
+static const char *meeting_dir;
 static struct tally_abi_server *server;
+static int64_t keys_asked;
 
 static uint32_t check(int result, const char *what)
 {
@@ -40,10 +46,10 @@ static uint32_t check(int result, const char *what)
 	return (uint32_t)result;
 }
 
-static int64_t first_slot(void *context, struct tally_abi_app *app, const struct tally_abi_key *key)
+static int64_t next_slot(void *context, struct tally_abi_app *app, const struct tally_abi_key *key)
 {
 	(void)context, (void)app, (void)key;
-	return 0;
+	return keys_asked++;
 }
 
 static uint32_t order(struct tally_abi_app *app, struct tally_abi_command command)
@@ -51,22 +57,32 @@ static uint32_t order(struct tally_abi_app *app, struct tally_abi_command comman
 	return check(tally_abi_call(app, &command, NULL, TIMEOUT_MS), "a command");
 }
 
-static void control(const struct tally_abi_shards *shards, uint32_t key_type)
+/* Each rule gives the events that fit its pattern keys of their own. */
+static void control(const struct tally_abi_shards *shards, uint32_t key_type, const char *pattern,
+		    uint64_t rules)
 {
 	struct tally_abi_command rule = {
 		.type = TALLY_ABI_COUNTER_EVENT,
-		.event = { .name = "bench:hit", .dimension_count = 1 },
+		.event = { .dimension_count = 1 },
 	};
 	struct tally_abi_app *app;
 	uint32_t session;
+	char prefix[32];
 
+	keys_asked = 0;
+	snprintf(rule.event.name, sizeof(rule.event.name), "%s", pattern);
 	rule.event.dimensions[0] = (struct tally_abi_key_dimension){
-		key_type, .token_count = 1, .tokens = { { .type = TALLY_ABI_TOKEN_EVENT_NAME } }
+		key_type, .token_count = 2,
+		.tokens = { { .text = prefix }, { .type = TALLY_ABI_TOKEN_EVENT_NAME } }
 	};
 	check(tally_abi_accept(server, TIMEOUT_MS, &app), "waiting for the program");
 	session = order(app, (struct tally_abi_command){ .type = TALLY_ABI_SESSION });
 	rule.handle = check(tally_abi_shards_share(shards, app, session, TIMEOUT_MS), "COUNTER");
-	order(app, (struct tally_abi_command){ order(app, rule), .type = TALLY_ABI_ENABLE });
+	for (; rule.event.user_token < rules; rule.event.user_token++) {
+		snprintf(prefix, sizeof(prefix), "%u:", (unsigned)rule.event.user_token);
+		order(app,
+		      (struct tally_abi_command){ order(app, rule), .type = TALLY_ABI_ENABLE });
+	}
 	order(app, (struct tally_abi_command){ session, .type = TALLY_ABI_ENABLE });
 	order(app, (struct tally_abi_command){ .type = TALLY_ABI_REGISTER_DONE });
 	check(tally_abi_wait(app, -1), "waiting for its end");
@@ -85,6 +101,7 @@ static int start(const struct setup *setup)
 		close(ends[1]);
 		return ends[0];
 	}
+	setenv("LTTNG_UST_APP_PATH", meeting_dir, 1);
 	if (setup->is_preloaded)
 		setenv("LD_PRELOAD", "../.libs/libtally-preload.so", 1);
 	if (dup2(ends[1], STDOUT_FILENO) >= 0 && chdir(programs_dir) == 0)
@@ -117,7 +134,7 @@ static double ns_per_hit(struct setup setup)
 	double ns;
 
 	check(tally_abi_shards_new(&counter, NULL, NULL, &shards), "shared memory");
-	control(shards, setup.key_type);
+	control(shards, setup.key_type, "bench:hit", 1);
 	if (wait(NULL) < 0 || read(output, line, sizeof(line) - 1) <= 0)
 		errx(EXIT_FAILURE, "%s gave no result", setup.program);
 	close(output);
@@ -176,17 +193,64 @@ static void compare_with_lttng(double ours)
 #endif
 }
 
+struct cost {
+	double ms, megabytes;
+};
+
+/* From the program's start to its end, with all that it holds at its peak. */
+static struct cost cost_of_keys(struct setup setup)
+{
+	struct tally_abi_counter counter = { .bitness = TALLY_ABI_64_BITS,
+					     .dimension_count = 1,
+					     .dimensions = { { .size = MANY_SLOTS } } };
+	struct tally_abi_shards *shards;
+	struct rusage usage;
+	double ns;
+
+	check(tally_abi_shards_new(&counter, NULL, NULL, &shards), "shared memory");
+	ns = measure_clock_ns(CLOCK_MONOTONIC);
+	close(start(&setup));
+	control(shards, TALLY_ABI_KEY_TOKENS, "bench:e*", MANY_KEYS / MANY_EVENTS);
+	if (wait3(NULL, 0, &usage) < 0)
+		err(EXIT_FAILURE, "%s", setup.program);
+	ns = measure_clock_ns(CLOCK_MONOTONIC) - ns;
+	measure_expect("keys", keys_asked, MANY_KEYS);
+	measure_expect(setup.program, total_of(shards), MANY_KEYS);
+	tally_abi_shards_free(shards);
+	return (struct cost){ ns / 1e6, (double)usage.ru_maxrss / 1024 };
+}
+
+static void measure_keys(void)
+{
+	struct cost ours =
+		cost_of_keys((struct setup){ .program = "./plain_many", .is_preloaded = 1 });
+	struct measure_row time = { "Run with 100,000 keys", "ms", ours.ms, .goal = MEASURE_UNDER,
+				    .target = 500 };
+	struct measure_row memory = { "  its memory", "MB", ours.megabytes, .goal = MEASURE_UNDER,
+				      .target = 50 };
+#ifdef HAVE_LTTNG_UST
+	struct cost peer = cost_of_keys((struct setup){ .program = "./plain_many_lttng" });
+
+	time.peer_name = memory.peer_name = "LTTng-UST";
+	time.peer = peer.ms;
+	memory.peer = peer.megabytes;
+#endif
+	measure_print(time);
+	measure_print(memory);
+}
+
 static void serve(void)
 {
-	struct tally_abi_callbacks callbacks = { .size = sizeof(callbacks), .key = first_slot };
+	struct tally_abi_callbacks callbacks = { .size = sizeof(callbacks), .key = next_slot };
 	char path[PATH_MAX];
 
 	if (!realpath("/proc/self/exe", programs_dir))
 		err(EXIT_FAILURE, "/proc/self/exe");
 	dirname(programs_dir);
-	snprintf(path, sizeof(path), "%s/" SOCKET_NAME, measure_scratch_dir());
+	meeting_dir = measure_scratch_dir();
+	snprintf(path, sizeof(path), "%s/" SOCKET_NAME, meeting_dir);
 	setenv("TALLY_SOCKET", path, 1);
-	setenv("LTTNG_UST_APP_PATH", measure_scratch_dir(), 1);
+	setenv("LTTNG_UST_REGISTER_TIMEOUT", "-1", 1);
 	check(tally_abi_server_new((int)check(tally_abi_listen(path), path), &callbacks, NULL,
 				   &server),
 	      "the server");
@@ -215,6 +279,7 @@ int main(void)
 	print_beside_atomic("  by an integer argument",
 			    ns_per_marker((struct setup){ .key_type = TALLY_ABI_KEY_INTEGER }),
 			    atomic);
+	measure_keys();
 	tally_abi_server_free(server);
 	return 0;
 }

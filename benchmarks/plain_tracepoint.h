@@ -9,8 +9,17 @@
 
 #include <lttng/tracepoint.h>
 
+#include "benchmarks/plain_many.h"
+
+#define DEFINE(name)                                                 \
+	LTTNG_UST_TRACEPOINT_EVENT_INSTANCE(bench, hit, bench, name, \
+					    LTTNG_UST_TP_ARGS(uint64_t, key))
+
 LTTNG_UST_TRACEPOINT_EVENT(bench, hit, LTTNG_UST_TP_ARGS(uint64_t, key),
 			   LTTNG_UST_TP_FIELDS(lttng_ust_field_integer(uint64_t, key, key)))
+#ifdef WITH_MANY
+EACH_EVENT(DEFINE)
+#endif
 
 #endif
 

@@ -106,7 +106,7 @@ static __attribute__((noinline)) bool passes_filters(const struct target *target
 	while (count < argument_count &&
 	       read_argument(&arguments[count], registers, (int64_t *)&fields.value[count]))
 		count++;
-	/* Pairs with the release in try_tracepoint(). */
+	/* Pairs with the release in adopt_match(). */
 	for (const struct match *match = __atomic_load_n(&target->sharers, __ATOMIC_ACQUIRE); match;
 	     match = match->next_sharer)
 		if (__atomic_load_n(&match->is_active, __ATOMIC_RELAXED) &&
@@ -117,7 +117,7 @@ static __attribute__((noinline)) bool passes_filters(const struct target *target
 
 static const struct target *next_target(struct target *const *link)
 {
-	/* Pairs with the release in add_target(). */
+	/* Pairs with the release in publish_target(). */
 	return __atomic_load_n(link, __ATOMIC_ACQUIRE);
 }
 
@@ -201,29 +201,10 @@ static void fix_slot(struct target *target)
 	};
 }
 
-/* Asks the daemon for the draft's indexes, and lets hits see it. */
-static int add_target(struct target *target, const struct enabler *enabler)
+static void publish_target(struct target *target, const uint64_t *indexes)
 {
 	struct tracepoint *tracepoint = target->tracepoint;
-	uint64_t indexes[TALLY_ABI_MAX_DIMENSIONS] = { 0 };
-	struct abi_match question = {
-		.session = enabler_session(enabler)->object.handle,
-		.counter = target->counter->object.handle,
-		.event = &enabler->event,
-		.provider = tracepoint->provider,
-		.name = tracepoint->name,
-	};
-	struct controller *daemon = enabler->object.owner;
-	int err = daemon->gives_keys
-			  ? abi_link_ask_indexes(&daemon->link, &question, scratch, indexes)
-			  : -ENOKEY;
 
-	if (err) {
-		/* The socket is out of step, or closed by a daemon whose map is full. */
-		if (err != -ENOKEY)
-			daemon->gives_keys = false;
-		return err;
-	}
 	for (size_t at = 0; at < TALLY_ABI_MAX_DIMENSIONS; at++)
 		target->indexes[at] = plain_index(indexes[at]);
 	if (target->slot != BY_ARGUMENTS)
@@ -231,18 +212,6 @@ static int add_target(struct target *target, const struct enabler *enabler)
 	target->next = tracepoint->targets;
 	/* Pairs with the acquire in next_target(). */
 	__atomic_store_n(&tracepoint->targets, target, __ATOMIC_RELEASE);
-	return 0;
-}
-
-static struct target *obtain_target(const struct enabler *enabler, struct tracepoint *tracepoint)
-{
-	struct target *draft = draft_target(enabler, tracepoint);
-	struct target *equal = draft ? find_equal(draft) : NULL;
-
-	if (draft && !equal && add_target(draft, enabler) == 0)
-		return draft;
-	heap_free(draft);
-	return equal;
 }
 
 static bool is_excluded(const struct enabler *enabler, const struct tracepoint *tracepoint)
@@ -287,23 +256,8 @@ static void update_match(const struct enabler *enabler, struct match *match)
 	choose_shortcut(target->tracepoint);
 }
 
-/* A tracepoint that gets no key is left uncounted, and the command still succeeds. */
-static int try_tracepoint(struct enabler *enabler, struct tracepoint *tracepoint)
+static void adopt_match(struct enabler *enabler, struct match *match)
 {
-	struct match *match;
-
-	if (!abi_event_matches(&enabler->event, tracepoint->full_name,
-			       TALLY_ABI_DEFAULT_LOGLEVEL) ||
-	    is_excluded(enabler, tracepoint))
-		return 0;
-	match = heap_alloc(sizeof(*match));
-	if (!match)
-		return -ENOMEM;
-	match->target = obtain_target(enabler, tracepoint);
-	if (!match->target) {
-		heap_free(match);
-		return 0;
-	}
 	match->target->matches++;
 	match->enabler = enabler;
 	match->next_sharer = match->target->sharers;
@@ -312,6 +266,89 @@ static int try_tracepoint(struct enabler *enabler, struct tracepoint *tracepoint
 	match->next = enabler->matches;
 	enabler->matches = match;
 	update_match(enabler, match);
+}
+
+/* A tracepoint that gets no key is left uncounted, and the command still succeeds. */
+static void settle(struct enabler *enabler, struct match *match, int err, const uint64_t *indexes)
+{
+	if (!err) {
+		publish_target(match->target, indexes);
+		adopt_match(enabler, match);
+		return;
+	}
+	/* The socket is out of step, or closed by a daemon whose map is full. */
+	if (err != -ENOKEY)
+		enabler->object.owner->gives_keys = false;
+	heap_free(match->target);
+	heap_free(match);
+}
+
+/* The matches of one enabler whose keys have been sent, and are yet to be answered. */
+struct questions {
+	size_t count;
+	struct match *matches[ABI_MAX_KEYS_DUE];
+};
+
+static void take_answers(struct enabler *enabler, struct questions *questions)
+{
+	const struct controller *daemon = enabler->object.owner;
+
+	for (size_t i = 0; i < questions->count; i++) {
+		uint64_t indexes[TALLY_ABI_MAX_DIMENSIONS] = { 0 };
+		int err =
+			daemon->gives_keys ? abi_link_take_index(&daemon->link, indexes) : -ENOKEY;
+
+		settle(enabler, questions->matches[i], err, indexes);
+	}
+	questions->count = 0;
+}
+
+/* Each dimension's question needs the answers before it, so only a sole one can be sent ahead. */
+static void ask(struct enabler *enabler, struct match *match, struct questions *questions)
+{
+	const struct controller *daemon = enabler->object.owner;
+	const struct target *target = match->target;
+	uint64_t indexes[TALLY_ABI_MAX_DIMENSIONS] = { 0 };
+	struct tally_abi_key key = { enabler_session(enabler)->object.handle,
+				     target->counter->object.handle,
+				     .user_token = enabler->event.user_token,
+				     .text = target->keys };
+	struct abi_match all = { key.session, key.counter, &enabler->event,
+				 target->tracepoint->provider, target->tracepoint->name };
+	int err;
+
+	if (!daemon->gives_keys)
+		err = -ENOKEY;
+	else if (enabler->event.dimension_count > 1 || target->slot == BY_ARGUMENTS)
+		err = abi_link_ask_indexes(&daemon->link, &all, scratch, indexes);
+	else if (!(err = abi_link_send_key(&daemon->link, &key))) {
+		questions->matches[questions->count++] = match;
+		return;
+	}
+	settle(enabler, match, err, indexes);
+}
+
+static int try_tracepoint(struct enabler *enabler, struct tracepoint *tracepoint,
+			  struct questions *questions)
+{
+	struct target *draft, *equal;
+	struct match *match;
+
+	if (!abi_event_matches(&enabler->event, tracepoint->full_name,
+			       TALLY_ABI_DEFAULT_LOGLEVEL) ||
+	    is_excluded(enabler, tracepoint) || !(draft = draft_target(enabler, tracepoint)))
+		return 0;
+	equal = find_equal(draft);
+	match = heap_alloc(sizeof(*match));
+	if (equal || !match)
+		heap_free(draft);
+	if (!match)
+		return -ENOMEM;
+	match->target = equal ?: draft;
+	if (equal)
+		adopt_match(enabler, match);
+	else
+		ask(enabler, match, questions);
 	return 0;
 }
 
@@ -319,15 +356,17 @@ static int match_new(struct enabler *enabler)
 {
 	struct tracepoint *tracepoint =
 		enabler->last_tried ? enabler->last_tried->next : tracepoints;
+	struct questions questions = { 0 };
+	int err = 0;
 
-	for (; tracepoint; tracepoint = tracepoint->next) {
-		int err = try_tracepoint(enabler, tracepoint);
-
-		if (err)
-			return err;
+	for (; tracepoint && !(err = try_tracepoint(enabler, tracepoint, &questions));
+	     tracepoint = tracepoint->next) {
 		enabler->last_tried = tracepoint;
+		if (questions.count == ABI_MAX_KEYS_DUE)
+			take_answers(enabler, &questions);
 	}
-	return 0;
+	take_answers(enabler, &questions);
+	return err;
 }
 
 int targets_refresh(struct enabler *enabler)
