@@ -52,7 +52,7 @@ void *tally_abi_app_data(const struct tally_abi_app *app)
 	return app->data;
 }
 
-/* A program waits for each answer, so one whose socket has no room for it is not reading them. */
+/* A program has few answers due, so one whose socket has no room for them is not reading them. */
 static int answer(struct tally_abi_app *app, uint32_t type, int64_t value)
 {
 	struct abi_answer message = { .type = type };
@@ -66,7 +66,7 @@ static int answer(struct tally_abi_app *app, uint32_t type, int64_t value)
 		message.ret_code = value < INT32_MIN ? INT32_MIN : (int32_t)value;
 	else
 		message.value = (uint64_t)value;
-	part.iov_len = abi_answer_encode(app->registration.major, &message, bytes);
+	part.iov_len = abi_answer_encode(app->version, &message, bytes);
 	sent = abi_socket_send(app->notify.socket, &part, 1, -1);
 	return sent == (ssize_t)part.iov_len || sent == -EPIPE ? 0 : -EPROTO;
 }
@@ -113,8 +113,8 @@ static int deliver(struct abi_channel *channel, struct abi_notification *notific
 static int take_notification(struct abi_channel *channel)
 {
 	struct abi_notification notification;
-	int err = abi_notification_decode(channel->app->registration.major, channel->bytes,
-					  channel->size, &notification);
+	int err = abi_notification_decode(channel->app->version, channel->bytes, channel->size,
+					  &notification);
 
 	if (!err)
 		err = deliver(channel, &notification);

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "abi/daemon.h"
+#include "abi/layout.h"
 #include "abi/registration.h"
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
@@ -134,6 +136,9 @@ static int receive_registration(struct tally_abi_app *app)
 		err = abi_registration_decode(app->command.bytes, &app->registration);
 	if (err)
 		return err;
+	app->version = MAX(app->registration.major, ABI_OLDEST_VERSION);
+	if (app->version != app->registration.major && !app->server->takes_old_versions)
+		return -EPROTONOSUPPORT;
 	abi_channel_next(&app->command);
 	app->state = ABI_APP_UNPAIRED;
 

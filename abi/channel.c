@@ -39,7 +39,7 @@ static int reserve(struct abi_channel *channel, size_t size)
 int abi_channel_receive(struct abi_channel *channel, abi_message_size *size_of, int *descriptor)
 {
 	for (;;) {
-		uint32_t version = channel->app->registration.major;
+		uint32_t version = channel->app->version;
 		ssize_t whole = size_of(version, channel->bytes, channel->size);
 		ssize_t received;
 

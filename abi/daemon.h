@@ -55,6 +55,7 @@ struct tally_abi_app {
 	void *data;
 	struct tally_abi_peer peer;
 	struct tally_abi_registration registration;
+	uint32_t version; /* whose framing it has */
 	struct abi_channel command, notify;
 
 	STAILQ_HEAD(, abi_request) requests; /* oldest first */
@@ -67,6 +68,8 @@ struct tally_abi_server {
 	struct tally_abi_callbacks callbacks;
 	void *context;
 	int epoll, listener;
+	/* Versions 8 and 9 too. Only their commands that take no arguments are those of 10. */
+	bool takes_old_versions;
 	int spare; /* given up to turn a connection away when there are no descriptors left */
 	struct abi_apps newcomers, apps, freed;
 	struct tally_abi_app *current; /* the one being served, which will be flushed anyway */

@@ -6,6 +6,7 @@
 #include "abi/layout.h"
 
 #define MAGIC 0xC57C57C5u
+#define OLDEST_REGISTRATION 8
 
 struct record {
 	uint32_t magic;
@@ -47,7 +48,7 @@ int abi_registration_decode(const unsigned char bytes[ABI_REGISTRATION_SIZE],
 	abi_unpack(&layout, ABI_NEWEST_VERSION, bytes, &record);
 	if (record.magic != MAGIC)
 		return record.magic == __builtin_bswap32(MAGIC) ? -EPROTONOSUPPORT : -EPROTO;
-	if (record.is.major < ABI_OLDEST_VERSION || record.is.major > ABI_NEWEST_VERSION)
+	if (record.is.major < OLDEST_REGISTRATION || record.is.major > ABI_NEWEST_VERSION)
 		return -EPROTONOSUPPORT;
 	if (record.is.socket_type > TALLY_ABI_SOLE_SOCKET)
 		return -EPROTO;

@@ -63,7 +63,7 @@ int tally_abi_app_send(struct tally_abi_app *app, const struct tally_abi_command
 	int err = app->state == ABI_APP_LIVE ? 0 : -EPIPE;
 
 	if (!err)
-		err = request_new(app->registration.major, command, &request);
+		err = request_new(app->version, command, &request);
 	if (!err && app != app->server->current)
 		err = abi_channel_watch(&app->command, EPOLLIN | EPOLLOUT);
 	if (err || !request) {
@@ -81,7 +81,7 @@ int tally_abi_app_send(struct tally_abi_app *app, const struct tally_abi_command
 /* liblttng-ust hangs up on a payload that arrives in pieces, as it may from a full socket. */
 static bool is_pipelined(const struct tally_abi_app *app)
 {
-	return app->registration.major >= 11 && app->registration.flags & TALLY_ABI_EXTENDED;
+	return app->version >= 11 && app->registration.flags & TALLY_ABI_EXTENDED;
 }
 
 /*
@@ -184,7 +184,7 @@ int abi_requests_take_reply(struct tally_abi_app *app)
 {
 	struct abi_request *request = STAILQ_FIRST(&app->requests);
 	struct tally_abi_reply reply;
-	int err = abi_reply_decode(app->registration.major, app->command.bytes, &reply);
+	int err = abi_reply_decode(app->version, app->command.bytes, &reply);
 
 	abi_channel_next(&app->command);
 	if (err || !request || request->sent != request->sendable ||

@@ -1,4 +1,6 @@
 /* The daemon's side of a counter's shared memory. */
+#include "abi/shards.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,13 +9,6 @@
 
 #include "abi/command.h"
 #include "libcounter/guest.h"
-#include "libcounter/plain.h"
-
-struct tally_abi_shards {
-	struct plain_counter counter;
-	uint32_t count; /* of files: the CPUs' in order, then maybe the global one */
-	int fds[];
-};
 
 /* A memory policy set through one mapping of shared memory stays with the file. */
 static int show_to(tally_abi_place *place, void *context, int cpu, int fd, size_t size)
@@ -44,25 +39,34 @@ static int add_file(struct tally_abi_shards *shards, int cpu, tally_abi_place *p
 	return err ?: plain_attach(&shards->counter, cpu, fd);
 }
 
+struct tally_abi_shards *abi_shards_alloc(const struct tally_abi_counter *counter)
+{
+	uint32_t cpus = (uint32_t)tally_row_length();
+	struct tally_abi_shards *shards =
+		calloc(1, sizeof(*shards) + (cpus + 1) * sizeof(*shards->fds));
+	uintptr_t *row = calloc(cpus, sizeof(*row));
+
+	if (!shards || !row) {
+		free(shards);
+		free(row);
+		return NULL;
+	}
+	plain_init(&shards->counter, counter, row, cpus);
+	return shards;
+}
+
 int tally_abi_shards_new(const struct tally_abi_counter *counter, tally_abi_place *place,
 			 void *context, struct tally_abi_shards **result)
 {
-	uint32_t cpus = (uint32_t)tally_row_length();
 	struct tally_abi_shards *shards;
-	uintptr_t *row;
 	int err = abi_counter_check(counter);
 
 	if (err)
 		return err;
-	shards = calloc(1, sizeof(*shards) + (cpus + 1) * sizeof(*shards->fds));
-	row = calloc(cpus, sizeof(*row));
-	if (!shards || !row) {
-		free(shards);
-		free(row);
+	shards = abi_shards_alloc(counter);
+	if (!shards)
 		return -ENOMEM;
-	}
-	plain_init(&shards->counter, counter, row, cpus);
-	for (uint32_t cpu = 0; cpu < cpus && !err; cpu++)
+	for (uint32_t cpu = 0; cpu < shards->counter.cpu_count && !err; cpu++)
 		err = add_file(shards, (int)cpu, place, context);
 	if (!err && counter->sum_step)
 		err = add_file(shards, TALLY_ABI_GLOBAL, NULL, NULL);

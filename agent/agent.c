@@ -30,13 +30,16 @@ static int admit(void *context, const struct tally_abi_peer *peer)
 	return pid > 0;
 }
 
-static void refused(void *context, const struct tally_abi_peer *peer, int error)
+void agent_count_refusal(struct agent *agent, int error)
 {
-	struct agent *agent = context;
-
-	(void)peer;
 	agent->refused++;
 	agent->last_refusal = error;
+}
+
+static void refused(void *context, const struct tally_abi_peer *peer, int error)
+{
+	(void)peer;
+	agent_count_refusal(context, error);
 }
 
 /* New descriptors take the lowest number that is free, so that tells how full the table is. */
@@ -52,25 +55,38 @@ static bool has_descriptors_to_spare(const struct agent *agent)
 	       (rlim_t)lowest + MIN(limit.rlim_cur / 4, SPARE_DESCRIPTORS) < limit.rlim_cur;
 }
 
-static int reason_to_refuse(const struct agent *agent, struct tally_abi_app *app)
+static void turn_away(struct agent *agent, struct tally_abi_app *app, int reason)
 {
-	if (!(tally_abi_app_registration(app)->flags & TALLY_ABI_EXTENDED))
-		return -EPROTONOSUPPORT;
-	return agent->role != AGENT_DAEMON || has_descriptors_to_spare(agent) ? 0 : -EMFILE;
+	agent_count_refusal(agent, reason);
+	tally_abi_app_free(app);
+}
+
+struct program *agent_welcome(struct agent *agent, struct tally_abi_app *app)
+{
+	if (agent->role == AGENT_DAEMON && !has_descriptors_to_spare(agent)) {
+		turn_away(agent, app, -EMFILE);
+		return NULL;
+	}
+	agent->programs_seen++;
+	return *vector_push(&agent->programs, program_new(agent, app));
+}
+
+void agent_dismiss(struct agent *agent, struct program *program)
+{
+	vector_each(each, &agent->programs)
+		if (*each == program)
+			*each = agent->programs.items[--agent->programs.count];
+	program_free(program);
 }
 
 static void registered(void *context, struct tally_abi_app *app)
 {
-	struct agent *agent = context;
-	int reason = reason_to_refuse(agent, app);
+	struct program *program;
 
-	if (reason) {
-		refused(agent, tally_abi_app_peer(app), reason);
-		tally_abi_app_free(app);
-		return;
-	}
-	agent->programs_seen++;
-	tally_abi_app_set_data(app, *vector_push(&agent->programs, program_new(agent, app)));
+	if (!(tally_abi_app_registration(app)->flags & TALLY_ABI_EXTENDED))
+		turn_away(context, app, -EPROTONOSUPPORT);
+	else if ((program = agent_welcome(context, app)))
+		tally_abi_app_set_data(app, program);
 }
 
 static void noticed(void *context, struct tally_abi_app *app, struct tally_abi_notice *notice)
@@ -95,11 +111,8 @@ static void gone(void *context, struct tally_abi_app *app, int error)
 	(void)error;
 	if (agent->role == AGENT_DAEMON && has_missed_rules(program))
 		troubles_add(&agent->troubles, ABI_TROUBLE_UNOBSERVED, program->path,
-			     "it began before it had the agent's rules, and has ended");
-	vector_each(each, &agent->programs)
-		if (*each == program)
-			*each = agent->programs.items[--agent->programs.count];
-	program_free(program);
+			     AGENT_BEGAN_TOO_SOON);
+	agent_dismiss(agent, program);
 }
 
 /* An abstract name leaves nothing to clean up, and is there after a chroot. */

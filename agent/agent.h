@@ -7,6 +7,8 @@
 #include "agent/ledger.h"
 #include "agent/program.h"
 
+#define AGENT_BEGAN_TOO_SOON "it began before it had the agent's rules, and has ended"
+
 enum agent_role {
 	AGENT_OF_COMMAND, /* unnamed maps and fixed rules, for programs that we start */
 	AGENT_OF_PROCESS, /* the same for one that is running, which stops counting when we go */
@@ -45,6 +47,11 @@ int agent_set_rules(struct agent *agent, struct rule_set *rules,
 /* Call agent_work() whenever this is readable. It never waits for a program. */
 int agent_fd(const struct agent *agent);
 void agent_work(struct agent *agent);
+
+/* For those that come by another server too. An application that is not welcome is freed. */
+struct program *agent_welcome(struct agent *agent, struct tally_abi_app *app);
+void agent_dismiss(struct agent *agent, struct program *program);
+void agent_count_refusal(struct agent *agent, int error);
 
 /* How many programs have yet to obey the rules; see program_obeys(). */
 size_t agent_lagging(const struct agent *agent);

@@ -22,6 +22,7 @@ struct daemon_options {
 	const char *config;	      /* a file of rules, or NULL */
 	const char *state_dir;	      /* for checkpoints, or NULL */
 	uint64_t checkpoint_ns;	      /* between them */
+	bool serves_lttng;
 };
 
 enum daemon_measure {
@@ -58,6 +59,7 @@ struct daemon {
 	uint64_t started_ns, busy_ns;
 	VECTOR(struct change *) changes; /* under way */
 	struct checkpoints *checkpoints;
+	struct lttng *lttng; /* or NULL */
 	struct event *programs_event, *signal_event;
 };
 

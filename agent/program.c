@@ -118,5 +118,5 @@ void program_update(struct program *program)
 
 bool program_obeys(const struct program *program)
 {
-	return program->is_introduced && !program->update;
+	return program->has_idle_tracer || (program->is_introduced && !program->update);
 }

@@ -25,6 +25,11 @@ struct program {
 	bool began_unobserved; /* it, or a library of it, ran before it had the rules */
 	int failure;	       /* a negative errno, if it could not set up the current rules */
 
+	/* If it is reached through liblttng-ust, and so is never introduced: */
+	bool has_idle_tracer;
+	bool is_uncounted;
+	const char *advice; /* or NULL */
+
 	/* Private. */
 	struct agent *agent;
 	struct tally_abi_app *app;

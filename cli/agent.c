@@ -15,6 +15,7 @@ enum {
 	OPTION_LISTEN = OPTION_OWN,
 	OPTION_HIDE_IDLE,
 	OPTION_DBUS,
+	OPTION_LTTNG,
 	OPTION_DIR,
 	OPTION_STATE_DIR,
 	OPTION_CHECKPOINT,
@@ -46,6 +47,9 @@ static void take_option(struct daemon_options *options, int option)
 	case OPTION_DBUS:
 		options->bus = optarg;
 		break;
+	case OPTION_LTTNG:
+		options->serves_lttng = true;
+		break;
 	case OPTION_CONFIG:
 		options->config = optarg;
 		break;
@@ -66,6 +70,7 @@ static void parse(int argc, char **argv, struct daemon_options *options)
 		{ "listen", required_argument, NULL, OPTION_LISTEN },
 		{ "hide-idle", required_argument, NULL, OPTION_HIDE_IDLE },
 		{ "dbus", required_argument, NULL, OPTION_DBUS },
+		{ "lttng", no_argument, NULL, OPTION_LTTNG },
 		{ "config", required_argument, NULL, OPTION_CONFIG },
 		{ "dir", required_argument, NULL, OPTION_DIR },
 		{ "state-dir", required_argument, NULL, OPTION_STATE_DIR },
@@ -145,6 +150,7 @@ static const struct command agent_command = {
 		"      --dir [NAME=]DIR    export this directory's maps too, under a 'source' label\n"
 		"      --hide-idle TIME    leave out series that have not changed for so long\n"
 		"      --dbus BUS          join a D-Bus: system, session, or an address\n"
+		"      --lttng             count LTTng-UST 2.16 programs too, with no preload\n"
 		"      --config FILE       take the rules from FILE, and again at SIGHUP\n"
 		"      --state-dir DIR     keep totals and rules in DIR, to outlast a reboot\n"
 		"      --checkpoint TIME   how often (default 30s), and also at exit\n",

@@ -253,3 +253,25 @@ void rule_set_free(struct rule_set *set)
 	dictionary_free(&set->maps);
 	arena_free(&set->texts);
 }
+
+static bool matches_whole(const struct pattern *pattern, const char *provider, const char *name)
+{
+	char *event = xasprintf("%s:%s", provider, name);
+	bool matches = pattern_matches(pattern, event);
+
+	free(event);
+	return matches;
+}
+
+bool rule_wants_event(const struct rule *rule, const struct place *place, const char *provider,
+		      const char *name)
+{
+	bool wanted = place->provider.text ? pattern_matches(&place->provider, provider) &&
+						     pattern_matches(&place->name, name)
+					   : matches_whole(&place->name, provider, name);
+
+	vector_each(exclusion, &rule->exclusions)
+		wanted = wanted && !pattern_matches(exclusion, name) &&
+			 !matches_whole(exclusion, provider, name);
+	return wanted;
+}

@@ -89,6 +89,10 @@ char *rule_default_name(const struct rule *rule);
 /* The rule alone under another name, or with "" under none. The caller frees it. */
 char *rule_spell(const struct rule *rule, const char *name);
 
+/* Whether one of the rule's places, less its exceptions, means that marker or tracepoint. */
+bool rule_wants_event(const struct rule *rule, const struct place *place, const char *provider,
+		      const char *name);
+
 /* Shows a mistake in a rule with a caret under `span`, and gives -EINVAL. */
 #define rule_error(error, rule, ...) span_error(error, (rule)->text, __VA_ARGS__)
 

@@ -160,28 +160,6 @@ int search_needs_ifuncs(struct search *search, const struct rule *rule, const st
 	return err;
 }
 
-static bool matches_whole(const struct pattern *pattern, const char *provider, const char *name)
-{
-	char *event = xasprintf("%s:%s", provider, name);
-	bool matches = pattern_matches(pattern, event);
-
-	free(event);
-	return matches;
-}
-
-static bool wants_event(const struct query *query, const char *provider, const char *name)
-{
-	const struct place *place = query->place;
-	bool wanted = place->provider.text ? pattern_matches(&place->provider, provider) &&
-						     pattern_matches(&place->name, name)
-					   : matches_whole(&place->name, provider, name);
-
-	vector_each(exclusion, &query->rule->exclusions)
-		wanted = wanted && !pattern_matches(exclusion, name) &&
-			 !matches_whole(exclusion, provider, name);
-	return wanted;
-}
-
 /* A linker that folds identical functions leaves a note for each. */
 static bool repeats_previous(const markers_t *markers, const struct marker *marker)
 {
@@ -202,7 +180,7 @@ int query_markers(struct query *query)
 		search->markers_read = true;
 	}
 	vector_each(marker, &search->markers) {
-		if (!wants_event(query, marker->provider, marker->name) ||
+		if (!rule_wants_event(query->rule, query->place, marker->provider, marker->name) ||
 		    repeats_previous(&search->markers, marker))
 			continue;
 		query_add_site(
@@ -230,7 +208,8 @@ int query_tracepoints(struct query *query)
 		providers_read(search->module, &search->tracepoints);
 	search->tracepoints_read = true;
 	vector_each(tracepoint, &search->tracepoints)
-		if (wants_event(query, tracepoint->provider, tracepoint->name))
+		if (rule_wants_event(query->rule, query->place, tracepoint->provider,
+				     tracepoint->name))
 			query_add_site(query, (struct site){
 						      .address = tracepoint->address,
 						      .provider = tracepoint->provider,

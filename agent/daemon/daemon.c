@@ -9,6 +9,7 @@
 #include "agent/agent.h"
 #include "agent/daemon/checkpoint.h"
 #include "agent/daemon/internal.h"
+#include "agent/lttng/lttng.h"
 #include "libcounter/maps.h"
 #include "util/text.h"
 
@@ -167,7 +168,8 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
 	daemon->started_ns = clock_now_ns();
 	if (options->state_dir)
 		err = checkpoints_open(daemon, &daemon->checkpoints, error);
-	return err ?: rules_start(daemon, error);
+	err = err ?: rules_start(daemon, error);
+	return err || !options->serves_lttng ? err : lttng_start(daemon, error);
 }
 
 void daemon_run(struct daemon *daemon)
@@ -178,8 +180,10 @@ void daemon_run(struct daemon *daemon)
 
 int daemon_close(struct daemon *daemon)
 {
-	int err = checkpoints_close(daemon->checkpoints);
+	int err;
 
+	lttng_stop(daemon);
+	err = checkpoints_close(daemon->checkpoints);
 	if (daemon->programs_event)
 		event_free(daemon->programs_event);
 	if (daemon->signal_event) {

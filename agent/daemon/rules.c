@@ -14,6 +14,7 @@
 
 #include "agent/agent.h"
 #include "agent/daemon/internal.h"
+#include "agent/lttng/lttng.h"
 #include "agent/rule_file.h"
 #include "agent/systemd/notify.h"
 #include "util/file.h"
@@ -43,6 +44,8 @@ int rules_apply(struct daemon *daemon, const struct rule_list *list, struct erro
 	rule_set_free(&set);
 	if (err)
 		return err;
+	if (daemon->lttng)
+		lttng_follow_rules(daemon->lttng);
 	rule_list_add_all(&copy, list, NULL);
 	pthread_mutex_lock(&daemon->rules_lock);
 	daemon->rules = copy;

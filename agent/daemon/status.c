@@ -39,6 +39,8 @@ static const char *program_state(const struct program *program)
 {
 	if (!program_obeys(program))
 		return "lagging";
+	if (program->is_uncounted)
+		return "uncounted";
 	return program->failure ? "failed" : "counting";
 }
 
@@ -76,6 +78,8 @@ static void put_json_program(struct status *status, size_t index)
 	put_number(status, ", \"uid\": ", program->uid);
 	put_string(status, ", \"path\": ", program->path);
 	put_string(status, ", \"state\": ", program_state(program));
+	if (program->advice)
+		put_string(status, ", \"advice\": ", program->advice);
 	sink_text(&status->sink, ", \"began_unobserved\": ");
 	sink_text(&status->sink, program->began_unobserved ? "true}" : "false}");
 }
@@ -148,7 +152,9 @@ static void put_programs(struct status *status, struct table *table)
 		table_count_cell(table, &grid, (*program)->pid);
 		grid_text(&grid, program_state(*program));
 		grid_text(&grid, (*program)->path);
-		grid_text(&grid, (*program)->began_unobserved ? "(began unobserved)" : "");
+		grid_text(&grid, (*program)->advice
+					 ?: (*program)->began_unobserved ? "(began unobserved)"
+									 : "");
 	}
 	grid_finish(&grid, table->sink);
 }

@@ -1,6 +1,7 @@
 #include "agent/join/process.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -58,6 +59,19 @@ long process_number(pid_t pid, const char *field)
 
 	process_status(pid, field, text);
 	return strtol(text, NULL, 10);
+}
+
+uint64_t process_start_time(pid_t pid)
+{
+	const int fields_after_name = 20;
+	char text[PROCESS_TEXT_SIZE];
+	const char *at;
+
+	process_text(pid, "stat", text);
+	at = strrchr(text, ')');
+	for (int field = 0; at && field < fields_after_name; field++)
+		at = strchr(at + 1, ' ');
+	return at ? strtoull(at, NULL, 10) : 0;
 }
 
 bool process_differs(pid_t pid, const char *link)
@@ -150,7 +164,7 @@ void process_family(pid_t ancestor, pids_t *family)
 	vector_free(&parents);
 }
 
-bool process_has_thread_named(pid_t pid, const char *name)
+bool process_has_thread_named(pid_t pid, const char *glob)
 {
 	char text[PROCESS_TEXT_SIZE];
 	pids_t threads = { 0 };
@@ -159,7 +173,7 @@ bool process_has_thread_named(pid_t pid, const char *name)
 	list_ids(path_of(pid, "task").text, &threads);
 	vector_each(thread, &threads) {
 		process_text(*thread, "comm", text);
-		has_one |= *thread != pid && strcmp(text, name) == 0;
+		has_one |= *thread != pid && fnmatch(glob, text, 0) == 0;
 	}
 	vector_free(&threads);
 	return has_one;

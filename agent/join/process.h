@@ -20,6 +20,9 @@ void process_status(pid_t pid, const char *field, char text[PROCESS_TEXT_SIZE]);
 /* The same as a number, which is zero if there is none. */
 long process_number(pid_t pid, const char *field);
 
+/* In clock ticks since boot; zero if it cannot be told. */
+uint64_t process_start_time(pid_t pid);
+
 /* Whether one of its links, such as "ns/net" or "root", leads elsewhere than ours does. */
 bool process_differs(pid_t pid, const char *link);
 
@@ -36,7 +39,7 @@ pid_t process_living_thread(pid_t pid);
 /* The path of its program or, failing that, its name. The caller frees it. */
 char *process_program(pid_t pid);
 
-bool process_has_thread_named(pid_t pid, const char *name);
+bool process_has_thread_named(pid_t pid, const char *glob);
 
 struct process_mapping {
 	uint64_t start, end;

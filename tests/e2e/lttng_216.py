@@ -108,15 +108,18 @@ class TestCase(harness.TestCase):
             time.sleep(0.01)
         self.assertEqual(actual, expected)
 
-    def isolated(self):
-        """A prefix for commands, to which the default endpoints are in the test's directory."""
-        for name in ("run/lttng", "shm", ".lttng"):
-            (self.dir / name).mkdir(parents=True, exist_ok=True)
-        for name in ("LTTNG_UST_APP_PATH", "LTTNG_UST_CTL_PATH"):
-            self.env.pop(name, None)
-        prefix = ("unshare", "--map-root-user", "--mount", "sh", "-c",
-                  'mount --bind "$0/run" /var/run && mount --bind "$0/shm" /dev/shm && exec "$@"',
+    def in_namespace(self, mounts):
+        """A prefix for commands that makes private mounts first. $0 is the test's directory."""
+        prefix = ("unshare", "--map-root-user", "--mount", "sh", "-c", f'{mounts} && exec "$@"',
                   self.dir)
         if self.run_command(*prefix, "true", status=None).returncode:
             self.skipTest("mount namespaces are not allowed")
         return prefix
+
+    def isolated(self):
+        """A prefix for commands, to which the default endpoints are in the test's directory."""
+        for name in ("run/lttng", "shm", ".lttng"):
+            (self.dir / name).mkdir(parents=True)
+        del self.env["LTTNG_UST_APP_PATH"], self.env["LTTNG_UST_CTL_PATH"]
+        self.env["TALLY_DIR"] = str(self.dir / "maps")
+        return self.in_namespace('mount --bind "$0/run" /var/run && mount --bind "$0/shm" /dev/shm')

@@ -353,14 +353,16 @@ START_TEST(registrations_and_notifications_encode_again_byte_for_byte)
 }
 END_TEST
 
-START_TEST(version_9_is_refused)
+START_TEST(version_9_registers_as_the_others_do)
 {
 	static struct capture_record record;
 	struct tally_abi_registration registration;
 	FILE *capture = open_capture("abi9-error-counter");
 
 	ck_assert(read_record(capture, &record) && is_registration(&record));
-	ck_assert_int_eq(abi_registration_decode(record.bytes, &registration), -EPROTONOSUPPORT);
+	ck_assert_int_eq(abi_registration_decode(record.bytes, &registration), 0);
+	ck_assert_uint_eq(registration.major, 9);
+	ck_assert_str_eq(registration.name, "app-2.13");
 	fclose(capture);
 }
 END_TEST
@@ -471,7 +473,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, daemon_end_sends_byte_for_byte, 0, CAPTURES);
 	tcase_add_loop_test(tests, registrations_and_notifications_encode_again_byte_for_byte, 0,
 			    CAPTURES);
-	tcase_add_test(tests, version_9_is_refused);
+	tcase_add_test(tests, version_9_registers_as_the_others_do);
 	tcase_add_loop_test(tests, fields_have_the_values_that_were_sent, 10, 12);
 	tcase_add_loop_test(tests, edge_cases_are_answered_on_one_connection, 10, 12);
 }

@@ -360,6 +360,10 @@ START_TEST(refusals_give_their_reason)
 	send_registration(link.command, 12, TALLY_ABI_COMMAND_SOCKET, 0);
 	settle(server);
 	ck_assert_int_eq(seen.refusal, -EPROTONOSUPPORT);
+	seen.refusal = 0;
+	send_registration(connect_link(11).command, 9, TALLY_ABI_COMMAND_SOCKET, 0);
+	settle(server);
+	ck_assert_int_eq(seen.refusal, -EPROTONOSUPPORT);
 	send_pieces(link.notify, buffer.bytes, ABI_REGISTRATION_SIZE, SIZE_MAX, -1);
 	settle(server);
 	ck_assert_int_eq(seen.refusal, -EPROTO);
@@ -369,7 +373,7 @@ START_TEST(refusals_give_their_reason)
 	server = start_server(&strict, NULL);
 	link = connect_link(11);
 	settle(server);
-	ck_assert(seen.refused == 4 && seen.refusal == -EACCES);
+	ck_assert(seen.refused == 5 && seen.refusal == -EACCES);
 	ck_assert_int_eq(abi_link_register(&link, 0), -EPIPE);
 	tally_abi_server_free(server);
 }

@@ -1,0 +1,26 @@
+/*
+ * liblttng-ust counts nothing, and says nothing, for a filter that does not fit a tracepoint's
+ * fields. So we list the fields afterwards, and say it in its place.
+ */
+#pragma once
+
+#include "agent/lttng/feeds.h"
+
+/* All zeroes is an empty one. */
+struct field_check {
+	bool has_markers; /* whose arguments are listed as integers, and serve as strings too */
+	VECTOR(size_t) waiting;	  /* slots */
+	size_t covered;		  /* how many of those were waiting when the list was made */
+	struct dictionary listed; /* "EVENT" to its log level, and "EVENT FIELD" to its type */
+};
+
+/* The slot waits for the next list, if it needs one. */
+void field_check_offer(struct field_check *check, const struct feeds *feeds, size_t slot);
+
+void field_check_add(struct field_check *check, const struct tally_abi_field *field);
+
+/* The list is complete. */
+void field_check_judge(struct field_check *check, struct feeds *feeds, const char *program);
+
+/* Remarks on the slots that are still waiting, and have counted nothing. */
+void field_check_end(struct field_check *check, struct feeds *feeds, const char *program);
