@@ -47,6 +47,8 @@ static struct address_range endangered(const struct arch_syscall *call)
 	case SYS_madvise:
 		return a[2] == MADV_GUARD_INSTALL ? named : none;
 	case SYS_shmdt:
+	case SYS_ftruncate:
+	case SYS_truncate:
 		return all_memory;
 	case SYS_brk:
 		end = (uintptr_t)system_call(SYS_brk, 0);

@@ -10,8 +10,8 @@
 #define LOADER_PREFIX "ld-linux"
 
 static const uint32_t numbers[] = {
-	SYS_mmap,	   SYS_munmap, SYS_mremap, SYS_mprotect,
-	SYS_pkey_mprotect, SYS_brk,    SYS_shmdt,  SYS_madvise,
+	SYS_mmap, SYS_munmap, SYS_mremap,  SYS_mprotect,  SYS_pkey_mprotect,
+	SYS_brk,  SYS_shmdt,  SYS_madvise, SYS_ftruncate, SYS_truncate,
 };
 
 static bool has_every_call(const system_call_sites_t *sites)

@@ -283,7 +283,7 @@ class BadPointers(TestCase):
 
     def test_pages_that_go_after_a_good_read(self):
         for env in {}, {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}:
-            self.assertEqual(self.look("withdrawn", env=env)[0], {"good": 16, UNREADABLE: 8})
+            self.assertEqual(self.look("withdrawn", env=env)[0], {"good": 18, UNREADABLE: 9})
 
     def test_a_page_that_another_thread_keeps_protecting(self):
         counts, _ = self.look("race")

@@ -101,10 +101,10 @@ static long own_munmap(void *address, size_t size)
 	return result;
 }
 
-/* Eight pages, each good twice and then unreadable once. */
+/* Nine pages, each good twice and then unreadable once. */
 static void withdrawn(void)
 {
-	int segment = shmget(IPC_PRIVATE, PAGE, 0600);
+	int segment = shmget(IPC_PRIVATE, PAGE, 0600), file = memfd_create("page", 0);
 	char *page;
 
 	munmap(page = seen_page(), PAGE);
@@ -115,8 +115,6 @@ static void withdrawn(void)
 	page = seen_page();
 	mremap(page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, map_at(NULL, 1, PROT_NONE));
 	look(page);
-	syscall(SYS_munmap, page = seen_page(), PAGE);
-	look(page);
 	own_munmap(page = seen_page(), PAGE);
 	look(page);
 	shmdt(page = seen(shmat(segment, NULL, 0)));
@@ -124,6 +122,13 @@ static void withdrawn(void)
 	look(page);
 	page = seen((char *)sbrk(4 * PAGE) + 2 * PAGE);
 	sbrk(-4 * (long)PAGE);
+	look(page);
+	if (ftruncate(file, PAGE) == 0)
+		page = seen(mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+	if (ftruncate(file, 0) == 0)
+		look(page);
+	/* Last, because from here on no page is read directly. */
+	syscall(SYS_munmap, page = seen_page(), PAGE);
 	look(page);
 }
 
