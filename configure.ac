@@ -44,6 +44,14 @@ AS_IF([test "$with_systemd" != no],
 		[AS_IF([test "$with_systemd" = yes], [AC_MSG_ERROR([libsystemd was not found])])])])
 AM_CONDITIONAL([HAVE_SYSTEMD], [test "$with_systemd" = yes])
 
+AC_ARG_WITH([ncurses], AS_HELP_STRING([--without-ncurses], [leave out tally top]))
+AS_IF([test "$with_ncurses" != no],
+	[PKG_CHECK_MODULES([NCURSES], [ncursesw],
+		[with_ncurses=yes
+		 AC_DEFINE([HAVE_NCURSES], [1], [Whether tally top is built.])],
+		[AS_IF([test "$with_ncurses" = yes], [AC_MSG_ERROR([ncursesw was not found])])])])
+AM_CONDITIONAL([HAVE_NCURSES], [test "$with_ncurses" = yes])
+
 # Usage: relative_path FROM TO
 relative_path() (
 	test "$prefix" = NONE && prefix=$ac_default_prefix

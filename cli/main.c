@@ -9,6 +9,9 @@
 /* clang-format off */
 static const struct command *const commands[] = {
 	&stat_command,
+#ifdef HAVE_NCURSES
+	&(const struct command){ .name = "top", .summary = "Show live rates, of named maps or of rules" },
+#endif
 	&list_command,
 	&show_command,
 	&add_command,

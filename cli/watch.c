@@ -208,6 +208,11 @@ int watch_check_rules(struct watch *watch)
 	return status;
 }
 
+bool watch_terminate(struct watch *watch)
+{
+	return !watch->launch.has_ended && kill(watch->launch.pid, SIGTERM) == 0;
+}
+
 int watch_finish(struct watch *watch)
 {
 	if (watch->agent.mistake) {

@@ -83,6 +83,9 @@ int watch_read(struct watch *watch, enum ledger_reading reading, struct snapshot
 /* Fails if a rule has had nothing to count. */
 int watch_check_rules(struct watch *watch);
 
+/* Asks a command to end, with SIGTERM. Gives whether there was one still running. */
+bool watch_terminate(struct watch *watch);
+
 /* Waits for a command that is still running, and gives its exit status; else 0. */
 int watch_finish(struct watch *watch);
 

@@ -77,6 +77,12 @@ static char *move_point(char *to, wide_int value, int places)
 	return to - (to[-1] == '.');
 }
 
+bool map_holds_time(const struct snapshot_map *map)
+{
+	return map->unit == SNAPSHOT_NANOSECONDS ||
+	       (map->scale != 0 && map->scale != 1 && strstr(map->name, "seconds"));
+}
+
 char *number_scaled(char *to, wide_int value, struct scale scale)
 {
 	if (scale.places == 0)
@@ -95,7 +101,7 @@ char *number_real(char *to, double value)
 	return to + length;
 }
 
-static char *put_three_digits(char *to, double value, const char *unit)
+char *number_three_digits(char *to, double value, const char *unit)
 {
 	int places = fabs(value) < 9.995 ? 2 : fabs(value) < 99.95 ? 1 : 0;
 
@@ -111,7 +117,7 @@ char *number_duration(char *to, double ns)
 		ns /= 1000;
 	if (!unit)
 		return to + snprintf(to, NUMBER_SIZE, "%.0fns", ns);
-	return put_three_digits(to, ns, units[unit]);
+	return number_three_digits(to, ns, units[unit]);
 }
 
 char *number_rounded(char *to, double value)

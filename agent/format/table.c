@@ -45,19 +45,13 @@ void table_count_cell(const struct table *table, struct grid *grid, wide_int cou
 	grid_bytes(grid, text, put_count(table, text, count));
 }
 
-static bool is_time(const struct snapshot_map *map)
-{
-	return map->unit == SNAPSHOT_NANOSECONDS ||
-	       (map->scale != 0 && map->scale != 1 && strstr(map->name, "seconds"));
-}
-
 void table_rounded_cell(const struct table *table, struct grid *grid,
 			const struct snapshot_map *map, double value)
 {
 	char text[NUMBER_SIZE];
 
 	value *= scale_of_map(map).factor;
-	if (is_time(map))
+	if (map_holds_time(map))
 		grid_bytes(grid, text, number_duration(text, value / NANOSECOND));
 	else if (value >= 100 && value < (double)UINT64_MAX)
 		table_count_cell(table, grid, (wide_int)(value + 0.5));
@@ -71,7 +65,7 @@ void table_value_cell(const struct table *table, struct grid *grid, const struct
 	struct scale scale = scale_of_map(map);
 	char text[NUMBER_SIZE];
 
-	if (is_time(map))
+	if (map_holds_time(map))
 		table_rounded_cell(table, grid, map, (double)value);
 	else if (scale.places == 0)
 		table_count_cell(table, grid, value);

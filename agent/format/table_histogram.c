@@ -3,13 +3,11 @@
 #include <locale.h>
 
 #include "agent/format/table.h"
+#include "agent/histogram.h"
 
 #define MOST_DRAWN 5
 #define BAR_COLUMNS 40
 #define EIGHTHS 8
-
-/* One up to each power of two from 1 to 2^64. */
-#define POWER_ROWS 65
 
 void table_summary_header(struct grid *grid)
 {
@@ -18,18 +16,6 @@ void table_summary_header(struct grid *grid)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		grid_text(grid, names[i]);
-}
-
-static const struct series_bucket *bucket_at(const struct series *series, unsigned int percent)
-{
-	const struct series_detail *detail = series_detail(series);
-	wide_int seen = 0;
-	size_t at = 0;
-
-	while (at + 1 < detail->bucket_count &&
-	       100 * (seen += detail->buckets[at].count) < percent * series->value)
-		at++;
-	return &detail->buckets[at];
 }
 
 void table_summary_cells(const struct table *table, struct grid *grid,
@@ -46,7 +32,7 @@ void table_summary_cells(const struct table *table, struct grid *grid,
 	table_value_cell(table, grid, map, detail->sum);
 	table_rounded_cell(table, grid, map, (double)detail->sum / (double)series->value);
 	for (size_t i = 0; i < ARRAY_SIZE(percents); i++) {
-		uint64_t bound = bucket_at(series, percents[i])->highest;
+		uint64_t bound = histogram_percentile(series, percents[i]);
 
 		if (bound == UINT64_MAX)
 			grid_text(grid, "inf");
@@ -79,49 +65,28 @@ static void add_bar(struct grid *grid, uint64_t count, uint64_t most, bool block
 	grid_bytes(grid, text, end);
 }
 
-/* There is a row for each chosen bound and one above them, or else one for each power of two. */
-static size_t count_rows(const struct snapshot_map *map)
-{
-	return map->bound_count ? map->bound_count + 1 : POWER_ROWS;
-}
-
-static uint64_t row_bound(const struct snapshot_map *map, size_t row)
-{
-	if (row + 1 == count_rows(map))
-		return UINT64_MAX;
-	return map->bound_count ? map->bounds[row] : UINT64_C(1) << row;
-}
-
 static void add_bound(const struct table *table, struct grid *grid, const struct snapshot_map *map,
 		      size_t row)
 {
-	bool above = row_bound(map, row) == UINT64_MAX && row;
+	bool above = histogram_row_bound(map, row) == UINT64_MAX && row;
 
 	grid_text(grid, above ? ">" : "<=");
-	table_value_cell(table, grid, map, row_bound(map, row - above));
+	table_value_cell(table, grid, map, histogram_row_bound(map, row - above));
 }
 
-static void draw(struct table *table, const struct snapshot_map *map,
-		 const struct series_detail *detail, bool blocks)
+static void draw(struct table *table, const struct snapshot_map *map, const struct series *series,
+		 bool blocks)
 {
 	struct grid grid = { .columns = 4, .numbers = 3, .indent = 3 };
-	uint64_t *counts = xcalloc(count_rows(map), sizeof(*counts)), most = 1;
-	size_t first = 0, last = 0;
+	struct histogram_rows rows = histogram_rows(map, series);
 
-	for (size_t i = 0; i < detail->bucket_count; i++) {
-		while (row_bound(map, last) < detail->buckets[i].highest)
-			last++;
-		first = i ? first : last;
-		counts[last] += detail->buckets[i].count;
-		most = counts[last] > most ? counts[last] : most;
-	}
-	for (size_t row = first; row <= last; row++) {
+	for (size_t row = rows.first; row <= rows.last; row++) {
 		add_bound(table, &grid, map, row);
-		table_count_cell(table, &grid, counts[row]);
-		add_bar(&grid, counts[row], most, blocks);
+		table_count_cell(table, &grid, rows.counts[row]);
+		add_bar(&grid, rows.counts[row], rows.most, blocks);
 	}
 	grid_finish(&grid, table->sink);
-	free(counts);
+	free(rows.counts);
 }
 
 static void write_title(struct table *table, const struct snapshot_map *map,
@@ -149,6 +114,6 @@ void table_bars(struct table *table, const struct snapshot_map *map)
 		table_paragraph(table);
 		if (map->series.count > 1)
 			write_title(table, map, series);
-		draw(table, map, series->detail, blocks);
+		draw(table, map, series, blocks);
 	}
 }

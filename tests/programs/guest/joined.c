@@ -246,13 +246,13 @@ static void allocate(char **arguments)
 static void serve_as_handler(int signal)
 {
 	(void)signal;
-	serve(NULL); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+	serve(NULL);
 }
 
 static void in_handler(char **arguments)
 {
 	(void)arguments;
-	signal(SIGUSR1, serve_as_handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = serve_as_handler }, NULL);
 	raise(SIGUSR1);
 }
 
