@@ -18,18 +18,14 @@
 #define GLANCE_NS (10 * NS_PER_MS)
 #define RETRY_NS (NS_PER_MS / 2)
 #define MAX_ROUNDS 8
-
-enum standing {
-	UNTRIED,
-	INVITED,
-	MISSED,
-};
+#define MAX_INVITATIONS 3
+#define MISSED UINT64_MAX
 
 struct gathering {
 	struct join *join;
 	struct agent *agent;
 	struct invitation invitation;
-	struct dictionary standings;
+	struct dictionary invitations; /* how many each process has had, or MISSED */
 	pids_t awaited;
 };
 
@@ -113,37 +109,48 @@ static bool serve_between_tries(void *agent, pid_t pid)
 }
 
 /* By program too, so that a process starts afresh after an exec. */
-static uint64_t *standing_of(struct gathering *gathering, pid_t pid)
+static uint64_t *invitations_of(struct gathering *gathering, pid_t pid)
 {
 	char *program = process_program(pid), *key = xasprintf("%d %s", pid, program);
 	struct dictionary_entry *entry =
-		dictionary_add(&gathering->standings, key, strlen(key), NULL);
+		dictionary_add(&gathering->invitations, key, strlen(key), NULL);
 
 	free(program);
 	free(key);
 	return &entry->number;
 }
 
-static int invite(struct gathering *gathering, pid_t pid, struct error *error)
+/* One that has the runtime's thread is given time to connect. One that has lost it made an exec. */
+static int invite(struct gathering *gathering, pid_t pid, uint64_t invitations, struct error *why)
 {
-	uint64_t *standing = standing_of(gathering, pid);
+	bool has_thread = process_has_thread_named(pid, ABI_THREAD_NAME);
 	bool is_descendant = pid != gathering->join->pid;
-	struct error why;
-	int err = 0;
+	int err;
 
-	if (*standing == MISSED || find_program(gathering->agent, pid))
-		return 0;
-	if (*standing == INVITED)
-		err = error_set(
-			&why, -ENOTCONN,
+	if (invitations == MAX_INVITATIONS || (invitations && has_thread))
+		return error_set(
+			why, -ENOTCONN,
 			"it did not connect: it is stopped, is under another tally, or takes tally for another user");
-	else if (!is_descendant || !process_has_thread_named(pid, ABI_THREAD_NAME))
-		err = inject_runtime(pid, &gathering->invitation, &why);
-	if (err && !(err == -EBUSY && is_descendant)) {
-		*standing = MISSED;
+	if (has_thread && is_descendant)
+		return 0;
+	err = inject_runtime(pid, &gathering->invitation, why);
+	return err == -EBUSY && is_descendant ? 0 : err;
+}
+
+static int take_in(struct gathering *gathering, pid_t pid, struct error *error)
+{
+	const struct program *program = find_program(gathering->agent, pid);
+	uint64_t *invitations = invitations_of(gathering, pid);
+	struct error why;
+	int err;
+
+	if (*invitations == MISSED || (program && program_obeys(program)))
+		return 0;
+	err = program ? 0 : invite(gathering, pid, (*invitations)++, &why);
+	if (err) {
+		*invitations = MISSED;
 		return miss(gathering, pid, err, &why, error);
 	}
-	*standing = INVITED;
 	vector_push(&gathering->awaited, pid);
 	return 0;
 }
@@ -177,7 +184,7 @@ static int gather(struct gathering *gathering, struct error *error)
 		vector_free(&gathering->awaited);
 		process_family(gathering->join->pid, &family);
 		vector_each(pid, &family)
-			err = err ?: invite(gathering, *pid, error);
+			err = err ?: take_in(gathering, *pid, error);
 		vector_free(&family);
 		await_all(gathering);
 	} while (!err && gathering->awaited.count && ++rounds < MAX_ROUNDS);
@@ -198,7 +205,7 @@ int join_start(struct join *join, struct agent *agent, struct error *error)
 	await_leaving(join->pid, clock_now_ns() + LEAVING_NS);
 	if (!err)
 		err = gather(&gathering, error);
-	dictionary_free(&gathering.standings);
+	dictionary_free(&gathering.invitations);
 	vector_free(&gathering.awaited);
 	free(runtime_path);
 	return err;

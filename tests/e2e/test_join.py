@@ -15,6 +15,8 @@ import harness
 NOBODY = 65534
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 IS_ROOT = os.getuid() == 0
+needs_any_process = unittest.skipIf(YAMA.exists() and int(YAMA.read_text()) and not IS_ROOT,
+                                    "Yama lets tally trace only what asks for it")
 needs_root = unittest.skipUnless(IS_ROOT, "needs root")
 
 
@@ -122,13 +124,21 @@ class Counting(JoinCase):
         target.communicate("work 3\n")
         self.assertEqual(self.totals(tally, interrupt=False), {"work": 3})
 
+    @needs_any_process
     def test_descendants_old_and_new(self):
         shell = self.start("sh", "-c", f"{program()} serve; {program()} once 1000")
-        if YAMA.exists() and int(YAMA.read_text()) and not IS_ROOT:
-            self.skipTest("Yama lets only an ancestor trace the shell")
         tally = self.join(shell.pid, "work")
         shell.communicate(f"work 1\nfork 10\nsh env -i {program()} once 100\n")
         self.assertEqual(self.totals(tally, interrupt=False), {"work": 1111})
+
+    @needs_any_process
+    def test_a_process_that_is_only_starting(self):
+        for _ in range(8):
+            target = self.spawn("env", "env", "env", program(), "serve")
+            tally = self.join(target.pid, "work")
+            self.assertEqual(target.stdout.readline(), "ready\n")
+            self.tell(target, "work 5")
+            self.assertEqual(self.totals(tally), {"work": 5})
 
     def test_libraries_old_and_new(self):
         target = self.start()

@@ -223,13 +223,14 @@ static void *churn(void *library)
 
 		if (library && i % 64 == 0)
 			CHECK(dlclose(dlopen(library, RTLD_NOW)) == 0);
-		work((long)i);
+		for (long value = 0; value < 100; value++)
+			work(value);
 		free(block);
 	}
 	return NULL;
 }
 
-/* Every thread lives in malloc or the loader, until SIGTERM. */
+/* Every thread keeps going into malloc or the loader, until SIGTERM. */
 static void allocate(char **arguments)
 {
 	pthread_t threads[2];
