@@ -153,7 +153,8 @@ class Rules(TopCase):
 
     def test_quitting_ends_the_command_and_a_redirection_holds(self):
         self.top("--", "sh", "-c", "echo text; exec sleep 100", after=">log")
-        self.expect("execve")
+        self.expect("series")
+        self.expect(r" [1-9]\d* .* execve$", "/", "execve", "Enter")
         self.expect("status 0", "q")
         self.assertEqual((self.dir / "log").read_text(), "text\n")
 
