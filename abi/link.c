@@ -276,9 +276,25 @@ static int notify(const struct abi_link *link, const struct abi_notification *no
 	return err ?: send_parts(link, link->notify, parts, fd);
 }
 
-int abi_link_send_key(const struct abi_link *link, const struct tally_abi_key *key)
+int abi_link_send_keys(const struct abi_link *link, const struct tally_abi_key *keys, size_t count)
 {
-	return notify(link, &(struct abi_notification){ TALLY_ABI_KEY, .key = *key }, -1);
+	unsigned char head[ABI_MAX_NOTIFICATION_HEAD], bytes[sizeof(head) + TALLY_ABI_TEXT_SIZE];
+	int err = abi_link_flush(link);
+	size_t size = 0;
+
+	for (size_t i = 0; i < count && !err; i++) {
+		struct abi_notification question = { TALLY_ABI_KEY, .key = keys[i] };
+		struct iovec parts[2];
+
+		err = abi_notification_encode(link->version, &question, head, parts);
+		if (!err && size + parts[0].iov_len + parts[1].iov_len > sizeof(bytes)) {
+			err = send_bytes(link, link->notify, bytes, size);
+			size = 0;
+		}
+		for (size_t part = 0; part < 2 && !err; size += parts[part++].iov_len)
+			memcpy(bytes + size, parts[part].iov_base, parts[part].iov_len);
+	}
+	return err ?: send_bytes(link, link->notify, bytes, size);
 }
 
 int abi_link_take_index(const struct abi_link *link, uint64_t *index)
@@ -300,7 +316,7 @@ int abi_link_take_index(const struct abi_link *link, uint64_t *index)
 
 int abi_link_ask_key(const struct abi_link *link, const struct tally_abi_key *key, uint64_t *index)
 {
-	return abi_link_send_key(link, key) ?: abi_link_take_index(link, index);
+	return abi_link_send_keys(link, key, 1) ?: abi_link_take_index(link, index);
 }
 
 int abi_link_ask_indexes(const struct abi_link *link, const struct abi_match *match,

@@ -60,7 +60,7 @@ int abi_link_ask_key(const struct abi_link *link, const struct tally_abi_key *ke
 
 /* The same in two halves. Answers come in order, and only a few may be due at once. */
 #define ABI_MAX_KEYS_DUE 64
-int abi_link_send_key(const struct abi_link *link, const struct tally_abi_key *key);
+int abi_link_send_keys(const struct abi_link *link, const struct tally_abi_key *keys, size_t count);
 int abi_link_take_index(const struct abi_link *link, uint64_t *index);
 
 /* A tracepoint that an enabler has matched. */

@@ -8,9 +8,11 @@
 #include "runtime/evaluate.h"
 #include "runtime/grace.h"
 #include "runtime/heap.h"
+#include "runtime/memo.h"
 
 #define NO_ARGUMENT UINT32_MAX
 #define BY_ARGUMENTS (-1)
+#define BUCKETS 65536
 
 struct target {
 	struct target *next;
@@ -24,6 +26,7 @@ struct target {
 	struct shortcut shortcut;		      /* if the slot is fixed */
 
 	struct tracepoint *tracepoint;
+	struct target *next_in_bucket;
 	uint32_t matches;
 	uint64_t token;
 	size_t keys_size;
@@ -38,6 +41,7 @@ struct match {
 	bool is_active, is_unfiltered;
 };
 
+static struct target *buckets[BUCKETS];
 static char scratch[TALLY_ABI_MAX_DIMENSIONS * TALLY_ABI_TEXT_SIZE];
 
 static bool read_argument(const struct abi_operand *operand, const struct registers *registers,
@@ -176,11 +180,20 @@ static struct target *draft_target(const struct enabler *enabler, struct tracepo
 	return target;
 }
 
+static struct target **bucket_of(const struct target *target)
+{
+	uint64_t hash = memo_mix(memo_mix((uintptr_t)target->tracepoint, 0), target->token);
+
+	for (size_t at = 0; at < target->keys_size; at++)
+		hash = memo_mix(hash, (unsigned char)target->keys[at]);
+	return &buckets[(hash >> 32) % BUCKETS];
+}
+
 static struct target *find_equal(const struct target *draft)
 {
-	for (struct target *target = draft->tracepoint->targets; target; target = target->next)
-		if (target->counter == draft->counter && target->token == draft->token &&
-		    target->keys_size == draft->keys_size &&
+	for (struct target *target = *bucket_of(draft); target; target = target->next_in_bucket)
+		if (target->tracepoint == draft->tracepoint && target->counter == draft->counter &&
+		    target->token == draft->token && target->keys_size == draft->keys_size &&
 		    memcmp(target->keys, draft->keys, draft->keys_size) == 0 &&
 		    memcmp(target->arguments, draft->arguments, sizeof(draft->arguments)) == 0)
 			return target;
@@ -204,7 +217,10 @@ static void fix_slot(struct target *target)
 static void publish_target(struct target *target, const uint64_t *indexes)
 {
 	struct tracepoint *tracepoint = target->tracepoint;
+	struct target **bucket = bucket_of(target);
 
+	target->next_in_bucket = *bucket;
+	*bucket = target;
 	for (size_t at = 0; at < TALLY_ABI_MAX_DIMENSIONS; at++)
 		target->indexes[at] = plain_index(indexes[at]);
 	if (target->slot != BY_ARGUMENTS)
@@ -283,16 +299,19 @@ static void settle(struct enabler *enabler, struct match *match, int err, const 
 	heap_free(match);
 }
 
-/* The matches of one enabler whose keys have been sent, and are yet to be answered. */
+/* The matches of one enabler whose keys are to be asked for together. */
 struct questions {
 	size_t count;
 	struct match *matches[ABI_MAX_KEYS_DUE];
+	struct tally_abi_key keys[ABI_MAX_KEYS_DUE];
 };
 
-static void take_answers(struct enabler *enabler, struct questions *questions)
+static void ask_together(struct enabler *enabler, struct questions *questions)
 {
-	const struct controller *daemon = enabler->object.owner;
+	struct controller *daemon = enabler->object.owner;
 
+	if (abi_link_send_keys(&daemon->link, questions->keys, questions->count) != 0)
+		daemon->gives_keys = false;
 	for (size_t i = 0; i < questions->count; i++) {
 		uint64_t indexes[TALLY_ABI_MAX_DIMENSIONS] = { 0 };
 		int err =
@@ -303,7 +322,7 @@ static void take_answers(struct enabler *enabler, struct questions *questions)
 	questions->count = 0;
 }
 
-/* Each dimension's question needs the answers before it, so only a sole one can be sent ahead. */
+/* Each dimension's question needs the answers before it, so only a sole one can wait for others. */
 static void ask(struct enabler *enabler, struct match *match, struct questions *questions)
 {
 	const struct controller *daemon = enabler->object.owner;
@@ -315,17 +334,16 @@ static void ask(struct enabler *enabler, struct match *match, struct questions *
 				     .text = target->keys };
 	struct abi_match all = { key.session, key.counter, &enabler->event,
 				 target->tracepoint->provider, target->tracepoint->name };
-	int err;
 
-	if (!daemon->gives_keys)
-		err = -ENOKEY;
-	else if (enabler->event.dimension_count > 1 || target->slot == BY_ARGUMENTS)
-		err = abi_link_ask_indexes(&daemon->link, &all, scratch, indexes);
-	else if (!(err = abi_link_send_key(&daemon->link, &key))) {
+	if (!daemon->gives_keys) {
+		settle(enabler, match, -ENOKEY, indexes);
+	} else if (enabler->event.dimension_count > 1 || target->slot == BY_ARGUMENTS) {
+		settle(enabler, match, abi_link_ask_indexes(&daemon->link, &all, scratch, indexes),
+		       indexes);
+	} else {
+		questions->keys[questions->count] = key;
 		questions->matches[questions->count++] = match;
-		return;
 	}
-	settle(enabler, match, err, indexes);
 }
 
 static int try_tracepoint(struct enabler *enabler, struct tracepoint *tracepoint,
@@ -356,16 +374,17 @@ static int match_new(struct enabler *enabler)
 {
 	struct tracepoint *tracepoint =
 		enabler->last_tried ? enabler->last_tried->next : tracepoints;
-	struct questions questions = { 0 };
+	struct questions questions;
 	int err = 0;
 
+	questions.count = 0;
 	for (; tracepoint && !(err = try_tracepoint(enabler, tracepoint, &questions));
 	     tracepoint = tracepoint->next) {
 		enabler->last_tried = tracepoint;
 		if (questions.count == ABI_MAX_KEYS_DUE)
-			take_answers(enabler, &questions);
+			ask_together(enabler, &questions);
 	}
-	take_answers(enabler, &questions);
+	ask_together(enabler, &questions);
 	return err;
 }
 
@@ -398,6 +417,11 @@ void targets_unlink(const struct enabler *enabler)
 			link = &(*link)->next;
 		if (*link)
 			__atomic_store_n(link, match->target->next, __ATOMIC_RELAXED);
+		link = bucket_of(match->target);
+		while (*link && *link != match->target)
+			link = &(*link)->next_in_bucket;
+		if (*link)
+			*link = match->target->next_in_bucket;
 	}
 }
 

@@ -283,6 +283,12 @@ class RealDaemon(Fixture):
     def test_the_same_filters_on_real_tracepoints(self):
         self.count_with_filters(lttng_216.till_with_tracepoints(), {})
 
+    def test_a_full_map_keeps_the_keys_that_it_gave(self):
+        self.start_daemon("--max-key-count=2")
+        self.trigger("till:*", "{event_name}")
+        self.start().do("round")
+        self.assertEqual(len(self.values().items() & ROUND.items()), 2)
+
     def test_a_refused_filter_is_logged_and_spoils_no_other_rule(self):
         self.start_daemon("--buffer-ownership=process")
         self.trigger("till:sale", "refused", "--filter=arg0 > 1.5")

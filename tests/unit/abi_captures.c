@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "abi/event.h"
+#include "abi/filter.h"
 #include "abi/notify.h"
 #include "abi/registration.h"
 #include "abi/socket.h"
@@ -367,6 +368,25 @@ START_TEST(version_9_registers_as_the_others_do)
 }
 END_TEST
 
+/* It is `n < 3 && s == "ev*"`, and markers have no such fields. */
+START_TEST(a_captured_filter_links_whole_and_no_part_of_it_does)
+{
+	static struct abi_linked_filter linked;
+	struct tally_abi_command command = { 0 };
+	size_t count = load_exchanges("abi11-filter-full-map", 11);
+
+	for (size_t i = 0; i < count && command.type != TALLY_ABI_FILTER; i++)
+		decode(&exchanges[i], 11, &command);
+	ck_assert_int_eq(abi_filter_link(&command.filter, &linked), 0);
+	ck_assert_uint_eq(linked.argument_count, ABI_UNKNOWN_FIELD);
+	while (command.filter.size-- > 0) {
+		if (command.filter.relocations > command.filter.size)
+			command.filter.relocations = command.filter.size;
+		ck_assert_int_eq(abi_filter_link(&command.filter, &linked), -EINVAL);
+	}
+}
+END_TEST
+
 /* Encoding again would not notice two fields that had changed places. */
 START_TEST(fields_have_the_values_that_were_sent)
 {
@@ -474,6 +494,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, registrations_and_notifications_encode_again_byte_for_byte, 0,
 			    CAPTURES);
 	tcase_add_test(tests, version_9_registers_as_the_others_do);
+	tcase_add_test(tests, a_captured_filter_links_whole_and_no_part_of_it_does);
 	tcase_add_loop_test(tests, fields_have_the_values_that_were_sent, 10, 12);
 	tcase_add_loop_test(tests, edge_cases_are_answered_on_one_connection, 10, 12);
 }
