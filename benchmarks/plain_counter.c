@@ -165,10 +165,16 @@ static double ns_per_atomic(void)
 static void compare_rule(const char *rule, double peer, enum measure_goal goal)
 {
 	char *program = command_beside("plain_hits_lttng"), *hits;
+	char lonely[PATH_MAX];
 	struct outcome outcome;
 	double ns;
 
-	setenv("LTTNG_UST_APP_PATH", "/dev/null", 1);
+	snprintf(lonely, sizeof(lonely), "%s/lonely-XXXXXX", measure_scratch_dir());
+	/* A directory with no daemon. Given none that it can use, it would look for the system's.
+	 */
+	if (!mkdtemp(lonely))
+		err(EXIT_FAILURE, "%s", lonely);
+	setenv("LTTNG_UST_APP_PATH", lonely, 1);
 	outcome = command_stat(rule, (const char *[]){ program, NULL });
 	ns = strtod(outcome.output, &hits);
 	measure_expect(rule, (int64_t)command_counts(NULL, NULL), strtoll(hits, NULL, 10));
