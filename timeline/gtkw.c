@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "util/file.h"
-#include "util/text.h"
 
 /* A line "@FLAGS" holds for the rows after it. */
 enum {
@@ -26,41 +25,29 @@ enum {
 #define WINDOW_HEIGHT 800
 #define NAMES_WIDTH 380
 #define WAVES_WIDTH 800 /* what is left beside the names */
-#define SHOWN_MOST 200	/* GTKWave's name for a row */
+#define NAME_COLUMNS 32 /* the widest name decides how much is left for the waves */
 
-/* The name itself where GTKWave can show it, which is nearly always. */
-static char *shown_name(const char *name, const char *label)
+/* A brace would end the name, and only what follows a dot would show: look-alikes stand in. */
+static void print_name(FILE *file, const char *name, const char *label)
 {
-	char *shown = text_escape(name);
+	char *shown = rows_fit_text(*name && *name != ' ' ? name : label, NAME_COLUMNS);
 
-	if (*shown && *shown != ' ' && !strchr(shown, '}') && strlen(shown) <= SHOWN_MOST)
-		return shown;
-	free(shown);
-	return xstrdup(label);
-}
+	for (const char *at = shown; *at;) {
+		size_t plain = strcspn(at, ".}");
 
-/* GTKWave would show only what follows the last dot, so a dot leader stands in for each. */
-static void print_alias(FILE *file, const struct waveform_signal *signal)
-{
-	char *shown = shown_name(signal->name, signal->label);
-
-	fputs("+{", file);
-	for (const char *at = shown; *at; at++) {
-		if (*at == '.')
-			fputs("\u2024", file);
-		else
-			fputc(*at, file);
+		fwrite(at, 1, plain, file);
+		at += plain;
+		if (*at)
+			fputs(*at++ == '.' ? "\u2024" : "\u2775", file);
 	}
-	fputs("} ", file);
 	free(shown);
 }
 
 static void print_heading(FILE *file, const struct row_scope *scope, unsigned flags)
 {
-	char *shown = shown_name(scope->name, scope->label);
-
-	fprintf(file, "@%x\n-%s\n", flags | BLANK, shown);
-	free(shown);
+	fprintf(file, "@%x\n-", flags | BLANK);
+	print_name(file, scope->name, scope->label);
+	fputc('\n', file);
 }
 
 static void begin_group(const struct row_scope *scope, void *file)
@@ -83,9 +70,9 @@ static void print_row(const struct waveform_signal *signal, void *file)
 		[WAVEFORM_TEXT] = ASCII,
 	};
 
-	fprintf(file, "@%x\n", flags[signal->kind] | RIGHT_JUSTIFIED);
-	print_alias(file, signal);
-	fprintf(file, "%s.%s%s\n", signal->scope->path, signal->label,
+	fprintf(file, "@%x\n+{", flags[signal->kind] | RIGHT_JUSTIFIED);
+	print_name(file, signal->name, signal->label);
+	fprintf(file, "} %s.%s%s\n", signal->scope->path, signal->label,
 		row_is_vector(signal) ? "[63:0]" : "");
 	if (signal->kind == WAVEFORM_ANALOG)
 		fprintf(file, "@%x\n-\n", ANALOG_TALLER);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "util/text.h"
+
 #define LABEL_MOST 200 /* FST cuts names at 512 bytes */
 #define LABEL_ROOM (LABEL_MOST + sizeof("_%FF"))
 
@@ -124,6 +126,36 @@ void rows_label(struct rows *rows, size_t first)
 		free(signal->label);
 		signal->label = make_label(&rows->signal_labels, signal->scope, signal->name);
 	}
+}
+
+/* The longest beginning of escaped text that fits. */
+static size_t fitting_size(const char *text, size_t length, size_t columns)
+{
+	size_t at = 0, width = 0;
+
+	while (at < length) {
+		uint32_t character;
+		size_t size = text_decode(text + at, length - at, &character);
+
+		width += text_width(text + at, size);
+		if (width > columns)
+			break;
+		at += size;
+	}
+	return at;
+}
+
+char *rows_fit_text(const char *raw, size_t columns)
+{
+	char *text = text_escape(raw), *fitted;
+	size_t length = strlen(text), width = text_width(text, length), tail = columns / 3;
+
+	if (width <= columns)
+		return text;
+	fitted = xasprintf("%.*s\u2026%s", (int)fitting_size(text, length, columns - tail - 1),
+			   text, text + fitting_size(text, length, width - tail));
+	free(text);
+	return fitted;
 }
 
 static void visit_scope(const struct row_scope *scope, const struct rows_visitor *visitor,

@@ -43,6 +43,9 @@ struct waveform_signal *rows_add(struct rows *rows, const char *scope, const cha
 /* Labels the signals from `first` on by their present names. Those before keep their labels. */
 void rows_label(struct rows *rows, size_t first);
 
+/* A copy for people, escaped. If it is wider than `columns` it loses its middle. */
+char *rows_fit_text(const char *raw, size_t columns);
+
 /* `enter` and `leave` may be NULL. */
 struct rows_visitor {
 	void (*enter)(const struct row_scope *scope, void *context);

@@ -50,36 +50,21 @@ struct picture {
 	bool has_states;
 };
 
-static void print_character(FILE *file, const char *bytes, size_t size, uint32_t character)
-{
-	if (character == '<' || character == '>' || character == '&')
-		fprintf(file, "&#%" PRIu32 ";", character);
-	else if (character == 0xfffe || character == 0xffff) /* XML has no way to say these */
-		fputs("&#xfffd;", file);
-	else
-		fwrite(bytes, 1, size, file);
-}
-
-/* A text that is too wide loses its middle, as its two ends tell the most. */
 static void print_fitted(FILE *file, const char *raw, int pixels)
 {
-	char *text = text_escape(raw);
-	size_t length = strlen(text), room = (size_t)(pixels / CHARACTER_WIDTH);
-	size_t width = text_width(text, length), tail = room / 3, passed = 0;
-	bool is_cut = false;
+	char *text = rows_fit_text(raw, (size_t)(pixels / CHARACTER_WIDTH));
+	size_t length = strlen(text);
 
 	for (size_t at = 0, size; at < length; at += size) {
 		uint32_t character;
-		size_t start = passed;
 
 		size = text_decode(text + at, length - at, &character);
-		passed += text_width(text + at, size);
-		if (width <= room || passed + tail < room || start + tail >= width) {
-			print_character(file, text + at, size, character);
-		} else if (!is_cut) {
-			fputs("&#8230;", file);
-			is_cut = true;
-		}
+		if (character == '<' || character == '>' || character == '&')
+			fprintf(file, "&#%" PRIu32 ";", character);
+		else if (character == 0xfffe || character == 0xffff) /* XML cannot say these */
+			fputs("&#xfffd;", file);
+		else
+			fwrite(text + at, 1, size, file);
 	}
 	free(text);
 }

@@ -11,6 +11,7 @@
 #include "timeline/svg.h"
 #include "timeline/vcd.h"
 #include "timeline/vcd_file.h"
+#include "util/clock.h"
 #include "util/file.h"
 
 #define BUFFER_SIZE ((size_t)128 * 1024)
@@ -25,9 +26,9 @@ struct waveform {
 	char *next; /* in `buffer` */
 	uint64_t now_ns, written_ns;
 	struct rows rows;
-	size_t declared; /* how many signals the VCD knows */
-	size_t saved;	 /* and how many the save file does */
-	uint64_t saved_ns;
+	size_t declared;   /* how many signals the VCD knows */
+	size_t saved;	   /* and how many the save file does */
+	uint64_t saved_ns; /* the time that the save file has room for */
 
 	enum file_format format;
 	char *path;
@@ -229,12 +230,13 @@ void waveform_flush(struct waveform *waveform)
 	write_out(waveform);
 	if (waveform->err || !waveform->vcd_is_output)
 		return;
-	/* Only as the picture doubles, so that the work stays in proportion. */
-	if (waveform->declared <= 2 * waveform->saved && waveform->now_ns <= 2 * waveform->saved_ns)
+	/* Only as the picture grows by a share, so that the work stays in proportion. */
+	if (waveform->declared <= waveform->saved + waveform->saved / 8 &&
+	    waveform->now_ns <= waveform->saved_ns)
 		return;
 	waveform->saved = waveform->declared;
-	waveform->saved_ns = waveform->now_ns;
-	gtkw_write(waveform->save_path, waveform->path, &waveform->rows, 2 * waveform->now_ns,
+	waveform->saved_ns = 2 * waveform->now_ns + NS_PER_SECOND;
+	gtkw_write(waveform->save_path, waveform->path, &waveform->rows, waveform->saved_ns,
 		   &ignored);
 }
 
