@@ -20,8 +20,6 @@ struct top {
 	/* One of these two is the source. */
 	struct named_maps maps;
 	struct watch watch;
-	bool has_target;
-	VECTOR(char *) globs;
 
 	uint64_t start_ns, duration_ns;
 	struct terminal terminal;
@@ -36,15 +34,10 @@ static void take_option(struct top *top, int option)
 
 	if (option == 'I')
 		top->view.interval_ns = cli_parse_duration("--interval", optarg);
-	else if (option == 'd')
-		top->duration_ns = cli_parse_duration("--duration", optarg);
-	else if (option != OPTION_DIR)
-		top->has_target |= watch_option(&top->watch, option);
 	else if (named_maps_add_source(&top->maps, optarg, &error))
 		cli_usage_error("--dir: %s", error.text);
 }
 
-/* A word is a command after "--" or an option of rules, and else a glob. */
 static void parse(struct top *top, int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -54,26 +47,22 @@ static void parse(struct top *top, int argc, char **argv)
 		CLI_OPTIONS_END,
 	};
 	struct error error;
+	int option;
 
-	for (int option;;) {
-		while ((option = cli_next_option(argc, argv, "+I:" WATCH_SHORT_OPTIONS, options)) !=
-		       -1)
-			take_option(top, option);
-		top->has_target |= strcmp(argv[optind - 1], "--") == 0;
-		if (top->has_target || optind == argc)
-			break;
-		vector_push(&top->globs, argv[optind++]);
-	}
+	while ((option = watch_next_option(&top->watch, argc, argv, "+I:" WATCH_SHORT_OPTIONS,
+					   options)) != -1)
+		take_option(top, option);
+	/* It limits the screen's time. A command is still served afterwards. */
+	top->duration_ns = top->watch.duration_ns;
+	top->watch.duration_ns = 0;
 	if (top->view.interval_ns < LEAST_INTERVAL_NS)
 		cli_usage_error("--interval must be 10ms at least");
-	if (top->has_target && (top->globs.count || top->maps.sources.count))
+	if (top->watch.has_target && top->maps.sources.count)
 		cli_usage_error("give either named maps or rules, not both");
-	if (top->has_target)
-		watch_take_command(&top->watch, argv + optind);
-	else if (named_maps_add_own(&top->maps, &error))
+	if (!top->watch.has_target && named_maps_add_own(&top->maps, &error))
 		cli_usage_error("--dir: %s", error.text);
-	top->maps.patterns = top->globs.items;
-	top->maps.pattern_count = top->globs.count;
+	top->maps.patterns = top->watch.globs.items;
+	top->maps.pattern_count = top->watch.globs.count;
 	/* Rates must not depend on who resets the maps meanwhile. */
 	top->maps.options.how = TALLY_READ_TOTAL;
 }
@@ -109,7 +98,7 @@ static void take_reading(struct top *top)
 	struct snapshot *snapshot = xcalloc(1, sizeof(*snapshot));
 
 	snapshot->elapsed_ns = clock_now_ns() - top->start_ns;
-	if (top->has_target)
+	if (top->watch.has_target)
 		read_target(&top->watch.agent, snapshot);
 	else
 		read_named(&top->maps, snapshot);
@@ -130,7 +119,7 @@ static uint64_t next_reading(const struct top *top)
 /* Gives false once the target has gone. */
 static bool wait_until(struct top *top, uint64_t deadline_ns)
 {
-	if (top->has_target)
+	if (top->watch.has_target)
 		return watch_wait(&top->watch, deadline_ns, top->terminal.events) != WATCH_OVER;
 	clock_poll(&(struct pollfd){ top->terminal.events, POLLIN, 0 }, 1, deadline_ns);
 	return true;
@@ -141,7 +130,7 @@ static void show(struct top *top)
 	uint64_t end = top->duration_ns ? top->start_ns + top->duration_ns : CLOCK_NEVER;
 	bool has_changed = true;
 
-	terminal_enter(&top->terminal, top->capture.fd, !top->has_target);
+	terminal_enter(&top->terminal, top->capture.fd, !top->watch.has_target);
 	take_reading(top);
 	while (!top->view.must_quit && clock_now_ns() < end) {
 		if (has_changed)
@@ -242,14 +231,13 @@ static int run(int argc, char **argv)
 
 	parse(&top, argc, argv);
 	/* Standard output may have been redirected for the command's sake. */
-	fd = top.has_target && !top.watch.pid && !isatty(STDOUT_FILENO) ? STDERR_FILENO
-									: STDOUT_FILENO;
+	fd = top.watch.has_target && !top.watch.pid && !isatty(STDOUT_FILENO) ? STDERR_FILENO
+									      : STDOUT_FILENO;
 	if (terminal_open(&top.terminal, fd, &error) != 0)
 		status = cli_fail("%s", error.text);
 	else
-		status = top.has_target ? show_target(&top) : show_named(&top);
+		status = top.watch.has_target ? show_target(&top) : show_named(&top);
 	vector_free(&top.view.shown);
-	vector_free(&top.globs);
 	board_free(&top.board);
 	named_maps_free(&top.maps);
 	watch_close(&top.watch);

@@ -62,6 +62,30 @@ void watch_take_command(struct watch *watch, char **words)
 	watch->command = words;
 }
 
+int watch_next_option(struct watch *watch, int argc, char **argv, const char *shorts,
+		      const struct option *longs)
+{
+	for (;;) {
+		int option = cli_next_option(argc, argv, shorts, longs);
+
+		if (option != -1) {
+			if (!watch_option(watch, option))
+				return option;
+			watch->has_target |= option != 'd';
+			continue;
+		}
+		watch->has_target |= strcmp(argv[optind - 1], "--") == 0;
+		if (watch->has_target || optind == argc)
+			break;
+		vector_push(&watch->globs, argv[optind++]);
+	}
+	if (watch->has_target && watch->globs.count)
+		cli_usage_error("give either named maps or rules, not both");
+	if (watch->has_target)
+		watch_take_command(watch, argv + optind);
+	return -1;
+}
+
 static int add_default_rule(struct rule_set *rules, const char *path, struct error *error)
 {
 	char *image = program_image(path);
@@ -235,5 +259,6 @@ void watch_close(struct watch *watch)
 	}
 	join_close(&watch->join);
 	rule_set_free(&watch->rules);
+	vector_free(&watch->globs);
 	free(watch->path);
 }

@@ -44,6 +44,10 @@ struct watch {
 	char **command;
 	pid_t pid; /* in place of a command */
 
+	/* From watch_next_option(). Without a target, the named maps that match are wanted. */
+	bool has_target;
+	VECTOR(char *) globs;
+
 	char *path; /* of the target's program */
 	uint64_t start_ns;
 	struct agent agent;
@@ -61,6 +65,13 @@ bool watch_option(struct watch *watch, int option);
 
 /* The words after the options, if any. Ends with a usage error unless there is one target. */
 void watch_take_command(struct watch *watch, char **words);
+
+/*
+ * In place of those two, for a command that takes globs of named maps as well: gives its own
+ * options, and then -1. A word is a command after "--" or an option of rules, and else a glob.
+ */
+int watch_next_option(struct watch *watch, int argc, char **argv, const char *shorts,
+		      const struct option *longs);
 
 /* Checks the target without touching it. With no rule, adds one for its imports. */
 int watch_prepare(struct watch *watch);
