@@ -92,11 +92,16 @@ static int catch_signals(struct launch *launch, struct error *error)
 {
 	static const int caught[] = { SIGCHLD, SIGINT,	SIGQUIT, SIGTERM,
 				      SIGHUP,  SIGUSR1, SIGUSR2, SIGPIPE };
+	struct sigaction on_hangup;
 	sigset_t set;
 
 	sigemptyset(&set);
 	for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
 		sigaddset(&set, caught[i]);
+	/* As under nohup. A blocked signal would be kept for us even though it is ignored. */
+	if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler == SIG_IGN &&
+	    launch->has_ended)
+		sigdelset(&set, SIGHUP);
 	sigprocmask(SIG_BLOCK, &set, &launch->mask);
 	/* If it were ignored, there would be no status to wait for. */
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &launch->on_child);

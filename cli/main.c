@@ -18,6 +18,7 @@ static const struct command *const commands[] = {
 	&clear_command,
 	&rm_command,
 	&diff_command,
+	&(const struct command){ .name = "record", .summary = "Record totals and rates over time, as waveforms" },
 	&(const struct command){ .name = "agent", .summary = "Keep rules for running programs, and serve /metrics" },
 	&run_command,
 	&enable_command,

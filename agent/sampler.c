@@ -1,0 +1,196 @@
+#include "agent/sampler.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "libcounter/directory.h"
+#include "libcounter/maps.h"
+#include "util/clock.h"
+
+/* A directory's time stamp is coarse, so it can hide a change that closely follows another. */
+#define STAMP_GRAIN_NS (20 * NS_PER_MS)
+
+struct sampled_map {
+	struct sampled_map *earlier; /* of the same name */
+	unsigned int generation;
+	char *name;
+	ino_t inode;
+	uint64_t listing;	/* the last that had it */
+	struct tally_map *view; /* while it is among the open ones */
+	int err;
+};
+
+static void tell(struct sampler *sampler, const char *fault)
+{
+	bool is_new;
+
+	dictionary_add(&sampler->told, fault, strlen(fault), &is_new);
+	if (is_new)
+		sampler->warn("%s", fault);
+}
+
+static void fail(struct sampler *sampler, struct sampled_map *map, int err)
+{
+	struct error error;
+
+	map->err = named_map_error(&error, map->name, err);
+	tell(sampler, error.text);
+}
+
+static ino_t inode_of(const char *name)
+{
+	char file[NAME_MAX + 1];
+	struct stat status;
+	char *path;
+	int err;
+
+	if (tally_file_name(name, file))
+		return 0;
+	path = xasprintf("%s/%s", tally_own_directory(), file);
+	err = lstat(path, &status);
+	free(path);
+	return err ? 0 : status.st_ino;
+}
+
+static struct sampled_map *add_map(struct dictionary_entry *entry)
+{
+	struct sampled_map *map = xcalloc(1, sizeof(*map));
+
+	map->earlier = entry->pointer;
+	map->generation = map->earlier ? map->earlier->generation + 1 : 1;
+	map->name = map->earlier ? xasprintf("%s (%u)", entry->key, map->generation)
+				 : xstrdup(entry->key);
+	entry->pointer = map;
+	return map;
+}
+
+/* Reads nothing, and so says of every map that it has gone, which a listing passes over. */
+static int keep_open(void *context, const struct map_reading *wanted, struct snapshot_map **added)
+{
+	struct sampler *sampler = context;
+	struct dictionary_entry *entry =
+		dictionary_add(&sampler->by_name, wanted->name, strlen(wanted->name), NULL);
+	struct sampled_map *map = entry->pointer;
+	ino_t inode = inode_of(wanted->name);
+
+	(void)added;
+	if (!map || map->inode != inode || map->listing + 1 != sampler->listings) {
+		struct tally_map *view;
+		int err = tally_map_find(NULL, wanted->name, &view);
+
+		if (err == -ENOENT || err == -ESTALE)
+			return err;
+		map = add_map(entry);
+		map->inode = inode;
+		if (err) {
+			fail(sampler, map, err);
+		} else {
+			map->view = view;
+			vector_push(&sampler->open, map);
+		}
+	}
+	map->listing = sampler->listings;
+	return -ENOENT;
+}
+
+void sampler_open(struct sampler *sampler, char *const *globs, size_t glob_count)
+{
+	struct error unused; /* the first source clashes with none */
+
+	sampler->named = (struct named_maps){ .patterns = globs,
+					      .pattern_count = glob_count,
+					      .collect = keep_open,
+					      .context = sampler };
+	named_maps_add_own(&sampler->named, &unused);
+}
+
+static bool may_have_changed(struct sampler *sampler)
+{
+	struct stat status = { 0 };
+	uint64_t now = clock_now_ns();
+
+	stat(tally_own_directory(), &status);
+	if (!sampler->listings ||
+	    memcmp(&status.st_ctim, &sampler->changed, sizeof(sampler->changed)) != 0) {
+		sampler->changed = status.st_ctim;
+		sampler->settled_ns = now + STAMP_GRAIN_NS;
+	} else if (!sampler->settled_ns) {
+		return false;
+	} else if (now >= sampler->settled_ns) {
+		sampler->settled_ns = 0;
+	}
+	return true;
+}
+
+static void list(struct sampler *sampler, struct snapshot *snapshot)
+{
+	sampler->listings++;
+	named_maps_read(&sampler->named, snapshot);
+	vector_each(fault, &sampler->named.faults)
+		tell(sampler, *fault);
+	named_maps_forget_faults(&sampler->named);
+}
+
+void sampler_read(struct sampler *sampler, struct snapshot *snapshot)
+{
+	static const struct collect_options totals = { .how = TALLY_READ_TOTAL };
+	size_t kept = 0;
+
+	if (may_have_changed(sampler))
+		list(sampler, snapshot);
+	vector_each(each, &sampler->open) {
+		struct sampled_map *map = *each;
+		int err = collect_map(snapshot, map->name, map->view, &totals, NULL);
+
+		if (err)
+			fail(sampler, map, err);
+		if (err || map->listing != sampler->listings)
+			tally_map_release(map->view);
+		else
+			sampler->open.items[kept++] = map;
+	}
+	sampler->open.count = kept;
+}
+
+static bool has_matched(const struct sampler *sampler, const char *glob)
+{
+	vector_each(entry, &sampler->by_name.entries)
+		if (strcmp(glob, entry->key) == 0 || fnmatch(glob, entry->key, 0) == 0)
+			return true;
+	return false;
+}
+
+int sampler_check(const struct sampler *sampler, struct error *error)
+{
+	vector_each(entry, &sampler->by_name.entries)
+		for (const struct sampled_map *map = entry->pointer; map; map = map->earlier)
+			if (map->err)
+				return error_set(error, map->err, "map '%s' could not be read",
+						 map->name);
+	for (size_t i = 0; i < sampler->named.pattern_count; i++)
+		if (!has_matched(sampler, sampler->named.patterns[i]))
+			return error_set(error, -ENOENT, "'%s' never matched a map",
+					 sampler->named.patterns[i]);
+	if (!sampler->by_name.entries.count)
+		return error_set(error, -ENOENT, "there was no map in %s", tally_own_directory());
+	return 0;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+	vector_each(map, &sampler->open)
+		tally_map_release((*map)->view);
+	vector_each(entry, &sampler->by_name.entries) {
+		for (struct sampled_map *map = entry->pointer, *earlier; map; map = earlier) {
+			earlier = map->earlier;
+			free(map->name);
+			free(map);
+		}
+	}
+	vector_free(&sampler->open);
+	dictionary_free(&sampler->by_name);
+	dictionary_free(&sampler->told);
+	named_maps_free(&sampler->named);
+}

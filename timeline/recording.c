@@ -1,0 +1,307 @@
+/*
+ * A total or a gauge is drawn at the moment of its sample. A rate or a percentile is about the time
+ * between two samples and is drawn over that time, so each sample first fills in the past.
+ */
+#include "timeline/recording.h"
+
+#include <inttypes.h>
+
+#include "agent/histogram.h"
+#include "util/clock.h"
+
+static const struct {
+	unsigned int percent;
+	const char *name, *timed_name;
+} percentiles[] = { { 50, "p50", "p50 ns" }, { 90, "p90", "p90 ns" }, { 99, "p99", "p99 ns" } };
+
+struct histogram_track {
+	struct waveform_signal *sum, *percentiles[ARRAY_SIZE(percentiles)];
+	VECTOR(struct series_bucket) buckets; /* at the last sample */
+};
+
+/* The rows of one series. */
+struct track {
+	const char *key;
+	size_t key_size;
+	struct waveform_signal *value; /* NULL until there are rows */
+	struct waveform_signal *rate;  /* NULL for a gauge */
+	struct histogram_track *histogram;
+	wide_int last;
+};
+
+struct recorded_map {
+	struct dictionary by_key; /* the index of each track */
+	struct arena keys;	  /* side by side, as they are all compared in each sample */
+	VECTOR(struct track) tracks;
+	VECTOR(size_t) order; /* the track of each series of the latest sample */
+	uint64_t sample;      /* the latest that had it */
+	struct waveform_signal *dropped_row;
+	uint64_t dropped, unreadable, unfinished;
+	bool is_out_of_range;
+};
+
+static struct waveform_signal *declare(struct recording *recording, const struct snapshot_map *map,
+				       const struct series *series, const char *what,
+				       enum waveform_kind kind)
+{
+	char *name = xcalloc(series->key_size + strlen(what) + 1, 1);
+	size_t size = series->key_size;
+	struct waveform_signal *signal;
+
+	for (size_t i = 0; i < size; i++)
+		name[i] = (char)(series->key[i] ?: i + 1 < size ? ',' : ' ');
+	stpcpy(name + size, what);
+	signal = waveform_declare(recording->waveform, map->name, name, kind);
+	free(name);
+	return signal;
+}
+
+static void declare_track(struct recording *recording, const struct snapshot_map *map,
+			  const struct series *series, struct track *track)
+{
+	bool is_timed = map->unit == SNAPSHOT_NANOSECONDS;
+
+	if (map->kind == SNAPSHOT_GAUGE) {
+		track->value = declare(recording, map, series, "value", WAVEFORM_ANALOG);
+		return;
+	}
+	track->value = declare(recording, map, series,
+			       map->kind == SNAPSHOT_COUNTER ? "total" : "count", WAVEFORM_SIGNED);
+	track->rate = declare(recording, map, series, "rate", WAVEFORM_ANALOG);
+	if (map->kind != SNAPSHOT_HISTOGRAM)
+		return;
+	track->histogram = xcalloc(1, sizeof(*track->histogram));
+	track->histogram->sum =
+		declare(recording, map, series, is_timed ? "sum ns" : "sum", WAVEFORM_INTEGER);
+	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++)
+		track->histogram->percentiles[i] =
+			declare(recording, map, series,
+				is_timed ? percentiles[i].timed_name : percentiles[i].name,
+				WAVEFORM_ANALOG);
+}
+
+/* Series nearly always come in the same order, which saves the hashing. */
+static size_t find_track(struct recorded_map *recorded, const struct series *series, size_t guess)
+{
+	const struct track *tracks = recorded->tracks.items;
+	struct dictionary_entry *entry;
+	bool added;
+
+	if (guess < recorded->tracks.count && tracks[guess].key_size == series->key_size &&
+	    memcmp(tracks[guess].key, series->key, series->key_size) == 0)
+		return guess;
+	entry = dictionary_add(&recorded->by_key, series->key, series->key_size, &added);
+	if (added) {
+		entry->number = recorded->tracks.count;
+		vector_push(&recorded->tracks,
+			    (struct track){ .key = arena_copy(&recorded->keys, series->key,
+							      series->key_size),
+					    .key_size = series->key_size });
+	}
+	return entry->number;
+}
+
+static void keep_buckets(struct histogram_track *track, const struct series_detail *now)
+{
+	track->buckets.count = 0;
+	for (size_t i = 0; i < now->bucket_count; i++)
+		vector_push(&track->buckets, now->buckets[i]);
+}
+
+/* Of what is new since the last sample. */
+static void draw_percentiles(struct waveform *waveform, const struct histogram_track *track,
+			     const struct series_detail *now)
+{
+	struct series_detail news = { .buckets =
+					      xcalloc(now->bucket_count, sizeof(*now->buckets)) };
+	struct series series = { .detail = &news };
+	size_t old = 0;
+
+	for (size_t i = 0; i < now->bucket_count; i++) {
+		struct series_bucket bucket = now->buckets[i];
+
+		if (old < track->buckets.count && track->buckets.items[old].lowest == bucket.lowest)
+			bucket.count -= track->buckets.items[old++].count;
+		/* The last bucket has no upper bound that could be drawn. */
+		if (bucket.highest == UINT64_MAX)
+			bucket.highest = bucket.lowest;
+		if (bucket.count)
+			news.buckets[news.bucket_count++] = bucket;
+		series.value += bucket.count;
+	}
+	for (size_t i = 0; news.bucket_count && i < ARRAY_SIZE(percentiles); i++)
+		waveform_set_analog(waveform, track->percentiles[i],
+				    (double)histogram_percentile(&series, percentiles[i].percent));
+	free(news.buckets);
+}
+
+static void draw_rest(struct waveform *waveform, const struct track *track)
+{
+	if (track->rate)
+		waveform_set_analog(waveform, track->rate, 0);
+	for (size_t i = 0; track->histogram && i < ARRAY_SIZE(percentiles); i++)
+		waveform_set_analog(waveform, track->histogram->percentiles[i], 0);
+}
+
+/* Further digits would be the jitter of the clock, and whole numbers are quick to write. */
+static double rounded_rate(double rate)
+{
+	return rate >= 50 && rate < 0x1p53 ? (double)(int64_t)(rate + 0.5) : rate;
+}
+
+static void draw_interval(struct waveform *waveform, const struct track *track,
+			  const struct series *series, double per_second)
+{
+	int64_t growth = (int64_t)(series->value - track->last);
+
+	/* Where a narrow value has wrapped, it has still grown by a little. */
+	if (series->flags && series->value == (int32_t)series->value &&
+	    track->last == (int32_t)track->last)
+		growth = (int32_t)growth;
+	if (!growth || !track->rate) {
+		draw_rest(waveform, track);
+		return;
+	}
+	waveform_set_analog(waveform, track->rate, rounded_rate((double)growth * per_second));
+	if (track->histogram)
+		draw_percentiles(waveform, track->histogram, series_detail(series));
+}
+
+static struct recorded_map *find_map(struct recording *recording, const char *name)
+{
+	struct dictionary_entry *entry = dictionary_add(&recording->maps, name, strlen(name), NULL);
+
+	if (!entry->pointer)
+		entry->pointer = xcalloc(1, sizeof(struct recorded_map));
+	return entry->pointer;
+}
+
+static void draw_past(struct recording *recording, const struct snapshot_map *map,
+		      double per_second, bool is_last)
+{
+	struct recorded_map *recorded = find_map(recording, map->name);
+
+	recorded->sample = recording->samples;
+	recorded->order.count = 0;
+	recording->has_series |= map->series.count || map->dropped;
+	vector_each(series, &map->series) {
+		size_t index = find_track(recorded, series, recorded->order.count);
+		struct track *track = &recorded->tracks.items[index];
+
+		vector_push(&recorded->order, index);
+		if (!track->value && (series->value || !map->of_rule || is_last))
+			declare_track(recording, map, series, track);
+		if (per_second > 0)
+			draw_interval(recording->waveform, track, series, per_second);
+		if (track->histogram && series->value != track->last)
+			keep_buckets(track->histogram, series_detail(series));
+		track->last = series->value;
+	}
+}
+
+/* A map that has been removed keeps its last totals. */
+static void stop_missing_maps(struct recording *recording)
+{
+	vector_each(entry, &recording->maps.entries) {
+		struct recorded_map *recorded = entry->pointer;
+
+		if (recorded->sample + 1 != recording->samples)
+			continue;
+		vector_each(track, &recorded->tracks)
+			draw_rest(recording->waveform, track);
+	}
+}
+
+static void draw_value(struct waveform *waveform, const struct track *track,
+		       const struct series *series)
+{
+	if (track->rate)
+		waveform_set_integer(waveform, track->value, (uint64_t)series->value);
+	else if (track->value)
+		waveform_set_analog(waveform, track->value, (double)(int64_t)series->value);
+	if (track->histogram)
+		waveform_set_integer(waveform, track->histogram->sum,
+				     (uint64_t)series_detail(series)->sum);
+}
+
+static void draw_present(struct recording *recording, const struct snapshot_map *map)
+{
+	struct recorded_map *recorded = find_map(recording, map->name);
+
+	recorded->unreadable = recorded->unfinished = 0;
+	for (size_t i = 0; i < map->series.count; i++) {
+		const struct series *series = &map->series.items[i];
+
+		draw_value(recording->waveform, &recorded->tracks.items[recorded->order.items[i]],
+			   series);
+		recorded->is_out_of_range |= series->flags != 0;
+		recorded->unreadable += series_detail(series)->unreadable;
+		recorded->unfinished += series_detail(series)->unfinished;
+	}
+	recorded->dropped = map->dropped;
+	if (map->dropped && !recorded->dropped_row)
+		recorded->dropped_row =
+			declare(recording, map, &(struct series){ 0 }, "dropped", WAVEFORM_INTEGER);
+	if (recorded->dropped_row)
+		waveform_set_integer(recording->waveform, recorded->dropped_row, map->dropped);
+}
+
+void recording_add(struct recording *recording, const struct snapshot *snapshot, bool is_last)
+{
+	uint64_t interval_ns = snapshot->elapsed_ns - recording->last_ns;
+	double per_second = interval_ns ? (double)NS_PER_SECOND / (double)interval_ns : 0;
+
+	recording->samples++;
+	recording->last_ns = snapshot->elapsed_ns;
+	vector_each(map, &snapshot->maps)
+		draw_past(recording, *map, per_second, is_last);
+	stop_missing_maps(recording);
+	waveform_advance(recording->waveform, snapshot->elapsed_ns);
+	vector_each(map, &snapshot->maps)
+		draw_present(recording, *map);
+}
+
+static void note_count(struct snapshot *snapshot, const char *map, uint64_t count, const char *what)
+{
+	char *text = xasprintf("%" PRIu64 " %s", count, what);
+
+	if (count)
+		snapshot_note(snapshot, map, text);
+	free(text);
+}
+
+void recording_note_caveats(const struct recording *recording, struct snapshot *snapshot)
+{
+	vector_each(entry, &recording->maps.entries) {
+		const struct recorded_map *recorded = entry->pointer;
+
+		note_count(snapshot, entry->key, recorded->dropped,
+			   "dropped, for want of room in the map");
+		note_count(snapshot, entry->key, recorded->unreadable,
+			   "unreadable: hits whose argument could not be read");
+		note_count(snapshot, entry->key, recorded->unfinished,
+			   "unfinished: timings that never ended");
+		if (recorded->is_out_of_range)
+			snapshot_note(snapshot, entry->key,
+				      "a value left its range, and was wrapped or clamped");
+	}
+}
+
+void recording_free(struct recording *recording)
+{
+	vector_each(entry, &recording->maps.entries) {
+		struct recorded_map *recorded = entry->pointer;
+
+		vector_each(track, &recorded->tracks) {
+			if (track->histogram)
+				vector_free(&track->histogram->buckets);
+			free(track->histogram);
+		}
+		dictionary_free(&recorded->by_key);
+		arena_free(&recorded->keys);
+		vector_free(&recorded->tracks);
+		vector_free(&recorded->order);
+		free(recorded);
+	}
+	dictionary_free(&recording->maps);
+}
