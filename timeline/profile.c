@@ -102,7 +102,7 @@ int profiles_read(struct profile **profiles, size_t count, const char *vcd_path,
 	if (!file)
 		return error_from_errno(error, "cannot read %s", vcd_path);
 	while (fgets_unlocked(line, sizeof(line), file)) {
-		size_t index = *line == '$' || *line == '#' ? count : vcd_read_index(line);
+		size_t index = strchr("$# \n", *line) ? count : vcd_read_index(line);
 
 		if (*line == '#')
 			move_to(&now, strtoull(line + 1, NULL, 10));

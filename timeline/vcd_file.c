@@ -11,6 +11,7 @@
 
 #define GAP_GROWTH 4
 #define GAP_LEAST 16384
+#define GAP_SHARE_MOST 8 /* a gap under an eighth of the body is not worth a copy to close it */
 
 static int write_at(int fd, const char *text, size_t size, size_t offset)
 {
@@ -96,6 +97,12 @@ static int replace(struct vcd_file *file, size_t kept, const char *text, size_t 
 	return 0;
 }
 
+static void fill_gap(char *gap, size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		gap[i] = (size - i) % 128 == 1 ? '\n' : ' ';
+}
+
 static int widen_gap(struct vcd_file *file, const char *text, size_t size)
 {
 	size_t room = GAP_GROWTH * (file->head_size + size) + GAP_LEAST;
@@ -103,8 +110,7 @@ static int widen_gap(struct vcd_file *file, const char *text, size_t size)
 	int err;
 
 	memcpy(padded, text, size);
-	for (size_t i = size; i < room; i++)
-		padded[i] = (room - i) % 128 == 1 ? '\n' : ' ';
+	fill_gap(padded + size, room - size);
 	err = replace(file, file->head_size, padded, room, 0);
 	free(padded);
 	return err;
@@ -135,7 +141,19 @@ int vcd_file_add_body(struct vcd_file *file, const char *text, size_t size)
 
 int vcd_file_finish(struct vcd_file *file, const char *head, size_t size, size_t skip)
 {
-	return replace(file, 0, head, size, skip);
+	size_t room = file->body_start + skip, first_line = strcspn(head, "\n") + 1;
+	char *padded;
+	int err;
+
+	if (size > room || room - size > file->body_size / GAP_SHARE_MOST)
+		return replace(file, 0, head, size, skip);
+	padded = xreallocarray(NULL, room, 1);
+	memcpy(padded, head, first_line);
+	fill_gap(padded + first_line, room - size);
+	memcpy(padded + first_line + room - size, head + first_line, size - first_line);
+	err = write_at(file->fd, padded, room, 0);
+	free(padded);
+	return err;
 }
 
 void vcd_file_close(struct vcd_file *file)

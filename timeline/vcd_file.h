@@ -21,7 +21,7 @@ int vcd_file_open(struct vcd_file *file, const char *path);
 int vcd_file_add_head(struct vcd_file *file, const char *text, size_t size);
 int vcd_file_add_body(struct vcd_file *file, const char *text, size_t size);
 
-/* Replaces the head, the gap and the first `skip` bytes of the body. */
+/* Replaces the head, the gap and the first `skip` bytes of the body. `head` is lines of text. */
 int vcd_file_finish(struct vcd_file *file, const char *head, size_t size, size_t skip);
 
 void vcd_file_close(struct vcd_file *file);

@@ -50,6 +50,12 @@ class Waveform(harness.TestCase):
         for i in range(2, 5001):
             self.assertEqual(waves[f"late.n~{i}"], [(0, 0), (1000 * i, i)])
 
+    def test_a_long_dump_is_finished_in_place(self):
+        self.write("a.vcd", 5000)
+        self.assertIn(" " * 100, (self.dir / "a.vcd").read_text())
+        waves = Waves.read(self.dir / "a.vcd")
+        self.assertEqual((waves["a.b.state"][0], len(waves["a.b.state"])), ((0, "z"), 5001))
+
     def test_the_save_file_has_every_row_in_its_group(self):
         self.write("a.vcd")
         save = (self.dir / "a.gtkw").read_text()
@@ -113,8 +119,8 @@ class Waveform(harness.TestCase):
 
     @harness.needs("vcd2fst")
     def test_fst_has_the_same_values(self):
-        self.write("a.vcd", 500, 200)
-        self.write("b.fst", 500, 200)
+        self.write("a.vcd", 5000, 200)
+        self.write("b.fst", 5000, 200)
         self.assertEqual(self.files(), ["a.gtkw", "a.vcd", "b.fst", "b.gtkw"])
         vcd, fst = Waves.read(self.dir / "a.vcd"), Waves.read(self.dir / "b.fst")
         self.assertEqual((fst, fst.end), (vcd, vcd.end))
