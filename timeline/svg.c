@@ -24,7 +24,7 @@
 static const char style[] =
 	"text{font:11.5px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2328;"
 	"white-space:pre}.faint{fill:#6e7781}.scope{font-weight:bold}.band{fill:#e8ecf1}"
-	".grid{stroke:#e1e4e8}.box{fill:#f1ecfb}.edge{stroke:#8250df}"
+	".grid{stroke:#e1e4e8}.box{stroke:#f1ecfb}.edge{stroke:#8250df}.box,.edge{stroke-width:14}"
 	".analog{fill:#0969da;stroke:#0969da}.integer{fill:#1a7f37;stroke:#1a7f37}"
 	".area{stroke:none;opacity:.14}.line{stroke-width:1}";
 
@@ -106,6 +106,14 @@ static void draw_states(struct picture *picture, const union profile_column *col
 	picture->y += LINE_HEIGHT;
 }
 
+static void draw_box(const struct picture *picture, int x, int width, const char *text)
+{
+	fprintf(picture->file, "<path class='box' d='M%d %dh%d'/>", x, picture->y + LINE_HEIGHT / 2,
+		width);
+	if (width > 4 * CHARACTER_WIDTH)
+		draw_text(picture, "", x + 3, width - 4, text);
+}
+
 static void draw_texts(struct picture *picture, const union profile_column *columns)
 {
 	for (int x = 0, end = 1; x < PROFILE_COLUMNS; x = end++) {
@@ -114,19 +122,14 @@ static void draw_texts(struct picture *picture, const union profile_column *colu
 
 		while (end < PROFILE_COLUMNS && !!columns[end].text == is_crowded)
 			end++;
-		if (is_crowded) {
+		if (is_crowded)
 			end--; /* the last of them may have room */
-			fprintf(picture->file,
-				"<path class='edge' stroke-width='14' d='M%d %dh%d'/>", x,
-				picture->y + LINE_HEIGHT / 2, end - x);
-		} else if (text && *text) {
-			fprintf(picture->file,
-				"<path class='box' d='M%d %dh%dv14H%d'/>"
-				"<path class='edge' d='M%d.5 %dv14'/>",
-				x, picture->y + 2, end - x, x, x, picture->y + 2);
-			if (end - x > 4 * CHARACTER_WIDTH)
-				draw_text(picture, "", x + 3, end - x - 4, text);
-		}
+		else if (text && *text)
+			draw_box(picture, x, end - x, text);
+		/* A text that was emptied within its column still leaves a mark. */
+		if (text && (x || *text || is_crowded))
+			fprintf(picture->file, "<path class='edge' d='M%d %dh%d'/>", x,
+				picture->y + LINE_HEIGHT / 2, is_crowded ? end - x : 1);
 	}
 	picture->y += LINE_HEIGHT;
 }

@@ -31,7 +31,7 @@ class Waveform(harness.TestCase):
         self.assertEqual(waves["a.b.state"], [(1000 * i, "zxuw-10"[i % 7]) for i in range(201)])
         self.assertEqual(waves.values("a.count"), [0] + [2**64 - 1 >> i % 64 for i in steps])
         self.assertEqual(waves["a.level"][1:4], [(1000, -4.75), (2000, -4), (3000, -2.75)])
-        self.assertEqual(waves.values("a.text")[1:],
+        self.assertEqual(waves.values("a.text")[1:-2],
                          [b"<a b>\\ \xff\n"[:1 + i % 9] for i in steps])
         self.assertEqual(waves.end, 201000)
         self.assertEqual(self.files(), ["a.gtkw", "a.vcd"])
@@ -107,6 +107,10 @@ class Waveform(harness.TestCase):
         self.write("a.svg", 9)
         running = re.search(r"stroke='#e5484d'[^>]* d='(.*?)'", (self.dir / "a.svg").read_text())
         self.assertRegex(running[1], r"^M80 \d+h80M640 \d+h80$")
+
+    def test_the_picture_marks_a_text_too_brief_to_read(self):
+        self.write("a.svg", 9)
+        self.assertIn("class='edge' d='M799 ", (self.dir / "a.svg").read_text())
 
     def test_the_picture_keeps_the_busiest_rows(self):
         self.write("a.svg", 1000, 1000)

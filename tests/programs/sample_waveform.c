@@ -44,6 +44,8 @@ static void add_steps(struct waveform *waveform, uint64_t steps, uint64_t signal
 	}
 	waveform_rename(waveform, state, "state");
 	waveform_advance(waveform, 1000 * (steps + 1));
+	waveform_set_text(waveform, text, "brief", strlen("brief"));
+	waveform_set_text(waveform, text, "", 0);
 }
 
 int main(int argc, char **argv)
