@@ -52,6 +52,18 @@ AS_IF([test "$with_ncurses" != no],
 		[AS_IF([test "$with_ncurses" = yes], [AC_MSG_ERROR([ncursesw was not found])])])])
 AM_CONDITIONAL([HAVE_NCURSES], [test "$with_ncurses" = yes])
 
+AC_ARG_WITH([babeltrace], AS_HELP_STRING([--without-babeltrace], [leave out tally timeline]))
+AS_IF([test "$with_babeltrace" != no],
+	[PKG_CHECK_MODULES([BABELTRACE], [babeltrace2],
+		[with_babeltrace=yes
+		 AC_DEFINE([HAVE_BABELTRACE], [1], [Whether there is tally timeline.])],
+		[AS_IF([test "$with_babeltrace" = yes], [AC_MSG_ERROR([libbabeltrace2 was not found])])])])
+AM_CONDITIONAL([HAVE_BABELTRACE], [test "$with_babeltrace" = yes])
+system_calls=$(echo '#include <asm/unistd.h>' | $CC $CPPFLAGS -E -dM - |
+	sed -nE ['s/^#define __NR_(\w+) ([0-9]+)$/[\2] = "\1",/p'] | sort | tr '\n' ' ')
+AC_DEFINE_UNQUOTED([HOST_SYSTEM_CALLS], [$system_calls], [Their names by number, for an array.])
+AC_DEFINE_UNQUOTED([HOST_MACHINE], ["$host_cpu"], [The processor that numbers them so.])
+
 # Usage: relative_path FROM TO
 relative_path() (
 	test "$prefix" = NONE && prefix=$ac_default_prefix

@@ -19,6 +19,9 @@ static const struct command *const commands[] = {
 	&rm_command,
 	&diff_command,
 	&(const struct command){ .name = "record", .summary = "Record totals and rates over time, as waveforms" },
+#ifdef HAVE_BABELTRACE
+	&(const struct command){ .name = "timeline", .summary = "Draw a kernel trace as waveforms" },
+#endif
 	&(const struct command){ .name = "agent", .summary = "Keep rules for running programs, and serve /metrics" },
 	&run_command,
 	&enable_command,
@@ -36,7 +39,7 @@ static void print_help(FILE *file)
 	      "Count things in Linux programs: exactly, cheaply and without root.\n\n",
 	      file);
 	for (const struct command *const *command = commands; *command; command++)
-		fprintf(file, "  %-7s %s\n", (*command)->name, (*command)->summary);
+		fprintf(file, "  %-8s %s\n", (*command)->name, (*command)->summary);
 	fputs("\n'tally COMMAND --help' describes a command; 'tally --version' gives the version.\n",
 	      file);
 }
