@@ -14,28 +14,24 @@
 
 _Static_assert(ABI_MAX_FIELDS <= ARCH_REGISTER_COUNT, "each field takes a register");
 
-static void add_one(struct site *site)
-{
-	if (site_is_active(site))
-		tally_add(site->fixed.series.counter, 1);
-}
+/* Pairs with the releases in ust_hits_listen() and ust_hits_ignore(). */
+#define for_each_listener(each, event)                                       \
+	for (const struct ust_listener *(each) =                             \
+		     __atomic_load_n(&(event)->listeners, __ATOMIC_ACQUIRE); \
+	     (each); (each) = __atomic_load_n(&(each)->next, __ATOMIC_ACQUIRE))
 
-static void hit_without_fields(struct site *site)
+static void hit_without_fields(const struct ust_event *event)
 {
 	struct registers unused;
 
-	site->hook.hit(&site->hook, &unused);
-}
+	for_each_listener(listener, event) {
+		struct site *site = listener->site;
 
-static int hit_with_words(struct ust_event *event, const uint64_t *words)
-{
-	const struct abi_fields *fields = event->fields;
-	struct registers registers;
-
-	for (uint32_t i = 0; i < fields->count; i++)
-		registers.value[i] = words[fields->sources[i]];
-	event->site->hook.hit(&event->site->hook, &registers);
-	return FILTER_REJECTS;
+		if (!site->is_inline)
+			site->hook.hit(&site->hook, &unused);
+		else if (site_is_active(site))
+			tally_add(site->fixed.series.counter, 1);
+	}
 }
 
 /* Text ends at its length or at a NUL, and what follows either may be unreadable. */
@@ -61,9 +57,10 @@ static uintptr_t copy_text(uintptr_t address, uint64_t length, uint64_t copy[PEE
 	return (uintptr_t)copy;
 }
 
-static int hit_with_texts(struct ust_event *event, const uint64_t *words)
+static __attribute__((noinline)) void hit_with_texts(const struct ust_listener *listener,
+						     const uint64_t *words)
 {
-	const struct abi_fields *fields = event->fields;
+	const struct abi_fields *fields = listener->fields;
 	uint64_t copies[fields->count][PEEK_STRING_WORDS];
 	struct registers registers;
 
@@ -74,32 +71,64 @@ static int hit_with_texts(struct ust_event *event, const uint64_t *words)
 					     ? copy_text(word[1], word[0], copies[i])
 					     : word[0];
 	}
-	event->site->hook.hit(&event->site->hook, &registers);
+	listener->site->hook.hit(&listener->site->hook, &registers);
+}
+
+static void hit_with_words(const struct ust_listener *listener, const uint64_t *words)
+{
+	const struct abi_fields *fields = listener->fields;
+	struct registers registers;
+
+	for (uint32_t i = 0; i < fields->count; i++) {
+		if (fields->sources[i] & ABI_FIELD_TEXT) {
+			hit_with_texts(listener, words);
+			return;
+		}
+		registers.value[i] = words[fields->sources[i]];
+	}
+	listener->site->hook.hit(&listener->site->hook, &registers);
+}
+
+static int hit_with_fields(struct ust_event *event, const uint64_t *words)
+{
+	for_each_listener(listener, event)
+		hit_with_words(listener, words);
 	return FILTER_REJECTS;
 }
 
-struct ust_callback ust_hits_prepare(struct ust_event *event, struct site *site,
-				     const struct abi_tracepoint *tracepoint)
+ust_callback ust_hits_prepare(struct ust_event *event, const struct module *module,
+			      const struct abi_tracepoint *tracepoint)
 {
-	const struct abi_fields *fields = &tracepoint->fields;
-
 	*event = (struct ust_event){
-		.size = offsetof(struct ust_event, site),
+		.size = offsetof(struct ust_event, listeners),
 		.type = EVENT_TYPE_NOTIFIER,
 		.is_enabled = true,
 		.has_filter = true,
-		.filter = hit_with_words,
-		.site = site,
-		.fields = fields,
+		.filter = hit_with_fields,
 	};
-	for (uint32_t i = 0; i < fields->count; i++)
-		if (fields->sources[i] & ABI_FIELD_TEXT)
-			event->filter = hit_with_texts;
-	if (fields->count)
-		return (struct ust_callback){
-			(void (*)(void))(site->set->module->bias + tracepoint->probe), event
-		};
-	return (struct ust_callback){
-		(void (*)(void))(site->is_inline ? add_one : hit_without_fields), site
-	};
+	return tracepoint->fields.count ? (ust_callback)(module->bias + tracepoint->probe)
+					: (ust_callback)hit_without_fields;
+}
+
+/* The list is sorted by address, so a hit cannot meet a listener again that leaves and returns. */
+static struct ust_listener **place_of(struct ust_event *event, const struct ust_listener *listener)
+{
+	struct ust_listener **link = &event->listeners;
+
+	while (*link && (uintptr_t)*link < (uintptr_t)listener)
+		link = &(*link)->next;
+	return link;
+}
+
+void ust_hits_listen(struct ust_event *event, struct ust_listener *listener)
+{
+	struct ust_listener **link = place_of(event, listener);
+
+	__atomic_store_n(&listener->next, *link, __ATOMIC_RELEASE);
+	__atomic_store_n(link, listener, __ATOMIC_RELEASE);
+}
+
+void ust_hits_ignore(struct ust_event *event, const struct ust_listener *listener)
+{
+	__atomic_store_n(place_of(event, listener), listener->next, __ATOMIC_RELEASE);
 }

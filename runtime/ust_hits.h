@@ -3,6 +3,13 @@
 
 #include "runtime/sites.h"
 
+/* A site that an event's hits can be passed to. */
+struct ust_listener {
+	struct ust_listener *next;
+	struct site *site;
+	const struct abi_fields *fields;
+};
+
 /* The start of struct lttng_ust_event_common, which is all that a probe reads before it filters. */
 struct ust_event {
 	uint32_t size;
@@ -13,17 +20,19 @@ struct ust_event {
 	int has_filter;
 	int (*filter)(struct ust_event *event, const uint64_t *words);
 
-	/* Ours. */
-	struct site *site;
-	const struct abi_fields *fields;
+	struct ust_listener *listeners; /* ours */
 };
 
-/* A tracepoint calls the function with the data, and then with its own arguments. */
-struct ust_callback {
-	void (*function)(void);
-	void *data;
-};
+/* A tracepoint calls it with an event, and then with its own arguments. */
+typedef void (*ust_callback)(void);
 
-/* Sets the event up for the site. It must last as long as the callback can be called. */
-struct ust_callback ust_hits_prepare(struct ust_event *event, struct site *site,
-				     const struct abi_tracepoint *tracepoint);
+/*
+ * Sets up an event whose listeners all use fields, or none of them does. It must last as long as
+ * the callback can be called, and so must whatever has listened to it.
+ */
+ust_callback ust_hits_prepare(struct ust_event *event, const struct module *module,
+			      const struct abi_tracepoint *tracepoint);
+
+/* These need the control lock. Hits may go on meanwhile. */
+void ust_hits_listen(struct ust_event *event, struct ust_listener *listener);
+void ust_hits_ignore(struct ust_event *event, const struct ust_listener *listener);

@@ -11,12 +11,25 @@
 #include "runtime/ust_hits.h"
 #include "runtime/ust_library.h"
 
-#define BUCKETS 1024
+#define BUCKETS 8192
+
+/*
+ * What LTTng-UST calls for one module's sites on one tracepoint: those that use fields, or the
+ * rest. They share it because the library copies a tracepoint's callbacks at each change, and frees
+ * the old copy only after a wait for the program's threads.
+ */
+struct tap {
+	struct ust_event event; /* is attached while it has listeners */
+	ust_callback callback;
+	uint64_t identity;
+	struct tap *next_in_bucket;
+	size_t site_count;
+};
 
 /* Twins do the same thing on the same tracepoint, for copies of a provider. One is attached. */
 struct ust_site {
-	struct ust_event event; /* has no site if this one is not used */
-	struct ust_callback callback;
+	struct ust_listener listener; /* has no site if this one is not used */
+	struct tap *tap;
 	uint64_t identity; /* the same in twins */
 	struct ust_site *next_in_bucket;
 	bool is_attached, was_spare, was_refused;
@@ -34,6 +47,7 @@ struct provider_watch {
 };
 
 static struct ust_site *buckets[BUCKETS];
+static struct tap *taps[BUCKETS];
 
 #define for_each_site(item, set)                           \
 	for (struct ust_site * (item) = (set)->ust->items; \
@@ -53,14 +67,56 @@ static uint64_t mix_string(uint64_t hash, const char *text)
 	return hash;
 }
 
+static uint64_t mix_tracepoint(uint64_t hash, const struct site_set *set,
+			       const struct abi_tracepoint *tracepoint)
+{
+	const struct abi_binding *binding = &set->table.bindings[tracepoint->binding];
+
+	hash = mix_string(hash, set->table.data + binding->provider);
+	hash = mix_string(hash, set->table.data + binding->name);
+	return mix_string(hash, set->table.data + tracepoint->signature);
+}
+
 static uint64_t identify(const struct site_set *set, const struct abi_tracepoint *tracepoint)
 {
 	const struct abi_binding *binding = &set->table.bindings[tracepoint->binding];
 	uint64_t hash = memo_mix((uintptr_t)set->ust->library.attach, binding->action);
 
-	hash = mix_string(memo_mix(hash, binding->token), set->table.data + binding->provider);
-	hash = mix_string(hash, set->table.data + binding->name);
-	return mix_string(hash, set->table.data + tracepoint->signature);
+	return mix_tracepoint(memo_mix(hash, binding->token), set, tracepoint);
+}
+
+static struct tap **tap_link(uint64_t identity)
+{
+	struct tap **link = &taps[identity % BUCKETS];
+
+	while (*link && (*link)->identity != identity)
+		link = &(*link)->next_in_bucket;
+	return link;
+}
+
+static struct tap *tap_hold(const struct site_set *set, const struct abi_tracepoint *tracepoint)
+{
+	uint64_t hash = memo_mix(memo_mix((uintptr_t)set->module, 0),
+				 tracepoint->fields.count ? tracepoint->probe : 0);
+	uint64_t identity = mix_tracepoint(hash, set, tracepoint);
+	struct tap **link = tap_link(identity);
+
+	if (!*link) {
+		if (!(*link = heap_alloc(sizeof(**link))))
+			return NULL;
+		(*link)->callback = ust_hits_prepare(&(*link)->event, set->module, tracepoint);
+		(*link)->identity = identity;
+	}
+	(*link)->site_count++;
+	return *link;
+}
+
+static void tap_release(struct tap *tap)
+{
+	if (--tap->site_count)
+		return;
+	*tap_link(tap->identity) = tap->next_in_bucket;
+	heap_free(tap);
 }
 
 /* A new agent sends the same tables again. */
@@ -68,8 +124,8 @@ static bool is_known(uint64_t identity, const struct module *module)
 {
 	for (const struct ust_site *other = buckets[identity % BUCKETS]; other;
 	     other = other->next_in_bucket)
-		if (other->identity == identity && other->event.site->enabler &&
-		    other->event.site->set->module == module)
+		if (other->identity == identity && other->listener.site->enabler &&
+		    other->listener.site->set->module == module)
 			return true;
 	return false;
 }
@@ -86,15 +142,19 @@ static bool has_attached_twin(const struct ust_site *item)
 static bool add(struct site_set *set, struct ust_site *item, const struct session *session)
 {
 	const struct abi_tracepoint *tracepoint = tracepoint_of(set, item);
+	const struct abi_binding *binding = &set->table.bindings[tracepoint->binding];
 	uint64_t identity = identify(set, tracepoint);
 	struct site *site =
-		is_known(identity, set->module)
-			? NULL
-			: site_make(set, &set->table.bindings[tracepoint->binding], session);
+		is_known(identity, set->module) ? NULL : site_make(set, binding, session);
 
 	if (!site)
 		return false;
-	item->callback = ust_hits_prepare(&item->event, site, tracepoint);
+	item->tap = tap_hold(set, tracepoint);
+	if (!item->tap) {
+		site_skip(set, binding, session, "the process was out of memory");
+		return false;
+	}
+	item->listener = (struct ust_listener){ .site = site, .fields = &tracepoint->fields };
 	item->identity = identity;
 	item->next_in_bucket = buckets[identity % BUCKETS];
 	buckets[identity % BUCKETS] = item;
@@ -141,7 +201,7 @@ bool ust_sites_add(struct site_set *set, const struct session *session)
 
 static bool is_wanted(const struct ust_site *item)
 {
-	const struct site *site = item->event.site;
+	const struct site *site = item->listener.site;
 	const struct provider_watch *watch = site ? site->set->module->provider_watch : NULL;
 
 	return site && site->is_active && !item->was_refused && !(watch && watch->has_ended);
@@ -149,12 +209,17 @@ static bool is_wanted(const struct ust_site *item)
 
 static void attach(const struct site_set *set, struct ust_site *item)
 {
-	const struct site *site = item->event.site;
+	const struct site *site = item->listener.site;
 	const char *data = set->table.data, *name = data + site->binding->name;
-	int err = set->ust->library.attach(data + site->binding->provider, name,
-					   item->callback.function, item->callback.data,
-					   data + tracepoint_of(set, item)->signature);
+	struct tap *tap = item->tap;
+	int err = 0;
 
+	if (!tap->event.listeners)
+		err = set->ust->library.attach(data + site->binding->provider, name, tap->callback,
+					       &tap->event,
+					       data + tracepoint_of(set, item)->signature);
+	if (!err)
+		ust_hits_listen(&tap->event, &item->listener);
 	item->is_attached = !err;
 	item->was_refused = err;
 	if (err)
@@ -169,11 +234,14 @@ static void attach(const struct site_set *set, struct ust_site *item)
 
 static void detach(const struct site_set *set, struct ust_site *item)
 {
-	const struct abi_binding *binding = item->event.site->binding;
+	const struct abi_binding *binding = item->listener.site->binding;
+	struct tap *tap = item->tap;
 
-	set->ust->library.detach(set->table.data + binding->provider,
-				 set->table.data + binding->name, item->callback.function,
-				 item->callback.data);
+	ust_hits_ignore(&tap->event, &item->listener);
+	if (!tap->event.listeners)
+		set->ust->library.detach(set->table.data + binding->provider,
+					 set->table.data + binding->name, tap->callback,
+					 &tap->event);
 	item->is_attached = false;
 }
 
@@ -212,10 +280,12 @@ void ust_sites_forget(struct site_set *set)
 	{
 		struct ust_site **link = &buckets[item->identity % BUCKETS];
 
-		while (*link && *link != item)
+		if (!item->tap)
+			continue;
+		while (*link != item)
 			link = &(*link)->next_in_bucket;
-		if (*link)
-			*link = item->next_in_bucket;
+		*link = item->next_in_bucket;
+		tap_release(item->tap);
 	}
 	heap_free(set->ust);
 }

@@ -129,6 +129,10 @@ class SystemRelease(AnyRelease, Case):
                    "round", "evaluations 0")
         self.check({"jam sum serial": {"": 6}}, "round", "evaluations 3")
 
+    def test_rules_share_one_callback(self):
+        self.check({"jam": {"": 3}, "jam sum serial": {"": 6}, "jam if serial > 1": {"": 2}},
+                   "round", "evaluations 3")
+
     def test_histograms_and_times(self):
         report = self.count(["h=ust:shop:sale hist cents",
                              "t=ust:shop:enter by number time to leave"], "round")
