@@ -5,8 +5,6 @@
 #include "benchmarks/command.h"
 #include "benchmarks/measure.h"
 
-#define SAMPLE SOURCE_DIR "/../shared/samples/traces/many-threads.tar.xz"
-
 static void measure_trace(const char *what, const char *name)
 {
 	char *tally = command_beside("../tally");
@@ -30,17 +28,19 @@ static void measure_trace(const char *what, const char *name)
 
 static void measure_made_up(const char *what, const char *cpus, const char *events)
 {
-	const char *writer = SOURCE_DIR "/tests/e2e/traces.py";
+	char *writer = command_beside("../../tests/e2e/traces.py");
 	char *trace = xasprintf("%s/busy", measure_scratch_dir());
 
 	command_run((const char *[]){ "python3", "-B", writer, trace, cpus, events, NULL });
 	measure_trace(what, "busy");
 	free(trace);
+	free(writer);
 }
 
 int main(void)
 {
-	const char *what = "LTTng, 8,000 threads", *sample = SAMPLE;
+	const char *what = "LTTng, 8,000 threads";
+	char *sample = command_beside("../../../shared/samples/traces/many-threads.tar.xz");
 
 	measure_heading("tally timeline to VCD, CPU time");
 	if (access(sample, R_OK) == 0) {
@@ -52,5 +52,6 @@ int main(void)
 	}
 	measure_made_up("1M events, all drawn, 4 CPUs", "4", "1000000");
 	measure_made_up("1M events, all drawn, 64 CPUs", "64", "1000000");
+	free(sample);
 	return 0;
 }

@@ -1,14 +1,21 @@
 /* Irqs, the processor's own interrupt vectors, softirqs and tasklets. */
 #include "timeline/model.h"
 
-static const struct family {
+struct family {
 	const char *name;
+	enum event_kind entry;
 	enum statistic statistic; /* the first of three */
 	enum diagnostic unclosed, unmatched;
-} irqs = { "irq", STATISTIC_IRQ, UNCLOSED_IRQ, UNMATCHED_IRQ_EXIT },
-  vectors = { "vector", STATISTIC_VECTOR, UNCLOSED_IRQ, UNMATCHED_IRQ_EXIT },
-  softirqs = { "softirq", STATISTIC_SOFTIRQ, UNCLOSED_SOFTIRQ, UNMATCHED_SOFTIRQ_EXIT },
-  tasklets = { "tasklet", STATISTIC_TASKLET, UNCLOSED_TASKLET, UNMATCHED_TASKLET_EXIT };
+};
+
+static const struct family irqs = { "irq", EVENT_IRQ_ENTRY, STATISTIC_IRQ, UNCLOSED_IRQ,
+				    UNMATCHED_IRQ_EXIT };
+static const struct family vectors = { "vector", EVENT_VECTOR_ENTRY, STATISTIC_VECTOR, UNCLOSED_IRQ,
+				       UNMATCHED_IRQ_EXIT };
+static const struct family softirqs = { "softirq", EVENT_SOFTIRQ_ENTRY, STATISTIC_SOFTIRQ,
+					UNCLOSED_SOFTIRQ, UNMATCHED_SOFTIRQ_EXIT };
+static const struct family tasklets = { "tasklet", EVENT_TASKLET_ENTRY, STATISTIC_TASKLET,
+					UNCLOSED_TASKLET, UNMATCHED_TASKLET_EXIT };
 
 struct handler_key {
 	const struct family *family;
@@ -204,8 +211,7 @@ static void exit_irq(struct timeline *timeline, struct cpu *cpu, struct handler 
 			 duration_ns);
 }
 
-static void raise_softirq(struct timeline *timeline, struct cpu *cpu __attribute__((unused)),
-			  struct handler *handler)
+static void raise_softirq(struct timeline *timeline, struct handler *handler)
 {
 	handler->raised = true;
 	if (!handler->open)
@@ -261,29 +267,34 @@ static void leave(struct timeline *timeline, struct cpu *cpu, struct handler *ha
 	}
 }
 
+static const struct family *family_of(enum event_kind kind)
+{
+	switch (kind) {
+	case EVENT_IRQ_ENTRY ... EVENT_IRQ_EXIT:
+		return &irqs;
+	case EVENT_VECTOR_ENTRY ... EVENT_VECTOR_EXIT:
+		return &vectors;
+	case EVENT_SOFTIRQ_RAISE ... EVENT_SOFTIRQ_EXIT:
+		return &softirqs;
+	default:
+		return &tasklets;
+	}
+}
+
 void handlers_take(struct timeline *timeline, struct cpu *cpu, const struct event *event)
 {
-	static const struct {
-		const struct family *family;
-		void (*act)(struct timeline *timeline, struct cpu *cpu, struct handler *handler);
-	} meanings[] = {
-		[EVENT_IRQ_ENTRY] = { &irqs, enter },
-		[EVENT_IRQ_EXIT] = { &irqs, leave },
-		[EVENT_VECTOR_ENTRY] = { &vectors, enter },
-		[EVENT_VECTOR_EXIT] = { &vectors, leave },
-		[EVENT_SOFTIRQ_RAISE] = { &softirqs, raise_softirq },
-		[EVENT_SOFTIRQ_ENTRY] = { &softirqs, enter },
-		[EVENT_SOFTIRQ_EXIT] = { &softirqs, leave },
-		[EVENT_TASKLET_ENTRY] = { &tasklets, enter },
-		[EVENT_TASKLET_EXIT] = { &tasklets, leave },
-	};
-	const struct family *family = meanings[event->kind].family;
+	const struct family *family = family_of(event->kind);
 	struct handler *handler = handler_of(timeline, cpu, family, event->number);
 	const char *name = event->text ?: event->name;
 
 	if (name)
 		add_name(timeline, family, handler->source, name);
-	meanings[event->kind].act(timeline, cpu, handler);
+	if (event->kind == EVENT_SOFTIRQ_RAISE)
+		raise_softirq(timeline, handler);
+	else if (event->kind == family->entry)
+		enter(timeline, cpu, handler);
+	else
+		leave(timeline, cpu, handler);
 	cpu_redraw(timeline, cpu);
 }
 
