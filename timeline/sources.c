@@ -58,7 +58,12 @@ static int add_directory(struct search *search, const char *directory, struct er
 								: directory,
 			     directory);
 	} else {
-		err = sources_explain(directory, error);
+		/* The library gives no cause here, and has read nothing but the metadata. */
+		bt_current_thread_clear_error();
+		err = error_set(
+			error, -EBADMSG,
+			"the trace in %s is truncated or damaged: its metadata cannot be parsed",
+			directory);
 	}
 	bt_value_put_ref(answer);
 	bt_query_executor_put_ref(query);

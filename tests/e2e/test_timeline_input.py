@@ -18,6 +18,11 @@ def limit(which, size):
     return {"preexec_fn": lambda: resource.setrlimit(which, (size, size))}
 
 
+def metadata_packet(major):
+    """The start of one that claims a thousand bytes."""
+    return struct.pack("<I20xII3xBB", 0x75d11d57, 8000, 8000, major, 8) + b"/* CTF 1.8 */"
+
+
 @unittest.skipUnless(SAMPLES.is_dir(), "the sample traces are absent")
 class Samples(TimelineCase):
     def totals(self, report, directory):
@@ -96,14 +101,17 @@ class Input(TimelineCase):
         self.assertRegex(self.refusal(), "(?s)truncated.*channel_1")
         self.assertEqual((self.dir / "out.vcd").read_text(), "old")
 
-    def test_metadata_that_is_truncated_or_too_new(self):
-        def packet(major):
-            return struct.pack("<I20xII3xBB", 0x75d11d57, 8000, 8000, major, 8) + b"/* CTF 1.8 */"
-        for metadata, cause in ((b"", "truncated"), (packet(1), "truncated"), (packet(1)[:9], "truncated"),
-                                (b"/* CTF 1.8 */ trace {", "truncated"), (packet(2), "CTF 2|truncated"),
-                                (b'\x1e{"type": "preamble", "version": 2}', "CTF 2|no events")):
+    def test_truncated_metadata(self):
+        for metadata in b"", metadata_packet(1), metadata_packet(1)[:9], b"/* CTF 1.8 */ trace {":
             (self.trace / "metadata").write_bytes(metadata)
-            self.assertRegex(self.refusal(), cause)
+            self.assertRegex(self.refusal(), "truncated.*metadata")
+
+    def test_ctf_2(self):
+        if not self.run_command("pkg-config", "--modversion", "babeltrace2").stdout.startswith("2.0."):
+            self.skipTest("this libbabeltrace2 reads CTF 2")
+        for metadata in metadata_packet(2), b'\x1e{"type": "preamble", "version": 2}':
+            (self.trace / "metadata").write_bytes(metadata)
+            self.assertIn("is in CTF 2", self.refusal())
 
     def test_what_is_no_trace(self):
         (self.dir / "empty").mkdir()
