@@ -263,6 +263,11 @@ static int open_all_maps(struct ledger *ledger, const struct tally_options *sett
 	return 0;
 }
 
+uint64_t ledger_extend_key(uint64_t key, const struct rule *rule)
+{
+	return XXH3_64bits_withSeed(&rule->token, sizeof(rule->token), key);
+}
+
 /* Equal rules that fill one map each count, so the later gets the next token that is free. */
 static void make_tokens(struct ledger *ledger)
 {
@@ -276,7 +281,7 @@ static void make_tokens(struct ledger *ledger)
 		while (dictionary_add(&taken, &rule->token, sizeof(rule->token), &is_free),
 		       !is_free)
 			rule->token++;
-		ledger->key = XXH3_64bits_withSeed(&rule->token, sizeof(rule->token), ledger->key);
+		ledger->key = ledger_extend_key(ledger->key, rule);
 	}
 	dictionary_free(&taken);
 }

@@ -39,6 +39,9 @@ int ledger_new(struct rule_set *rules, const struct tally_options *settings, boo
 struct ledger *ledger_hold(struct ledger *ledger);
 void ledger_release(struct ledger *ledger);
 
+/* The key of some rules, zero for none, becomes that of those and this one. */
+uint64_t ledger_extend_key(uint64_t key, const struct rule *rule);
+
 /* Whether those of the rule's named maps that exist suit it and its settings. */
 int ledger_check_maps(const struct rule *rule, struct error *error);
 

@@ -5,8 +5,6 @@
 #include "agent/agent.h"
 #include "agent/troubles.h"
 
-#define ALL_RULES SIZE_MAX
-
 /* Where the handle that a command gives is put. */
 struct slot {
 	struct update *update;
@@ -14,13 +12,14 @@ struct slot {
 	bool is_wanted;
 };
 
-/* One table for one module: for all rules if it has yet to run, else for one. */
+/* One table for one module: for all rules if it has had none, else for the new ones. */
 struct job {
 	struct update *update;
 	uint32_t module;
 	struct catalog_file *file;
-	size_t rule;
-	bool is_relocated, is_deferred;
+	const struct rule_set *rules;
+	uint64_t key; /* stands for those */
+	bool is_live, is_relocated, is_deferred;
 	struct catalog_plan *plan;
 	ifuncs_t answers;
 	size_t answered;
@@ -34,6 +33,8 @@ struct update {
 	size_t awaited; /* replies that must come before that */
 	uint32_t announcements;
 	struct slot session, *counters, *enablers;
+	struct rule_set added; /* shallow copies of the rules that are new to the program */
+	uint64_t added_key;
 	VECTOR(uint32_t) obsolete; /* enablers */
 	VECTOR(struct job) jobs;
 };
@@ -116,18 +117,6 @@ static void send_companion(struct update *update, uint32_t handle, const struct 
 		ask(update, &command, obeyed, update);
 }
 
-/* The job's rules, which may be `*single` and `*copy`. */
-static const struct rule_set *rules_of(const struct job *job, struct rule_set *single,
-				       struct rule *copy)
-{
-	if (job->rule == ALL_RULES)
-		return &job->update->ledger->rules;
-	*copy = job->update->ledger->rules.rules.items[job->rule];
-	copy->leader = 0;
-	*single = (struct rule_set){ .rules = { copy, 1, 1 } };
-	return single;
-}
-
 static void finish(struct update *update)
 {
 	struct program *program = update->program;
@@ -167,11 +156,8 @@ static void send_table(struct job *job)
 	struct update *update = job->update;
 	struct tally_abi_command command = { .handle = update->session.handle,
 					     .type = TALLY_ABI_PATCH };
-	struct rule_set single;
-	struct rule copy;
-	const struct catalog_table *table =
-		catalog_table(&update->agent->catalog, job->file, job->plan,
-			      rules_of(job, &single, &copy), &job->answers);
+	const struct catalog_table *table = catalog_table(&update->agent->catalog, job->file,
+							  job->plan, job->rules, &job->answers);
 
 	if (!table) {
 		troubles_add(&update->agent->troubles, ABI_TROUBLE_UNOBSERVED, job->file->path,
@@ -252,17 +238,12 @@ static void plan_job(struct job *job)
 	struct update *update = job->update;
 	struct tally_abi_command defer = { .type = TALLY_ABI_DEFER, .defer.module = job->module };
 	unsigned flags = update->agent->role == AGENT_OF_COMMAND ? 0 : PLAN_EXTENSIBLE;
-	bool is_live = job->rule != ALL_RULES;
-	struct rule_set single;
-	struct rule copy;
-	const struct rule_set *rules = rules_of(job, &single, &copy);
 
-	job->plan = catalog_plan(&update->agent->catalog, job->file, rules,
-				 is_live ? rules->rules.items[0].token : update->ledger->key,
-				 is_live ? flags | PLAN_LIVE : flags);
+	job->plan = catalog_plan(&update->agent->catalog, job->file, job->rules, job->key,
+				 job->is_live ? flags | PLAN_LIVE : flags);
 	vector_each(question, &job->plan->ifuncs)
 		vector_push(&job->answers, *question);
-	if (job->is_relocated || is_live)
+	if (job->is_relocated || job->is_live)
 		ask_resolvers(job);
 	else if (job->plan->needs_relocation)
 		ask(update, &defer, deferred, job);
@@ -346,6 +327,10 @@ static void compare_rules(struct update *update, bool has_them_all)
 		update->enablers[i] = (struct slot){ update, handle, !handle && !has_them_all };
 		update->counters[i].update = update;
 		update->counters[rules[i].leader].is_wanted |= update->enablers[i].is_wanted;
+		if (update->enablers[i].is_wanted) {
+			vector_push(&update->added.rules, rules[i]);
+			update->added_key = ledger_extend_key(update->added_key, &rules[i]);
+		}
 		if (old)
 			old->number = 0;
 	}
@@ -355,25 +340,24 @@ static void compare_rules(struct update *update, bool has_them_all)
 	dictionary_free(&had);
 }
 
-static void add_job(struct update *update, const struct program_module *module, size_t rule)
+static void add_job(struct update *update, struct program_module *module)
 {
-	module->file->users++;
-	vector_push(&update->jobs, (struct job){ .update = update,
-						 .module = module->id,
-						 .file = module->file,
-						 .rule = rule,
-						 .is_relocated = module->is_relocated });
-}
+	struct job job = {
+		.update = update,
+		.module = module->id,
+		.file = module->file,
+		.rules = module->is_fresh ? &update->ledger->rules : &update->added,
+		.key = module->is_fresh ? update->ledger->key : update->added_key,
+		.is_live = module->is_running || !module->is_fresh,
+		.is_relocated = module->is_relocated,
+	};
 
-static void add_jobs(struct update *update, struct program_module *module)
-{
-	if (module->is_fresh && !module->is_running)
-		add_job(update, module, ALL_RULES);
-	else
-		for (size_t i = 0; i < update->ledger->rules.rules.count; i++)
-			if (module->is_fresh || update->enablers[i].is_wanted)
-				add_job(update, module, i);
 	module->is_fresh = false;
+	/* Even without rules, a module that has yet to run may need hooks. */
+	if (job.is_live && !job.rules->rules.count)
+		return;
+	module->file->users++;
+	vector_push(&update->jobs, job);
 }
 
 void update_begin(struct program *program)
@@ -399,7 +383,7 @@ void update_begin(struct program *program)
 	compare_rules(update, has_them_all);
 	vector_each(module, &program->modules)
 		if (module->is_announced && !module->is_deferred)
-			add_jobs(update, module);
+			add_job(update, module);
 	send_maps(update, !program->ledger && !has_them_all);
 }
 
@@ -414,6 +398,7 @@ void update_free(struct update *update)
 	}
 	vector_free(&update->jobs);
 	vector_free(&update->obsolete);
+	vector_free(&update->added.rules);
 	ledger_release(update->ledger);
 	free(update->counters);
 	free(update->enablers);

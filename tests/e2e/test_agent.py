@@ -65,6 +65,17 @@ class LiveControl(agents.TestCase):
         self.assertTrue(0 < self.total("changing") < calls)
         self.assertEqual(servant.end(), 0)
 
+    def test_many_rules_share_their_tables(self):
+        agent = self.start_agent()
+        servant = self.start_servant()
+        self.tally("load", self.write_rules(*(f"map{i}=work" for i in range(200)), "other"))
+        servant.ask("work", 3)
+        servant.ask("other", 4)
+        self.assertEqual([self.total(name) for name in ("map0", "map199", "other")], [3, 3, 4])
+        for pid in agent.pid, servant.pid:
+            self.assertLess(len(os.listdir(f"/proc/{pid}/fd")), 250)
+            self.assertLess(Path(f"/proc/{pid}/maps").read_text().count("tally-patches"), 10)
+
     def test_a_rule_waits_for_its_library_and_follows_it(self):
         self.start_agent()
         servant = self.start_servant()
