@@ -17,9 +17,20 @@
 
 #define FIRST_HANDLES 64
 #define MAX_HANDLES (1u << 20)
+#define ATTACHMENT_BUCKETS 251
+
+/* Maps stay attached, since stubs have their cells written in. So a file keeps its identity. */
+struct attachment {
+	struct attachment *next;
+	dev_t device;
+	ino_t inode;
+	struct tally_map *map;
+	struct counter *counter; /* the latest that it was the map of, or NULL */
+};
 
 struct session *sessions;
 
+static struct attachment *attachments[ATTACHMENT_BUCKETS];
 static struct object **handles;
 static uint32_t handle_room;
 static uint32_t lowest_free = TALLY_ABI_ROOT + 1; /* no handle below this is free */
@@ -124,6 +135,9 @@ int object_enable(struct object *object, bool is_enabled)
 		return -EINVAL;
 	if (object->type != OBJECT_ENABLER && object->is_enabled == is_enabled)
 		return -EBUSY;
+	/* After a fork, or a restart of the agent, each rule is enabled again. */
+	if (is_enabled && object->is_enabled && enabler_counter((struct enabler *)object)->maps)
+		return 0;
 	object->is_enabled = is_enabled;
 	if (object->type == OBJECT_ENABLER)
 		err = refresh_enabler((struct enabler *)object);
@@ -164,6 +178,8 @@ static void free_session(struct session *session)
 		session->counters = counter->next;
 		if (!counter->maps)
 			plain_detach(&counter->plain);
+		else if (counter->attachment->counter == counter)
+			counter->attachment->counter = NULL;
 		heap_free(counter);
 	}
 	heap_free(session);
@@ -243,56 +259,48 @@ int counter_new(struct session *session, const struct tally_abi_counter *config)
 	return (int)counter->object.handle;
 }
 
-static int map_counter(struct session *session, uint32_t flags, struct tally_map *map)
+static int map_counter(struct session *session, uint32_t flags, struct attachment *attachment)
 {
+	struct counter *counter = attachment->counter;
 	struct counter_maps *maps;
-	struct counter *counter;
 
-	for (counter = session->counters; counter; counter = counter->next)
-		if (counter->maps && counter->maps->values == map && !counter->object.is_released)
-			return (int)counter->object.handle;
+	if (counter && counter->object.parent == &session->object && !counter->object.is_released)
+		return (int)counter->object.handle;
 	maps = heap_alloc(sizeof(*maps));
 	counter = maps ? add_counter(session, flags, 0) : NULL;
 	if (!counter) {
 		heap_free(maps);
 		return -ENOMEM;
 	}
-	maps->values = map;
+	maps->values = attachment->map;
 	counter->maps = maps;
+	counter->attachment = attachment;
+	attachment->counter = counter;
 	return (int)counter->object.handle;
 }
 
-/* Maps stay attached, since stubs have their cells written in. So a file keeps its identity. */
-static int attach_once(int fd, struct tally_map **map)
+static int attach_once(int fd, struct attachment **out)
 {
-	static struct attachment {
-		struct attachment *next;
-		dev_t device;
-		ino_t inode;
-		struct tally_map *map;
-	} * attachments;
-	struct attachment *attachment = attachments;
+	struct attachment **bucket, *attachment;
 	struct stat file;
 	int err;
 
 	if (fstat(fd, &file) != 0)
 		return -EBADF;
-	while (attachment &&
-	       (attachment->device != file.st_dev || attachment->inode != file.st_ino))
-		attachment = attachment->next;
-	if (attachment) {
-		*map = attachment->map;
-		return 0;
-	}
+	bucket = &attachments[file.st_ino % ATTACHMENT_BUCKETS];
+	for (*out = *bucket; *out; *out = (*out)->next)
+		if ((*out)->device == file.st_dev && (*out)->inode == file.st_ino)
+			return 0;
 	attachment = heap_alloc(sizeof(*attachment));
-	err = attachment ? tally_map_attach(fd, map) : -ENOMEM;
-	if (err) {
+	if (!attachment)
+		return -ENOMEM;
+	*attachment = (struct attachment){ *bucket, file.st_dev, file.st_ino, NULL, NULL };
+	err = tally_map_attach(fd, &attachment->map);
+	if (err)
 		heap_free(attachment);
-		return err;
-	}
-	*attachment = (struct attachment){ attachments, file.st_dev, file.st_ino, *map };
-	attachments = attachment;
-	return 0;
+	else
+		*out = *bucket = attachment;
+	return err;
 }
 
 int map_new(struct object *target, const struct tally_abi_map *use, int fd)
@@ -301,17 +309,18 @@ int map_new(struct object *target, const struct tally_abi_map *use, int fd)
 		use->role == TALLY_ABI_MAP_UNFINISHED || use->role == TALLY_ABI_MAP_UNREADABLE;
 	struct counter_maps *maps =
 		target->type == OBJECT_COUNTER ? ((struct counter *)target)->maps : NULL;
-	struct tally_map *map;
+	struct attachment *file;
 	int err;
 
 	if (is_companion ? !maps : target->type != OBJECT_SESSION)
 		return -EINVAL;
 	if (use->role == TALLY_ABI_MAP_TROUBLES)
 		return troubles_use(fd);
-	err = attach_once(fd, &map);
+	err = attach_once(fd, &file);
 	if (err || !is_companion)
-		return err ? err : map_counter((struct session *)target, use->flags, map);
-	*(use->role == TALLY_ABI_MAP_UNFINISHED ? &maps->unfinished : &maps->unreadable) = map;
+		return err ? err : map_counter((struct session *)target, use->flags, file);
+	*(use->role == TALLY_ABI_MAP_UNFINISHED ? &maps->unfinished : &maps->unreadable) =
+		file->map;
 	return 0;
 }
 

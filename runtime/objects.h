@@ -51,6 +51,7 @@ struct counter {
 	struct counter *next;
 	uint32_t flags;
 	struct counter_maps *maps;
+	struct attachment *attachment; /* of maps->values */
 	struct plain_counter plain;
 	uintptr_t shards[];
 };
