@@ -6,8 +6,11 @@
 
 #define ABI_TROUBLE_LABELS "kind,subject,detail"
 
-/* An event that is not counted in some process; the detail is the reason. */
-#define ABI_TROUBLE_SKIPPED "skipped"
+/*
+ * An event that is not counted in some process; the detail is the reason. The kind goes on with the
+ * token of the rule, in decimal.
+ */
+#define ABI_TROUBLE_SKIPPED "skipped "
 
 /* A library or a program that ran unobserved; the detail is the reason. */
 #define ABI_TROUBLE_UNOBSERVED "unobserved"

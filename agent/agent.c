@@ -295,5 +295,5 @@ int agent_remarks(struct agent *agent, struct snapshot *snapshot, struct error *
 	for (size_t rule = 0; rule < agent->ledger->rules.rules.count; rule++)
 		add_remarks(snapshot, agent_outcome(agent, rule));
 	add_remarks(snapshot, &agent->catalog.general);
-	return troubles_read(&agent->troubles, snapshot, error);
+	return troubles_read(&agent->troubles, &agent->ledger->rules, snapshot, error);
 }

@@ -33,25 +33,50 @@ static void explain_exec(struct snapshot *snapshot, const char *path, uint64_t c
 	free(obstacle);
 }
 
-static void take_trouble(const struct tally_series *series, void *snapshot)
+/* The token of the rule, if the trouble is a skipped site. */
+static bool is_skip(const struct tally_series *series, uint64_t *token)
 {
-	const char *kind = series->key[0], *subject = series->key[1], *detail = series->key[2];
-
-	if (strcmp(kind, ABI_TROUBLE_SKIPPED) == 0)
-		snapshot_skip(snapshot, subject, detail);
-	else if (strcmp(kind, ABI_TROUBLE_UNOBSERVED) == 0)
-		snapshot_unobserved(snapshot, subject, (uint64_t)series->value, detail);
-	else if (strcmp(kind, ABI_TROUBLE_EXEC) == 0)
-		explain_exec(snapshot, subject, (uint64_t)series->value);
-	else
-		snapshot_note(snapshot, subject, detail);
+	if (strncmp(series->key[0], ABI_TROUBLE_SKIPPED, strlen(ABI_TROUBLE_SKIPPED)) != 0)
+		return false;
+	*token = strtoull(series->key[0] + strlen(ABI_TROUBLE_SKIPPED), NULL, 10);
+	return true;
 }
 
-int troubles_read(const struct shared_map *troubles, struct snapshot *snapshot, struct error *error)
-{
-	uint64_t untold = 0;
-	int err = shared_map_read(troubles, 0, take_trouble, snapshot, &untold);
+struct reading {
+	struct snapshot *snapshot;
+	struct dictionary tokens; /* of the rules in force */
+};
 
+static void take_trouble(const struct tally_series *series, void *context)
+{
+	const char *kind = series->key[0], *subject = series->key[1], *detail = series->key[2];
+	const struct reading *reading = context;
+	struct snapshot *snapshot = reading->snapshot;
+	uint64_t token;
+
+	if (is_skip(series, &token)) {
+		if (dictionary_find(&reading->tokens, &token, sizeof(token)))
+			snapshot_skip(snapshot, subject, detail);
+	} else if (strcmp(kind, ABI_TROUBLE_UNOBSERVED) == 0) {
+		snapshot_unobserved(snapshot, subject, (uint64_t)series->value, detail);
+	} else if (strcmp(kind, ABI_TROUBLE_EXEC) == 0) {
+		explain_exec(snapshot, subject, (uint64_t)series->value);
+	} else {
+		snapshot_note(snapshot, subject, detail);
+	}
+}
+
+int troubles_read(const struct shared_map *troubles, const struct rule_set *rules,
+		  struct snapshot *snapshot, struct error *error)
+{
+	struct reading reading = { .snapshot = snapshot };
+	uint64_t untold = 0;
+	int err;
+
+	vector_each(rule, &rules->rules)
+		dictionary_add(&reading.tokens, &rule->token, sizeof(rule->token), NULL);
+	err = shared_map_read(troubles, 0, take_trouble, &reading, &untold);
+	dictionary_free(&reading.tokens);
 	if (untold)
 		snapshot_unobserved(snapshot, "(others)", untold, "there was no room to list them");
 	return err ? error_set(error, err, "cannot read the list of troubles: %s",
@@ -61,7 +86,9 @@ int troubles_read(const struct shared_map *troubles, struct snapshot *snapshot, 
 
 static void add_skips(const struct tally_series *series, void *total)
 {
-	if (strcmp(series->key[0], ABI_TROUBLE_SKIPPED) == 0)
+	uint64_t token;
+
+	if (is_skip(series, &token))
 		*(uint64_t *)total += (uint64_t)series->value;
 }
 

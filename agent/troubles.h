@@ -10,9 +10,9 @@ int troubles_create(struct shared_map *troubles, struct error *error);
 void troubles_add(const struct shared_map *troubles, const char *kind, const char *subject,
 		  const char *detail);
 
-/* Adds them all to the snapshot as remarks. */
-int troubles_read(const struct shared_map *troubles, struct snapshot *snapshot,
-		  struct error *error);
+/* Adds them all to the snapshot as remarks, but for the skipped sites of other rules. */
+int troubles_read(const struct shared_map *troubles, const struct rule_set *rules,
+		  struct snapshot *snapshot, struct error *error);
 
 /* How often programs have had to skip a site. */
 uint64_t troubles_skips(const struct shared_map *troubles);

@@ -80,9 +80,9 @@ void site_skip(const struct site_set *set, const struct abi_binding *binding,
 	if (binding->action == ABI_ACTION_WATCH_SYSCALL)
 		peek_distrust_cache();
 	else if (enabler && expand_key(set, binding, enabler) >= 0)
-		trouble(ABI_TROUBLE_SKIPPED, key_text, reason);
+		trouble_skip(binding->token, key_text, reason);
 	else if (enabler)
-		trouble(ABI_TROUBLE_SKIPPED, set->table.data + binding->name, reason);
+		trouble_skip(binding->token, set->table.data + binding->name, reason);
 }
 
 static bool is_plain_count(const struct site *site)

@@ -1,5 +1,7 @@
 #include "runtime/troubles.h"
 
+#include <string.h>
+
 #include "libcounter/guest.h"
 #include "runtime/grace.h"
 
@@ -36,4 +38,20 @@ void trouble_add(const char *kind, const char *subject, const char *detail, int6
 	phase = grace_enter();
 	tally_add(tally_counter_labels(current(), key, sizeof(key) / sizeof(*key)), amount);
 	grace_leave(phase);
+}
+
+static void append_number(char *text, uint64_t number)
+{
+	char digits[TALLY_DECIMAL_SIZE];
+	struct tally_part part = tally_unsigned_decimal(number, digits);
+
+	memcpy(text + strlen(text), part.text, part.length);
+}
+
+void trouble_skip(uint64_t token, const char *event, const char *reason)
+{
+	char kind[sizeof(ABI_TROUBLE_SKIPPED) + TALLY_DECIMAL_SIZE] = ABI_TROUBLE_SKIPPED;
+
+	append_number(kind, token);
+	trouble(kind, event, reason);
 }

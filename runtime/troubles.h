@@ -10,6 +10,8 @@ int troubles_use(int fd);
 
 void trouble_add(const char *kind, const char *subject, const char *detail, int64_t amount);
 
+void trouble_skip(uint64_t token, const char *event, const char *reason);
+
 static inline void trouble(const char *kind, const char *subject, const char *detail)
 {
 	trouble_add(kind, subject, detail, 1);

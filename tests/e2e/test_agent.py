@@ -123,6 +123,14 @@ class LiveControl(agents.TestCase):
         servant.ask("work", 3)
         self.assertEqual(self.show().counts(), {"work": 3})
 
+    def test_what_a_program_skips_is_listed_while_the_rule_is_in_force(self):
+        self.start_agent()
+        self.assertEqual(self.start_servant().ask("spoil"), 0)
+        self.assertIn("could not patch some sites", self.tally("enable", "other").stderr)
+        self.assertRegex(self.tally("status").stdout, "other: its code differs")
+        self.tally("disable", "other")
+        self.assertEqual(self.status().get("skipped", []), [])
+
     def test_a_stopped_program_is_named_and_obeys_later(self):
         self.start_agent()
         servant = self.start_servant()

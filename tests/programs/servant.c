@@ -5,9 +5,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/sdt.h>
 #include <unistd.h>
 
@@ -123,6 +125,20 @@ static long do_unshare(const char *none)
 	return unshare(CLONE_NEWUSER) ? errno : 0;
 }
 
+/* As a debugger's breakpoint would. */
+static long do_spoil(const char *none)
+{
+	uintptr_t page_size = (uintptr_t)sysconf(_SC_PAGESIZE);
+	volatile char *code = (char *)other;
+
+	USE(none);
+	if (mprotect((char *)code - (uintptr_t)code % page_size, page_size,
+		     PROT_READ | PROT_WRITE | PROT_EXEC))
+		return errno;
+	*code ^= 1;
+	return 0;
+}
+
 static pthread_t threads[MAX_THREADS];
 static bool must_stop;
 static long spins;
@@ -167,6 +183,7 @@ static const struct order {
 	{ "open", do_open },	   { "plugin", do_plugin },   { "close", do_close },
 	{ "fork", do_fork },	   { "workers", do_workers }, { "daemonise", do_daemonise },
 	{ "unshare", do_unshare }, { "spin", do_spin },	      { "stop", do_stop },
+	{ "spoil", do_spoil },
 };
 
 int main(void)
