@@ -97,8 +97,8 @@ void table_remarks(struct table *table, const struct snapshot *snapshot)
 		cut |= write_groups(table, &snapshot->skipped, true);
 	}
 	if (snapshot->unobserved.list.count) {
-		write_total(table, &snapshot->unobserved, " process ran unobserved:\n",
-			    " processes ran unobserved:\n");
+		write_total(table, &snapshot->unobserved, " process or library ran unobserved:\n",
+			    " processes or libraries ran unobserved:\n");
 		cut |= write_groups(table, &snapshot->unobserved, true);
 	}
 	if (cut) {

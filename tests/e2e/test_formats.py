@@ -143,7 +143,7 @@ class Formats(harness.TestCase):
    tiny_0, tiny_1, tiny_2, tiny_3, tiny_4, tiny_5, tiny_6, tiny_7 and 292 more: too short for a jump
    loop (2): a branch lands in "it"
 
- 3 processes ran unobserved:
+ 3 processes or libraries ran unobserved:
    ldconfig (3): statically linked
 
  --format json lists them all.
