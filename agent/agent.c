@@ -187,9 +187,8 @@ int agent_open(struct agent *agent, enum agent_role role, struct error *error)
 
 	*agent = (struct agent){ .role = role };
 	err = agent_set_rules(agent, &(struct rule_set){ 0 }, &settings, error);
-	if (!err)
-		err = troubles_create(&agent->troubles, error);
-	return err ? err : start_server(agent, error);
+	err = err ?: start_server(agent, error);
+	return err ?: troubles_open(&agent->troubles, role == AGENT_DAEMON, error);
 }
 
 void agent_close(struct agent *agent)

@@ -34,6 +34,33 @@ int shared_map_create(struct shared_map *map, const struct tally_options *option
 	return identify(map, tally_map_create_unnamed(options, &map->fd, &map->view), name, error);
 }
 
+/* Takes over the descriptor, or passes on the error that stands in its place. */
+static int attach(struct shared_map *map, int fd)
+{
+	int err = fd < 0 ? fd : tally_map_attach(fd, &map->view);
+
+	if (err && fd >= 0)
+		close(fd);
+	map->fd = fd;
+	return err;
+}
+
+int shared_map_keep(struct shared_map *map, const struct tally_options *options, const char *file,
+		    struct error *error)
+{
+	struct tally_recipe recipe;
+	struct stat status;
+	int err = tally_recipe_make(options, &recipe), directory = err ?: tally_directory_enter();
+
+	if (directory < 0)
+		return identify(map, directory, file, error);
+	err = attach(map, tally_file_open_or_create(directory, file, &recipe, &status));
+	if (err && unlinkat(directory, file, 0) == 0)
+		err = attach(map, tally_file_open_or_create(directory, file, &recipe, &status));
+	close(directory);
+	return identify(map, err, file, error);
+}
+
 static int attach_named(struct shared_map *map, const char *name)
 {
 	char file[TALLY_FILE_NAME_SIZE];
@@ -41,13 +68,8 @@ static int attach_named(struct shared_map *map, const char *name)
 
 	if (directory < 0)
 		return directory;
-	map->fd = tally_file_open(directory, file, O_RDWR);
+	err = attach(map, tally_file_open(directory, file, O_RDWR));
 	close(directory);
-	if (map->fd < 0)
-		return map->fd;
-	err = tally_map_attach(map->fd, &map->view);
-	if (err)
-		close(map->fd);
 	return err;
 }
 

@@ -62,6 +62,10 @@ int ledger_read(struct ledger *ledger, enum ledger_reading reading, struct snaps
 /* An unnamed one. `name` is for messages. */
 int shared_map_create(struct shared_map *map, const struct tally_options *options, const char *name,
 		      struct error *error);
+
+/* One in a file of the user's directory that is not listed as a map. A damaged one is replaced. */
+int shared_map_keep(struct shared_map *map, const struct tally_options *options, const char *file,
+		    struct error *error);
 void shared_map_close(const struct shared_map *map);
 
 /* Passes on each series that is above zero, and adds up what was dropped. */

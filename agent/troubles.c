@@ -2,12 +2,13 @@
 
 #include "agent/obstacles.h"
 
-int troubles_create(struct shared_map *troubles, struct error *error)
+int troubles_open(struct shared_map *troubles, bool is_kept, struct error *error)
 {
 	struct tally_options options = TALLY_OPTIONS_INIT;
 
 	options.labels = ABI_TROUBLE_LABELS;
-	return shared_map_create(troubles, &options, "of troubles", error);
+	return is_kept ? shared_map_keep(troubles, &options, "agent.troubles", error)
+		       : shared_map_create(troubles, &options, "of troubles", error);
 }
 
 void troubles_add(const struct shared_map *troubles, const char *kind, const char *subject,

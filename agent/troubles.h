@@ -4,7 +4,8 @@
 #include "abi/troubles.h"
 #include "agent/ledger.h"
 
-int troubles_create(struct shared_map *troubles, struct error *error);
+/* One that is kept lasts as long as the named maps that it tells of. */
+int troubles_open(struct shared_map *troubles, bool is_kept, struct error *error);
 
 /* Counts one, as the runtime does. */
 void troubles_add(const struct shared_map *troubles, const char *kind, const char *subject,

@@ -27,6 +27,20 @@ class Restarts(agents.TestCase):
         self.assertEqual((self.total("early"), self.total("late")), (calls, 2 * calls + 2))
         self.assertEqual(servant.end(), 0)
 
+    def test_what_went_uncounted_is_remembered_with_the_counts(self):
+        def unobserved():
+            return [row["program"] for row in self.status().get("unobserved", [])]
+
+        agent = self.start_agent(rules=["work"])
+        self.tally("run", "env", "-i", agents.servant_path(), input="work 1\n")
+        self.stop_agent(agent, signal.SIGKILL)
+        agent = self.start_agent()
+        self.assertEqual(unobserved(), [str(agents.servant_path())])
+        self.stop_agent(agent)
+        (self.maps_dir / "agent.troubles").write_text("damaged")
+        self.start_agent()
+        self.assertEqual(unobserved(), [])
+
     def test_a_changed_config_outranks_the_kept_rules(self):
         agent = self.start_agent(rules=["work"])
         servant = self.start_servant()
