@@ -27,7 +27,13 @@
 /* The socket of the daemon, in the directory of maps. */
 #define ABI_AGENT_SOCKET "agent.sock"
 
-/* A program that has no daemon tries that socket at least this often. */
+/*
+ * A daemon that is root also has this abstract socket, for programs that had its map of troubles
+ * and then changed their user or root directory. The name goes on with DEVICE-INODE of that map.
+ */
+#define ABI_BACK_DOOR "@tally-agent-"
+
+/* A program that has no daemon tries those sockets at least this often. */
 #define ABI_LONGEST_RETRY_MS 400
 
 /* The variable that names the socket of `tally stat`, in the abstract namespace. */

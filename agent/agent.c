@@ -30,6 +30,14 @@ static int admit(void *context, const struct tally_abi_peer *peer)
 	return pid > 0;
 }
 
+/* Only a process that an agent of this directory has served, or a fork of one, has that map. */
+static int admit_again(void *context, const struct tally_abi_peer *peer)
+{
+	const struct agent *agent = context;
+
+	return peer->pid && process_shares_file((pid_t)peer->pid, agent->troubles.fd);
+}
+
 void agent_count_refusal(struct agent *agent, int error)
 {
 	agent->refused++;
@@ -116,18 +124,13 @@ static void gone(void *context, struct tally_abi_app *app, int error)
 }
 
 /* An abstract name leaves nothing to clean up, and is there after a chroot. */
-static int listen_abstract(struct agent *agent, struct error *error)
+static int listen_abstract(const char *name, struct error *error)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	uint64_t random;
-	size_t length;
+	size_t length = strlen(name);
 	int fd, err;
 
-	if (getrandom(&random, sizeof(random), GRND_INSECURE) != sizeof(random))
-		return error_from_errno(error, "cannot name a socket");
-	agent->address = xasprintf("@tally-%016jx", (uintmax_t)random);
-	length = strlen(agent->address);
-	memcpy(address.sun_path + 1, agent->address + 1, length - 1);
+	memcpy(address.sun_path + 1, name + 1, length - 1);
 	fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd >= 0 &&
 	    bind(fd, (struct sockaddr *)&address,
@@ -138,6 +141,16 @@ static int listen_abstract(struct agent *agent, struct error *error)
 	if (fd >= 0)
 		close(fd);
 	return err;
+}
+
+static int listen_at_random(struct agent *agent, struct error *error)
+{
+	uint64_t random;
+
+	if (getrandom(&random, sizeof(random), GRND_INSECURE) != sizeof(random))
+		return error_from_errno(error, "cannot name a socket");
+	agent->address = xasprintf("@tally-%016jx", (uintmax_t)random);
+	return listen_abstract(agent->address, error);
 }
 
 static int listen_in_directory(struct agent *agent, struct error *error)
@@ -157,23 +170,22 @@ static int listen_in_directory(struct agent *agent, struct error *error)
 		      : fd;
 }
 
-static int start_server(struct agent *agent, struct error *error)
+static int start_server(struct agent *agent, int fd, struct tally_abi_server **server,
+			struct error *error)
 {
-	static const struct tally_abi_callbacks callbacks = {
+	const struct tally_abi_callbacks callbacks = {
 		.size = sizeof(callbacks),
-		.admit = admit,
+		.admit = server == &agent->back_door ? admit_again : admit,
 		.refused = refused,
 		.registered = registered,
 		.notice = noticed,
 		.gone = gone,
 	};
-	int fd = agent->role == AGENT_DAEMON ? listen_in_directory(agent, error)
-					     : listen_abstract(agent, error);
 	int err;
 
 	if (fd < 0)
 		return fd;
-	err = tally_abi_server_new(fd, &callbacks, agent, &agent->server);
+	err = tally_abi_server_new(fd, &callbacks, agent, server);
 	if (!err)
 		return 0;
 	close(fd);
@@ -187,8 +199,26 @@ int agent_open(struct agent *agent, enum agent_role role, struct error *error)
 
 	*agent = (struct agent){ .role = role };
 	err = agent_set_rules(agent, &(struct rule_set){ 0 }, &settings, error);
-	err = err ?: start_server(agent, error);
+	err = err
+		      ?: start_server(agent,
+				      role == AGENT_DAEMON ? listen_in_directory(agent, error)
+							   : listen_at_random(agent, error),
+				      &agent->server, error);
 	return err ?: troubles_open(&agent->troubles, role == AGENT_DAEMON, error);
+}
+
+int agent_open_back_door(struct agent *agent, struct error *error)
+{
+	struct stat file;
+	char *name;
+	int err;
+
+	if (fstat(agent->troubles.fd, &file) != 0)
+		return error_from_errno(error, "cannot name a socket");
+	name = xasprintf(ABI_BACK_DOOR "%ju-%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+	err = start_server(agent, listen_abstract(name, error), &agent->back_door, error);
+	free(name);
+	return err ?: tally_abi_server_fd(agent->back_door);
 }
 
 void agent_close(struct agent *agent)
@@ -198,8 +228,8 @@ void agent_close(struct agent *agent)
 	vector_free(&agent->programs);
 	if (agent->server && agent->role == AGENT_DAEMON)
 		unlink(agent->address);
-	if (agent->server)
-		tally_abi_server_free(agent->server);
+	tally_abi_server_free(agent->server);
+	tally_abi_server_free(agent->back_door);
 	catalog_free(&agent->catalog);
 	shared_map_close(&agent->troubles);
 	ledger_release(agent->ledger);
@@ -236,6 +266,8 @@ int agent_fd(const struct agent *agent)
 void agent_work(struct agent *agent)
 {
 	tally_abi_server_dispatch(agent->server, 0);
+	if (agent->back_door)
+		tally_abi_server_dispatch(agent->back_door, 0);
 }
 
 size_t agent_lagging(const struct agent *agent)

@@ -20,7 +20,8 @@ struct agent {
 	char *address;	/* a path, or an abstract name after an '@' */
 	pid_t ancestor; /* whose descendants may connect, whatever their user; zero for ourselves */
 	struct tally_abi_server *server;
-	struct ledger *ledger; /* the rules in force, and their maps */
+	struct tally_abi_server *back_door; /* or NULL */
+	struct ledger *ledger;		    /* the rules in force, and their maps */
 	struct shared_map troubles;
 	struct catalog catalog;
 	VECTOR(struct program *) programs; /* those that are connected */
@@ -35,6 +36,9 @@ struct agent {
 /* Starts with no rules. -EADDRINUSE: another daemon is running. Close it after a failure too. */
 int agent_open(struct agent *agent, enum agent_role role, struct error *error);
 void agent_close(struct agent *agent);
+
+/* Listens on ABI_BACK_DOOR too. Gives a descriptor to watch as well as agent_fd(). */
+int agent_open_back_door(struct agent *agent, struct error *error);
 
 /*
  * Replaces the rules, all or nothing, and starts to tell the programs. On success the set is taken

@@ -60,7 +60,7 @@ struct daemon {
 	VECTOR(struct change *) changes; /* under way */
 	struct checkpoints *checkpoints;
 	struct lttng *lttng; /* or NULL */
-	struct event *programs_event, *signal_event;
+	struct event *programs_event, *back_door_event, *signal_event;
 };
 
 /* What came of a change. It is valid during the callback. */

@@ -22,7 +22,9 @@ static int check_peer(int fd, struct controller *controller)
 	if (err)
 		return err;
 	__atomic_store_n(&controller->pid, peer.pid, __ATOMIC_RELAXED);
-	return peer.uid == 0 || peer.uid == system_call(SYS_geteuid) ? 0 : -EACCES;
+	if (peer.uid == 0)
+		return 0;
+	return !controller->must_be_root && peer.uid == system_call(SYS_geteuid) ? 0 : -EACCES;
 }
 
 static int connect_within(int fd, const struct sockaddr_un *address, size_t size, int timeout_ms)

@@ -9,6 +9,7 @@ struct controller {
 	struct abi_link link;
 	int pid;		  /* in our namespace, or zero */
 	bool is_extended;	  /* it is our agent */
+	bool must_be_root;	  /* anyone could have taken the address */
 	bool is_connected;	  /* kept up by the listener */
 	bool gives_keys;	  /* its notify socket is in step */
 	bool wants_kept;	  /* it has sent KEEP */

@@ -11,6 +11,7 @@
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
 #include "runtime/thread.h"
+#include "runtime/troubles.h"
 
 #define FIRST_RETRY_MS 25
 #define MAX_SILENCES 10 /* in a row, while the cause is only that the machine is busy */
@@ -155,11 +156,18 @@ static void hang_up(struct controller *daemon)
 	manner->disconnected(daemon);
 }
 
+static bool knock(struct controller *daemon, const char *address, bool is_back_door)
+{
+	daemon->must_be_root = is_back_door;
+	return address && controller_connect(daemon, address, manner->registration_flags()) == 0;
+}
+
 /* Gives whether a daemon answered. */
 static bool connect_to(struct controller *daemon, const char *address)
 {
-	bool has_answered = (!manner->may_connect || manner->may_connect()) &&
-			    controller_connect(daemon, address, manner->registration_flags()) == 0;
+	bool has_answered =
+		(!manner->may_connect || manner->may_connect()) &&
+		(knock(daemon, address, false) || knock(daemon, troubles_back_door(), true));
 
 	__atomic_store_n(&attempts, attempts + 1, __ATOMIC_RELAXED);
 	futex_wake(&attempts);

@@ -148,6 +148,19 @@ static void raise_descriptor_limit(void)
 	}
 }
 
+static void open_back_door(struct daemon *daemon)
+{
+	struct error error;
+	int fd = agent_open_back_door(daemon->agent, &error);
+
+	if (fd < 0)
+		daemon_log("programs that have changed user may not find this agent: %s",
+			   error.text);
+	else
+		daemon->back_door_event =
+			daemon_watch(daemon, fd, EV_READ | EV_PERSIST, on_programs, daemon, NULL);
+}
+
 int daemon_open(struct daemon *daemon, const struct daemon_options *options, struct error *error)
 {
 	int err;
@@ -165,6 +178,9 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
 		return err;
 	daemon->programs_event = daemon_watch(daemon, agent_fd(daemon->agent), EV_READ | EV_PERSIST,
 					      on_programs, daemon, NULL);
+	/* Only root's programs can become users to whom the directory is closed. */
+	if (geteuid() == 0)
+		open_back_door(daemon);
 	daemon->started_ns = clock_now_ns();
 	if (options->state_dir)
 		err = checkpoints_open(daemon, &daemon->checkpoints, error);
@@ -186,6 +202,8 @@ int daemon_close(struct daemon *daemon)
 	err = checkpoints_close(daemon->checkpoints);
 	if (daemon->programs_event)
 		event_free(daemon->programs_event);
+	if (daemon->back_door_event)
+		event_free(daemon->back_door_event);
 	if (daemon->signal_event) {
 		int fd = event_get_fd(daemon->signal_event);
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 struct path {
@@ -183,15 +184,22 @@ bool process_has_thread_named(pid_t pid, const char *glob)
 static struct process_mapping parse_mapping(char *line)
 {
 	struct process_mapping mapping = { .start = strtoull(line, &line, 16) };
+	unsigned major;
 
 	mapping.end = strtoull(line + 1, &line, 16);
-	for (int field = 0; field < 3; field++)
+	mapping.is_shared_for_writing = strncmp(line, " rw-s", strlen(" rw-s")) == 0;
+	for (int field = 0; field < 2; field++)
 		line += 1 + strcspn(line + 1, " ");
+	major = (unsigned)strtoul(line, &line, 16);
+	mapping.device = makedev(major, (unsigned)strtoul(line + 1, &line, 16));
 	mapping.inode = strtoull(line, NULL, 10);
 	return mapping;
 }
 
-bool process_mapping_at(pid_t pid, uint64_t address, struct process_mapping *mapping)
+typedef bool mapping_test(const struct process_mapping *mapping, const void *context);
+
+static bool find_mapping(pid_t pid, mapping_test *is_wanted, const void *context,
+			 struct process_mapping *mapping)
 {
 	FILE *file = fopen(path_of(pid, "maps").text, "re");
 	bool is_found = false;
@@ -200,10 +208,38 @@ bool process_mapping_at(pid_t pid, uint64_t address, struct process_mapping *map
 
 	while (file && !is_found && getline(&line, &room, file) > 0) {
 		*mapping = parse_mapping(line);
-		is_found = address >= mapping->start && address < mapping->end;
+		is_found = is_wanted(mapping, context);
 	}
 	if (file)
 		fclose(file);
 	free(line);
 	return is_found;
+}
+
+static bool holds_address(const struct process_mapping *mapping, const void *context)
+{
+	const uint64_t *address = context;
+
+	return *address >= mapping->start && *address < mapping->end;
+}
+
+bool process_mapping_at(pid_t pid, uint64_t address, struct process_mapping *mapping)
+{
+	return find_mapping(pid, holds_address, &address, mapping);
+}
+
+static bool writes_to_file(const struct process_mapping *mapping, const void *context)
+{
+	const struct stat *file = context;
+
+	return mapping->is_shared_for_writing && mapping->device == file->st_dev &&
+	       mapping->inode == file->st_ino;
+}
+
+bool process_shares_file(pid_t pid, int fd)
+{
+	struct process_mapping mapping;
+	struct stat file;
+
+	return fstat(fd, &file) == 0 && find_mapping(pid, writes_to_file, &file, &mapping);
 }

@@ -43,7 +43,12 @@ bool process_has_thread_named(pid_t pid, const char *glob);
 
 struct process_mapping {
 	uint64_t start, end;
+	dev_t device;
 	ino_t inode;
+	bool is_shared_for_writing;
 };
 
 bool process_mapping_at(pid_t pid, uint64_t address, struct process_mapping *mapping);
+
+/* Whether it has that file of ours mapped for writing. */
+bool process_shares_file(pid_t pid, int fd);

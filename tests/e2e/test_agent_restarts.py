@@ -1,7 +1,10 @@
 """The agent's restarts, and the checkpoints that outlast a reboot."""
 
+import os
 import shutil
 import signal
+import socket
+import unittest
 
 import agents
 import harness
@@ -26,6 +29,27 @@ class Restarts(agents.TestCase):
         servant.ask("work", 1)
         self.assertEqual((self.total("early"), self.total("late")), (calls, 2 * calls + 2))
         self.assertEqual(servant.end(), 0)
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs root, to be another user")
+    def test_programs_that_gave_up_root_find_the_next_agent(self):
+        self.maps_dir.chmod(0o700)
+        agent = self.start_agent(rules=["early=work"])
+        master = self.start_servant()
+        self.assertEqual(master.ask("become", 65534), 0)
+        master.ask("fork")
+        self.programs(2)
+        self.stop_agent(agent, signal.SIGKILL)
+        self.start_agent()
+        self.programs(2)
+        self.tally("load", self.write_rules("late=work"))
+        master.ask("work", 1)
+        master.ask("workers", 10)
+        self.assertEqual((self.total("early"), self.total("late")), (0, 11))
+
+        troubles = (self.maps_dir / "agent.troubles").stat()
+        with socket.socket(socket.AF_UNIX) as stranger:
+            stranger.connect(f"\0tally-agent-{troubles.st_dev}-{troubles.st_ino}")
+            self.until(lambda: self.status()["agent"]["connections_refused"] == 1)
 
     def test_what_went_uncounted_is_remembered_with_the_counts(self):
         def unobserved():

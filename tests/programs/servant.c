@@ -119,6 +119,11 @@ static long do_daemonise(const char *none)
 	return getpid();
 }
 
+static long do_become(const char *user)
+{
+	return setuid((uid_t)strtol(user, NULL, 10)) ? errno : 0;
+}
+
 static long do_unshare(const char *none)
 {
 	USE(none);
@@ -183,7 +188,7 @@ static const struct order {
 	{ "open", do_open },	   { "plugin", do_plugin },   { "close", do_close },
 	{ "fork", do_fork },	   { "workers", do_workers }, { "daemonise", do_daemonise },
 	{ "unshare", do_unshare }, { "spin", do_spin },	      { "stop", do_stop },
-	{ "spoil", do_spoil },
+	{ "spoil", do_spoil },	   { "become", do_become },
 };
 
 int main(void)
