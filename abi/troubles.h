@@ -20,7 +20,8 @@
 
 /*
  * A path that was passed to exec. It goes up before the call, and down when the call fails or the
- * new program is under control. What remains is the number that ran unobserved.
+ * new program is under control. What remains is the number that ran unobserved. A daemon
+ * takes the latter step itself, and never below zero, since nobody saw its first programs start.
  */
 #define ABI_TROUBLE_EXEC "exec"
 

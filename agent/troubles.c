@@ -19,6 +19,16 @@ void troubles_add(const struct shared_map *troubles, const char *kind, const cha
 	tally_add(tally_counter_labels(troubles->view, key, ARRAY_SIZE(key)), 1);
 }
 
+void troubles_end_exec(const struct shared_map *troubles, const char *path)
+{
+	const char *key[] = { ABI_TROUBLE_EXEC, path, "" };
+	struct tally_counter execs = tally_counter_labels(troubles->view, key, ARRAY_SIZE(key));
+	struct tally_value count;
+
+	if (tally_counter_read(execs, 0, &count) == 0 && count.value > 0)
+		tally_add(execs, -1);
+}
+
 static void explain_exec(struct snapshot *snapshot, const char *path, uint64_t count)
 {
 	char *obstacle;

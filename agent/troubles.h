@@ -11,6 +11,9 @@ int troubles_open(struct shared_map *troubles, bool is_kept, struct error *error
 void troubles_add(const struct shared_map *troubles, const char *kind, const char *subject,
 		  const char *detail);
 
+/* A program has come, so the exec that began it, if that was seen, is no trouble. */
+void troubles_end_exec(const struct shared_map *troubles, const char *path);
+
 /* Adds them all to the snapshot as remarks, but for the skipped sites of other rules. */
 int troubles_read(const struct shared_map *troubles, const struct rule_set *rules,
 		  struct snapshot *snapshot, struct error *error);

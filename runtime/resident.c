@@ -60,7 +60,7 @@ static void setup_finished(struct controller *agent)
 		enablers_disable_doubted();
 		control_unlock();
 	}
-	if (!has_arrived)
+	if (!has_arrived && manner.ended)
 		trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
 	has_arrived = true;
 	if (agent->setups_finished == announcements)

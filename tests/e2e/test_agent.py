@@ -190,6 +190,13 @@ class Programs(agents.TestCase):
         self.assertEqual(self.total("work"), 1000001)
         self.assertEqual([Path(row["program"]).name for row in self.status()["unobserved"]], ["true"])
 
+    def test_earlier_runs_of_a_program_do_not_hide_an_unobserved_one(self):
+        self.start_agent(rules=["work"])
+        for prefix in (), (), ("env", "-i"):
+            self.tally("run", *prefix, agents.servant_path(), input="work 1\n")
+        self.assertEqual([row["program"] for row in self.status()["unobserved"]],
+                         [str(agents.servant_path())])
+
     def test_it_may_enter_a_user_namespace(self):
         if self.run_command(agents.servant_path(), input="unshare\n").stdout != "0\n":
             self.skipTest("user namespaces are not allowed")
