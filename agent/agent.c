@@ -17,39 +17,6 @@
 /* What programs must leave to commands, scrapes, checkpoints and new rules. */
 #define SPARE_DESCRIPTORS 64
 
-/* A descendant may have become another user, as servers that start as root do. */
-static int admit(void *context, const struct tally_abi_peer *peer)
-{
-	const struct agent *agent = context;
-	pid_t pid = (pid_t)peer->pid, ancestor = agent->ancestor ? agent->ancestor : getpid();
-
-	if (peer->uid == geteuid() || peer->uid == 0)
-		return true;
-	while (pid > 0 && pid != ancestor)
-		pid = (pid_t)process_number(pid, "PPid");
-	return pid > 0;
-}
-
-/* Only a process that an agent of this directory has served, or a fork of one, has that map. */
-static int admit_again(void *context, const struct tally_abi_peer *peer)
-{
-	const struct agent *agent = context;
-
-	return peer->pid && process_shares_file((pid_t)peer->pid, agent->troubles.fd);
-}
-
-void agent_count_refusal(struct agent *agent, int error)
-{
-	agent->refused++;
-	agent->last_refusal = error;
-}
-
-static void refused(void *context, const struct tally_abi_peer *peer, int error)
-{
-	(void)peer;
-	agent_count_refusal(context, error);
-}
-
 /* New descriptors take the lowest number that is free, so that tells how full the table is. */
 static bool has_descriptors_to_spare(const struct agent *agent)
 {
@@ -63,6 +30,51 @@ static bool has_descriptors_to_spare(const struct agent *agent)
 	       (rlim_t)lowest + MIN(limit.rlim_cur / 4, SPARE_DESCRIPTORS) < limit.rlim_cur;
 }
 
+/* Asked on arrival too: a crowd that has yet to register would use up what is spare. */
+static bool has_room(struct agent *agent)
+{
+	agent->is_full = agent->role == AGENT_DAEMON && !has_descriptors_to_spare(agent);
+	return !agent->is_full;
+}
+
+/* A descendant may have become another user, as servers that start as root do. */
+static int admit(void *context, const struct tally_abi_peer *peer)
+{
+	struct agent *agent = context;
+	pid_t pid = (pid_t)peer->pid, ancestor = agent->ancestor ? agent->ancestor : getpid();
+
+	if (!has_room(agent))
+		return false;
+	if (peer->uid == geteuid() || peer->uid == 0)
+		return true;
+	while (pid > 0 && pid != ancestor)
+		pid = (pid_t)process_number(pid, "PPid");
+	return pid > 0;
+}
+
+/* Only a process that an agent of this directory has served, or a fork of one, has that map. */
+static int admit_again(void *context, const struct tally_abi_peer *peer)
+{
+	struct agent *agent = context;
+
+	return has_room(agent) && peer->pid &&
+	       process_shares_file((pid_t)peer->pid, agent->troubles.fd);
+}
+
+void agent_count_refusal(struct agent *agent, int error)
+{
+	agent->refused++;
+	agent->last_refusal = error;
+}
+
+static void refused(void *context, const struct tally_abi_peer *peer, int error)
+{
+	struct agent *agent = context;
+
+	(void)peer;
+	agent_count_refusal(agent, agent->is_full ? -EMFILE : error);
+}
+
 static void turn_away(struct agent *agent, struct tally_abi_app *app, int reason)
 {
 	agent_count_refusal(agent, reason);
@@ -71,7 +83,7 @@ static void turn_away(struct agent *agent, struct tally_abi_app *app, int reason
 
 struct program *agent_welcome(struct agent *agent, struct tally_abi_app *app)
 {
-	if (agent->role == AGENT_DAEMON && !has_descriptors_to_spare(agent)) {
+	if (!has_room(agent)) {
 		turn_away(agent, app, -EMFILE);
 		return NULL;
 	}

@@ -28,6 +28,7 @@ struct agent {
 	uint64_t programs_seen;
 	uint64_t refused; /* connections, for want of descriptors or of permission */
 	int last_refusal; /* a negative errno */
+	bool is_full;	  /* when the latest program came */
 
 	bool has_released; /* a program has been let run */
 	char *mistake;	   /* of a rule, found so early that the first program is being held */

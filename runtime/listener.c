@@ -25,6 +25,7 @@ static uint32_t requests, served, abandoned;
 static uint32_t commands_heard;
 static uint32_t attempts; /* to connect */
 static uint32_t connections;
+static int retry_ms;
 
 uint32_t listener_latest_request(void)
 {
@@ -150,6 +151,9 @@ bool listener_is_set_up(void)
 
 static void hang_up(struct controller *daemon)
 {
+	/* A daemon that turns us away has enough to do. */
+	if (daemon->setups_finished)
+		retry_ms = FIRST_RETRY_MS;
 	daemon->is_connected = false;
 	__atomic_store_n(&connections, connections - 1, __ATOMIC_RELAXED);
 	controller_disconnect(daemon);
@@ -162,8 +166,7 @@ static bool knock(struct controller *daemon, const char *address, bool is_back_d
 	return address && controller_connect(daemon, address, manner->registration_flags()) == 0;
 }
 
-/* Gives whether a daemon answered. */
-static bool connect_to(struct controller *daemon, const char *address)
+static void connect_to(struct controller *daemon, const char *address)
 {
 	bool has_answered =
 		(!manner->may_connect || manner->may_connect()) &&
@@ -172,13 +175,12 @@ static bool connect_to(struct controller *daemon, const char *address)
 	__atomic_store_n(&attempts, attempts + 1, __ATOMIC_RELAXED);
 	futex_wake(&attempts);
 	if (!has_answered)
-		return false;
+		return;
 	daemon->is_connected = true;
 	/* Pairs with listener_request(). */
 	__atomic_store_n(&connections, connections + 1, __ATOMIC_SEQ_CST);
 	if (manner->connected(daemon) != 0)
 		hang_up(daemon);
-	return true;
 }
 
 static void serve(struct controller *daemon, bool is_rung, bool is_readable)
@@ -194,9 +196,10 @@ static int socket_of(const struct controller *daemon)
 }
 
 /* Until it is time to look for a daemon again. Gives false if the thread must stop. */
-static bool serve_daemons(int retry_ms)
+static bool serve_daemons(void)
 {
 	unsigned int events;
+	bool has_waited;
 
 	while (connections) {
 		events = thread_wait_for_two(socket_of(&daemons[0]), socket_of(&daemons[1]),
@@ -209,22 +212,20 @@ static bool serve_daemons(int retry_ms)
 	abandon_requests();
 	if (manner->ended)
 		return false;
-	if (manner->await_daemon && manner->await_daemon(retry_ms))
-		retry_ms = 0;
-	return !(thread_wait(-1, retry_ms) & THREAD_MUST_STOP);
+	has_waited = manner->await_daemon && manner->await_daemon(retry_ms);
+	return !(thread_wait(-1, has_waited ? 0 : retry_ms) & THREAD_MUST_STOP);
 }
 
 static void keep_connecting(void)
 {
-	int retry_ms = FIRST_RETRY_MS;
-
+	retry_ms = FIRST_RETRY_MS;
 	do {
 		for (size_t i = 0; i < daemon_count; i++)
-			if (!daemons[i].is_connected && connect_to(&daemons[i], addresses[i]))
-				retry_ms = FIRST_RETRY_MS;
+			if (!daemons[i].is_connected)
+				connect_to(&daemons[i], addresses[i]);
 		retry_ms =
 			2 * retry_ms < ABI_LONGEST_RETRY_MS ? 2 * retry_ms : ABI_LONGEST_RETRY_MS;
-	} while (serve_daemons(retry_ms));
+	} while (serve_daemons());
 	for (size_t i = 0; i < daemon_count; i++)
 		if (daemons[i].is_connected)
 			hang_up(&daemons[i]);

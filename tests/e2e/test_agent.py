@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import signal
+import socket
 import time
 import unittest
 from pathlib import Path
@@ -230,7 +231,9 @@ class Programs(agents.TestCase):
             resource.RLIMIT_NOFILE, (64, 64)))
         servants = [self.start_servant() for _ in range(50)]
         self.assertGreater(self.status()["agent"]["connections_refused"], 0)
-        self.assertIn("refused a connection", self.log())
+        self.assertRegex(self.log(), "refused a connection.*Too many open files")
+        for _ in range(30):  # as programs are that have yet to say who they are
+            self.enterContext(socket.socket(socket.AF_UNIX)).connect(str(self.maps_dir / "agent.sock"))
         self.tally("enable", "other")
         servants[0].ask("other", 3)
         self.assertEqual(self.total("other"), 3)
