@@ -1,16 +1,19 @@
 /* A change of rules takes effect at once; whoever asked for it is told when programs obey. */
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 
+#include "abi/join.h"
 #include "abi/troubles.h"
 #include "agent/agent.h"
 #include "agent/daemon/internal.h"
+#include "agent/join/process.h"
 #include "agent/troubles.h"
 #include "util/file.h"
 #include "util/text.h"
 
 #define PATIENCE_NS (2 * NS_PER_SECOND)
-#define MAX_EXTENSIONS 15 /* of that, while we are the ones who are slow */
+#define MAX_EXTENSIONS 15 /* of that, while we or they are only slow */
 #define MAX_NAMED 10	  /* rules or programs, in the warnings of one kind */
 
 /* By when programs that are older than the agent have found it. */
@@ -271,11 +274,24 @@ void changes_review(struct daemon *daemon, bool is_last_call)
 		review(daemon->changes.items[i], is_last_call);
 }
 
+/* One that has gone back to sleep has answered, so the socket is looked at last. */
+static bool is_answer_coming(const struct change *change)
+{
+	const struct agent *agent = change->daemon->agent;
+
+	vector_each(program, &agent->programs)
+		if (is_awaited(change, *program) &&
+		    process_thread_is_at_work((pid_t)(*program)->pid, ABI_THREAD_NAME))
+			return true;
+	return poll(&(struct pollfd){ agent_fd(agent), POLLIN, 0 }, 1, 0) > 0;
+}
+
 static void on_timer(int fd, short what, void *context)
 {
 	struct change *change = context;
 	bool was_busy = change->daemon->busy_ns - change->busy_ns > PATIENCE_NS / 2;
-	bool goes_on = change->is_early || (was_busy && change->extensions++ < MAX_EXTENSIONS);
+	bool goes_on = change->is_early || ((was_busy || is_answer_coming(change)) &&
+					    change->extensions++ < MAX_EXTENSIONS);
 
 	(void)fd, (void)what;
 	if (goes_on)

@@ -180,6 +180,24 @@ bool process_has_thread_named(pid_t pid, const char *glob)
 	return has_one;
 }
 
+bool process_thread_is_at_work(pid_t pid, const char *name)
+{
+	char text[PROCESS_TEXT_SIZE];
+	pids_t threads = { 0 };
+	bool is_at_work = false;
+
+	process_threads(pid, &threads);
+	vector_each(thread, &threads) {
+		process_status(*thread, "Name", text);
+		if (strcmp(text, name) != 0)
+			continue;
+		process_status(*thread, "State", text);
+		is_at_work |= *text == 'R' || *text == 'D';
+	}
+	vector_free(&threads);
+	return is_at_work;
+}
+
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
 static struct process_mapping parse_mapping(char *line)
 {

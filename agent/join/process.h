@@ -41,6 +41,9 @@ char *process_program(pid_t pid);
 
 bool process_has_thread_named(pid_t pid, const char *glob);
 
+/* Whether a thread of that name is running, or waits only for a processor or a disk. */
+bool process_thread_is_at_work(pid_t pid, const char *name);
+
 struct process_mapping {
 	uint64_t start, end;
 	dev_t device;
