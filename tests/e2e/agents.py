@@ -32,6 +32,11 @@ class Servant:
 
 
 class TestCase(named_maps.TestCase):
+    def setUp(self):
+        super().setUp()
+        # However busy the machine is, a program starts with its rules.
+        self.env["TALLY_WAIT_MS"] = str(PATIENCE_SECONDS * 1000)
+
     def spawn(self, *command, env=None, **options):
         process = self.enterContext(subprocess.Popen(
             [str(word) for word in command], env=self.env | (env or {}), cwd=self.dir, text=True,

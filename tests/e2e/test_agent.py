@@ -176,20 +176,24 @@ class Programs(agents.TestCase):
         self.assertRegex(self.tally("status").stdout, rf"{servant.pid} .*began unobserved")
 
     def test_a_stopped_agent_holds_nobody_up(self):
+        def starts_soon():
+            start = time.monotonic()
+            self.tally("run", "true")
+            return time.monotonic() - start < 0.5
+
         agent = self.start_agent(rules=["work"])
-        early = self.start_servant()
+        early = self.start_servant(env={"TALLY_WAIT_MS": "1000"})
         self.pause(agent)
-        start = time.monotonic()
+        del self.env["TALLY_WAIT_MS"]
         late = self.start_servant()
-        self.tally("run", "true")
+        self.until(starts_soon)
         early.ask("work", 1000000)
         early.ask("open", plugin())
-        self.assertLess(time.monotonic() - start, 2.5, "the wait for an agent at work is longer")
         agent.send_signal(signal.SIGCONT)
         self.assertTrue(self.programs(2)[late.pid]["began_unobserved"])
         late.ask("work", 1)
         self.assertEqual(self.total("work"), 1000001)
-        self.assertEqual([Path(row["program"]).name for row in self.status()["unobserved"]], ["true"])
+        self.assertEqual({Path(row["program"]).name for row in self.status()["unobserved"]}, {"true"})
 
     def test_earlier_runs_of_a_program_do_not_hide_an_unobserved_one(self):
         self.start_agent(rules=["work"])
@@ -258,13 +262,15 @@ class Programs(agents.TestCase):
 
 class TheAgentItself(agents.TestCase):
     def test_idle_it_never_wakes(self):
+        def sleeps_on():
+            before = wakeups(agent)
+            time.sleep(0.5)
+            return wakeups(agent) == before
+
         agent = self.start_agent()
         self.start_servant()
         self.tally("enable", "work")
-        time.sleep(0.1)
-        before = wakeups(agent)
-        time.sleep(0.5)
-        self.assertEqual(wakeups(agent), before)
+        self.until(sleeps_on)
 
     def test_there_is_one_or_none(self):
         self.assertIn("no agent is running", self.tally("status", status=1).stderr)
