@@ -310,6 +310,9 @@ static void ask_together(struct enabler *enabler, struct questions *questions)
 {
 	struct controller *daemon = enabler->object.owner;
 
+	/* Asking would send off the replies that are being gathered. */
+	if (!questions->count)
+		return;
 	if (abi_link_send_keys(&daemon->link, questions->keys, questions->count) != 0)
 		daemon->gives_keys = false;
 	for (size_t i = 0; i < questions->count; i++) {
