@@ -110,3 +110,16 @@ uint64_t troubles_skips(const struct shared_map *troubles)
 	shared_map_read(troubles, 0, add_skips, &total, &total);
 	return total;
 }
+
+static void count_skipped(const struct tally_series *series, void *by_token)
+{
+	uint64_t token;
+
+	if (is_skip(series, &token))
+		dictionary_add(by_token, &token, sizeof(token), NULL)->number++;
+}
+
+void troubles_count_skipped(const struct shared_map *troubles, struct dictionary *by_token)
+{
+	shared_map_read(troubles, 0, count_skipped, by_token, &(uint64_t){ 0 });
+}

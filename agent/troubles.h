@@ -20,3 +20,6 @@ int troubles_read(const struct shared_map *troubles, const struct rule_set *rule
 
 /* How often programs have had to skip a site. */
 uint64_t troubles_skips(const struct shared_map *troubles);
+
+/* Adds to the number of each rule's token how many of its sites some program has skipped. */
+void troubles_count_skipped(const struct shared_map *troubles, struct dictionary *by_token);

@@ -7,6 +7,7 @@
 #include "agent/daemon/internal.h"
 #include "agent/format/table.h"
 #include "agent/format/writers.h"
+#include "agent/troubles.h"
 #include "util/file.h"
 
 static const char *const rule_states[] = {
@@ -20,6 +21,7 @@ struct status {
 	struct daemon *daemon;
 	struct snapshot snapshot; /* of remarks */
 	VECTOR(const struct program *) programs;
+	struct dictionary skipped_by_programs; /* from a rule's token to a number of sites */
 	struct sink sink;
 };
 
@@ -44,6 +46,16 @@ static const char *program_state(const struct program *program)
 	return program->failure ? "failed" : "counting";
 }
 
+static uint64_t sites_skipped(const struct status *status, size_t rule)
+{
+	struct agent *agent = status->daemon->agent;
+	const uint64_t *token = &agent->ledger->rules.rules.items[rule].token;
+	const struct dictionary_entry *more =
+		dictionary_find(&status->skipped_by_programs, token, sizeof(*token));
+
+	return agent_outcome(agent, rule)->remarks.skipped.list.count + (more ? more->number : 0);
+}
+
 static void put_number(struct status *status, const char *before, uint64_t number)
 {
 	sink_text(&status->sink, before);
@@ -66,7 +78,7 @@ static void put_json_rule(struct status *status, size_t index)
 	put_string(status, ", \"rule\": ", rule->text);
 	put_string(status, ", \"state\": ", rule_states[rule_state(daemon, index)]);
 	put_number(status, ", \"sites_taken\": ", outcome->sites_taken);
-	put_number(status, ", \"sites_skipped\": ", outcome->remarks.skipped.list.count);
+	put_number(status, ", \"sites_skipped\": ", sites_skipped(status, index));
 	sink_char(&status->sink, '}');
 }
 
@@ -131,7 +143,7 @@ static void put_rules(struct status *status, struct table *table)
 		const struct rule_outcome *outcome = agent_outcome(daemon->agent, i);
 
 		table_count_cell(table, &grid, outcome->sites_taken);
-		table_count_cell(table, &grid, outcome->remarks.skipped.list.count);
+		table_count_cell(table, &grid, sites_skipped(status, i));
 		grid_text(&grid, rule_states[rule_state(daemon, i)]);
 		grid_text(&grid, daemon->rules.rules.items[i].text);
 	}
@@ -206,6 +218,7 @@ int status_describe(struct daemon *daemon, bool is_json, char **text, struct err
 
 	vector_each(program, &daemon->agent->programs)
 		vector_push(&status.programs, *program);
+	troubles_count_skipped(&daemon->agent->troubles, &status.skipped_by_programs);
 	vector_sort(&status.programs, compare_programs);
 	text_stream_open(&out);
 	sink_open(&status.sink, out.file);
@@ -216,6 +229,7 @@ int status_describe(struct daemon *daemon, bool is_json, char **text, struct err
 	sink_close(&status.sink);
 	*text = text_stream_close(&out);
 	vector_free(&status.programs);
+	dictionary_free(&status.skipped_by_programs);
 	snapshot_free(&status.snapshot);
 	return err;
 }

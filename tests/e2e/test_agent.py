@@ -129,6 +129,7 @@ class LiveControl(agents.TestCase):
         self.assertEqual(self.start_servant().ask("spoil"), 0)
         self.assertIn("could not patch some sites", self.tally("enable", "other").stderr)
         self.assertRegex(self.tally("status").stdout, "other: its code differs")
+        self.assertEqual(self.status()["rules"][0]["sites_skipped"], 1)
         self.tally("disable", "other")
         self.assertEqual(self.status().get("skipped", []), [])
 
