@@ -56,13 +56,14 @@ class TestCase(named_maps.TestCase):
         path = self.dir / "agent.log"
         return path.read_text() if path.exists() else ""
 
-    def start_agent(self, *options, rules=None, prefix=(), **process_options):
+    def start_agent(self, *options, rules=None, prefix=(), listen=("--listen=none",),
+                    **process_options):
         """Gives the process once it is ready. `rules` are the lines of its --config."""
         if rules is not None:
             self.write_rules(*rules)
             options += ("--config", "rules.conf")
         with open(self.dir / "agent.log", "w") as log:
-            agent = self.spawn(*prefix, harness.TALLY, "agent", "--listen=none", *options,
+            agent = self.spawn(*prefix, harness.TALLY, "agent", *listen, *options,
                                stderr=log, **process_options)
         self.until(lambda: "is ready" in self.log() or agent.poll() is not None)
         self.assertIsNone(agent.poll(), self.log())

@@ -42,12 +42,12 @@ def descriptors(process):
 
 class Listening(scrapes.TestCase):
     def test_the_default_is_loopback_and_gives_way(self):
-        self.start_agent()
+        self.start_agent(listen=())
         self.assertRegex(self.log(), r"(serving http://|cannot listen on )127\.0\.0\.1:9825\b")
         # That agent has the port now, unless something else had.
         self.env["TALLY_DIR"] = str(self.dir / "second")
         had_it = "serving" in self.log()
-        self.start_agent()
+        self.start_agent(listen=())
         if had_it:
             self.assertRegex(self.log(), "already in use; going on without /metrics")
 
