@@ -29,6 +29,7 @@ AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
 	[AC_MSG_ERROR([libiberty is required])])
 PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
+PKG_CHECK_MODULES([EXPAT], [expat])
 PKG_CHECK_MODULES([ISAL], [libisal])
 PKG_CHECK_MODULES([JSON], [json-c])
 PKG_CHECK_MODULES([NUMA], [numa])

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <tally/tally.h>
 
+#include "agent/session/session.h"
 #include "util/file.h"
 
 #define MAX_FILE_SIZE (256 << 20)
@@ -108,8 +109,6 @@ static int add_lines(struct rule_list *list, char *text, size_t size, const char
 	char *end = text + size;
 	int err = 0;
 
-	if (size && end[-1] == DOS_END_OF_FILE)
-		*--end = '\0';
 	for (size_t number = 1; !err && text < end; number++) {
 		char *line = text;
 		size_t ending;
@@ -127,14 +126,38 @@ static int add_lines(struct rule_list *list, char *text, size_t size, const char
 	return err;
 }
 
-int rule_file_read(const char *path, struct rule_list *list, struct error *error)
+static bool is_session_path(const char *path)
+{
+	return strcasecmp(strrchr(path, '.') ?: "", ".lttng") == 0;
+}
+
+static int add_text(struct rule_list *list, char *text, size_t size, const char *path,
+		    warn_fn *warn, struct error *error)
+{
+	struct scanner start = { .text = text };
+
+	if (size && text[size - 1] == DOS_END_OF_FILE)
+		text[--size] = '\0';
+	scanner_take(&start, "\ufeff");
+
+	size_t mark = start.at;
+
+	/* A rule may begin with a Rust type, as in <T>::f. */
+	scanner_skip_blanks(&start);
+	if (is_session_path(path) || scanner_take(&start, "<?xml") || scanner_take(&start, "<!") ||
+	    scanner_take(&start, "<sessions>"))
+		return session_read(text + mark, size - mark, path, list, warn, error);
+	return add_lines(list, text, size, path, error);
+}
+
+int rule_file_read(const char *path, struct rule_list *list, warn_fn *warn, struct error *error)
 {
 	char *text = NULL;
 	size_t size;
 	int err = file_read(path, MAX_FILE_SIZE, &text, &size, error);
 
 	err = err ?: decode(&text, &size, path, error);
-	err = err ?: add_lines(list, text, size, strcmp(path, "-") ? path : "(input)", error);
+	err = err ?: add_text(list, text, size, strcmp(path, "-") ? path : "(input)", warn, error);
 	free(text);
 	return err;
 }
@@ -155,8 +178,12 @@ char *rule_file_text(const struct rule_list *list)
 	return text_stream_close(&out);
 }
 
-int rule_file_write(const char *path, const struct rule_list *list, struct error *error)
+int rule_file_write(const char *path, const struct rule_list *list, warn_fn *warn,
+		    struct error *error)
 {
+	if (is_session_path(path))
+		return session_write(path, list, warn, error);
+
 	char *text = rule_file_text(list);
 	int err = file_replace(path, text, strlen(text), FILE_DURABLE, error);
 

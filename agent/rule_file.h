@@ -3,11 +3,15 @@
 
 #include "agent/rule_list.h"
 
-/* Adds the rules as they are typed, each with its origin. "-" is standard input. */
-int rule_file_read(const char *path, struct rule_list *list, struct error *error);
+/* Hears of what is left out on the way from or to one of LTTng's session files. */
+typedef __attribute__((format(printf, 1, 2))) void warn_fn(const char *format, ...);
 
-/* "-" is standard output. */
-int rule_file_write(const char *path, const struct rule_list *list, struct error *error);
+/* Adds the rules as they are typed, each with its origin. "-" is standard input. */
+int rule_file_read(const char *path, struct rule_list *list, warn_fn *warn, struct error *error);
+
+/* "-" is standard output. A name that ends in .lttng gets a session file. */
+int rule_file_write(const char *path, const struct rule_list *list, warn_fn *warn,
+		    struct error *error);
 
 /* The rules in our own format, for the caller to free. */
 char *rule_file_text(const struct rule_list *list);

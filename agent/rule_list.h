@@ -14,6 +14,7 @@ struct listed_rule {
 struct rule_list {
 	VECTOR(struct listed_rule) rules;
 	struct dictionary index; /* of those with names */
+	bool is_partial;	 /* something in its file was skipped */
 };
 
 /* Adds a copy. */

@@ -133,7 +133,7 @@ static int run_save(int argc, char **argv)
 	cli_next_option(argc, argv, "", no_options);
 	path = only_file(argc, argv);
 	err = request_send(REQUEST_RULES, NULL, &reply, &error);
-	err = err ?: rule_file_write(path, &reply.rules, &error);
+	err = err ?: rule_file_write(path, &reply.rules, cli_warn, &error);
 	reply_free(&reply);
 	return err ? cli_fail("%s", error.text) : 0;
 }
@@ -173,7 +173,7 @@ static int run_load(int argc, char **argv)
 
 	while (cli_next_option(argc, argv, "n", options) != -1)
 		is_dry = true;
-	err = rule_file_read(only_file(argc, argv), &typed, &error);
+	err = rule_file_read(only_file(argc, argv), &typed, cli_warn, &error);
 	if (!err && !is_dry)
 		return change(REQUEST_LOAD, &typed);
 	err = err ?: rehearse(&typed, &error);
@@ -213,7 +213,8 @@ const struct command save_command = {
 	.name = "save",
 	.summary = "Write the agent's rules to a file",
 	.help = "Usage: tally save FILE\n"
-		"Write the agent's rules to FILE, or with '-' to standard output, one a line.\n",
+		"Write the agent's rules to FILE, or with '-' to standard output, one a line.\n"
+		"A FILE that ends in .lttng becomes an LTTng session file, with the rules that one can hold.\n",
 	.run = run_save,
 };
 
@@ -222,7 +223,8 @@ const struct command load_command = {
 	.summary = "Replace the agent's rules with those of a file",
 	.help = "Usage: tally load [OPTION]... FILE\n"
 		"Replace the agent's rules with those of FILE, or with '-' of standard input: all or\n"
-		"nothing. A line holds what would follow 'tally enable', and '#' starts a comment.\n\n"
+		"nothing. A line holds what would follow 'tally enable', and '#' starts a comment.\n"
+		"FILE may also be one of LTTng's session files.\n\n"
 		"  -n, --dry-run        check the file and print its rules; needs no agent\n",
 	.run = run_load,
 };

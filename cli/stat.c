@@ -108,9 +108,9 @@ static int count(struct stat_run *run)
 	follow(run);
 	report(run, LEDGER_FINAL);
 	run->failure = watch_check_rules(&run->watch) ?: run->failure;
-	if (run->is_strict && run->is_inexact && !run->failure)
+	if (run->is_strict && (run->is_inexact || run->watch.lacks_rules) && !run->failure)
 		run->failure = cli_fail(
-			"--strict: a site was skipped, a count dropped or a process unobserved");
+			"--strict: a rule or site was skipped, a count dropped or a process unobserved");
 	run->failure = cli_output_close(&run->output) ?: run->failure;
 	status = watch_finish(&run->watch);
 	return run->failure ?: status;

@@ -24,15 +24,17 @@ static void add_rules(struct rule_set *rules, const char *text)
 		exit(cli_fail("%s", error.text));
 }
 
-static void add_file_of_rules(struct rule_set *rules, const char *path)
+static void add_file_of_rules(struct watch *watch, const char *path)
 {
 	struct rule_list list = { 0 };
 	struct error error;
 
-	if (rule_file_read(path, &list, &error) || rule_list_compile(&list, rules, &error))
+	if (rule_file_read(path, &list, cli_warn, &error) ||
+	    rule_list_compile(&list, &watch->rules, &error))
 		exit(cli_fail("%s", error.text));
 	if (!list.rules.count)
 		exit(cli_fail("%s has no rules", path));
+	watch->lacks_rules |= list.is_partial;
 	rule_list_free(&list);
 }
 
@@ -41,7 +43,7 @@ bool watch_option(struct watch *watch, int option)
 	if (option == 'e')
 		add_rules(&watch->rules, optarg);
 	else if (option == OPTION_CONFIG)
-		add_file_of_rules(&watch->rules, optarg);
+		add_file_of_rules(watch, optarg);
 	else if (option == 'p' && watch->pid)
 		cli_usage_error("-p takes one process, whose descendants come with it");
 	else if (option == 'p')

@@ -39,6 +39,7 @@
 struct watch {
 	/* From the command line. */
 	struct rule_set rules; /* until watch_start() hands them to the agent */
+	bool lacks_rules;      /* some of a session file were skipped */
 	struct map_settings settings;
 	uint64_t duration_ns; /* or zero */
 	char **command;

@@ -293,6 +293,26 @@ static struct expression *parse_name(struct parser *parser)
 	return scanner_take(scanner, "(") ? parse_arguments(parser, node) : node;
 }
 
+static struct expression *parse_builtin(struct parser *parser)
+{
+	static const char *const names[] = { "pid", "tid", "cpu", "comm" };
+	struct scanner *scanner = parser->scanner;
+	uint32_t start = scanner->at++;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (!scanner_take_word(scanner, names[i]))
+			continue;
+
+		struct expression *node = new_node(EXPRESSION_NAME, scanner_since(scanner, start));
+
+		node->text = xstrdup(names[i]);
+		node->is_builtin = true;
+		return node;
+	}
+	return fail(parser, NULL, scanner_since(scanner, start),
+		    "expected $pid, $tid, $cpu or $comm");
+}
+
 static struct expression *parse_primary(struct parser *parser)
 {
 	uint32_t start = scanner_skip_blanks(parser->scanner);
@@ -300,6 +320,8 @@ static struct expression *parse_primary(struct parser *parser)
 
 	if (isdigit((unsigned char)first))
 		return parse_number(parser);
+	if (first == '$')
+		return parse_builtin(parser);
 	if (first == '"')
 		return parse_string(parser);
 	if (first == '\'')

@@ -76,11 +76,19 @@ struct expression {
 	struct span token; /* its operator, or the name of its member or function */
 	uint64_t number;
 	char *text;
+	bool is_builtin; /* a name with a $ before it, which no field hides */
 	struct type_name type;
 	struct expression *operands[EXPRESSION_MAX_OPERANDS];
 	unsigned operand_count;
 	unsigned height;
 };
+
+/* Whether it is a cast to an integer of 64 bits, the only kind that LTTng's filters have. */
+static inline bool expression_is_wide_cast(const struct expression *node, bool is_signed)
+{
+	return node->kind == EXPRESSION_CAST && node->type.base == TYPE_INTEGER &&
+	       !node->type.pointers && node->type.size == 8 && node->type.is_signed == is_signed;
+}
 
 /* Reads the longest expression at the scanner's position. NULL means that the scanner failed. */
 struct expression *expression_parse(struct scanner *scanner);

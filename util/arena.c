@@ -1,6 +1,8 @@
 #include "util/arena.h"
 
+#include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -50,6 +52,20 @@ void *arena_copy(struct arena *arena, const void *data, size_t size)
 char *arena_string(struct arena *arena, const char *text)
 {
 	return arena_copy(arena, text, strlen(text) + 1);
+}
+
+char *arena_format(struct arena *arena, const char *format, ...)
+{
+	va_list arguments;
+	char *text, *copy;
+	int length;
+
+	va_start(arguments, format);
+	length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	copy = arena_string(arena, alloc_checked(length < 0 ? NULL : text));
+	free(text);
+	return copy;
 }
 
 void arena_free(struct arena *arena)

@@ -15,6 +15,8 @@ void *arena_alloc(struct arena *arena, size_t size) __attribute__((returns_nonnu
 void *arena_copy(struct arena *arena, const void *data, size_t size)
 	__attribute__((returns_nonnull));
 char *arena_string(struct arena *arena, const char *text) __attribute__((returns_nonnull));
+char *arena_format(struct arena *arena, const char *format, ...)
+	__attribute__((format(printf, 2, 3), returns_nonnull));
 void arena_free(struct arena *arena);
 
 /*

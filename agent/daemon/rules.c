@@ -135,7 +135,7 @@ int rules_check_maps(const struct rule_list *list, struct error *error)
 static int read_config(const struct daemon *daemon, struct rule_list *typed, uint64_t *hash,
 		       struct error *error)
 {
-	int err = rule_file_read(daemon->options->config, typed, error);
+	int err = rule_file_read(daemon->options->config, typed, daemon_log, error);
 	char *text = rule_file_text(typed);
 
 	*hash = XXH3_64bits(text, strlen(text));
@@ -147,7 +147,7 @@ static int read_config(const struct daemon *daemon, struct rule_list *typed, uin
 static int read_kept(struct daemon *daemon, struct rule_list *kept, struct error *error)
 {
 	struct rule_list typed = { 0 }, named = { 0 };
-	int err = rule_file_read(daemon->kept_path, &typed, error);
+	int err = rule_file_read(daemon->kept_path, &typed, daemon_log, error);
 	char *text = NULL;
 	size_t size;
 

@@ -152,7 +152,7 @@ struct value compile_name(struct compilation *compilation, const struct expressi
 	struct value value = UNKNOWN_VALUE;
 
 	/* A field hides a built-in name, so without a site no name is known. */
-	if (compilation->rule->place.kind == PLACE_TRACEPOINT &&
+	if (compilation->rule->place.kind == PLACE_TRACEPOINT && !node->is_builtin &&
 	    (!compilation->site || compile_field(compilation, node, &value)))
 		return value;
 	switch (builtin) {

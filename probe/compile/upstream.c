@@ -63,6 +63,8 @@ static const struct term *translate_name(struct translation *work, const struct 
 	enum builtin builtin = builtin_named(work->rule, node, &position);
 	int level = loglevel_from_name(node->text);
 
+	if (node->is_builtin)
+		return impossible(work, "$pid, $tid, $cpu or $comm in 'if'");
 	if (strcmp(node->text, LOGLEVEL_NAME) == 0) {
 		work->uses_loglevel = true;
 		level = work->loglevel;
@@ -90,7 +92,11 @@ static const struct term *translate_call(struct translation *work, const struct 
 static const struct term *translate_binary(struct translation *work, const struct expression *node)
 {
 	enum abi_opcode opcode = binary_opcodes[node->kind];
-	const struct term *left = translate(work, node->operands[0]);
+	const struct expression *first = node->operands[0];
+	/* Upstream's shifts are unsigned as they are. */
+	bool drops_cast = (opcode == ABI_OP_SHIFT_LEFT || opcode == ABI_OP_SHIFT_RIGHT) &&
+			  expression_is_wide_cast(first, false);
+	const struct term *left = translate(work, drops_cast ? first->operands[0] : first);
 	const struct term *right = translate(work, node->operands[1]);
 
 	if (opcode != ABI_OP_AND && opcode != ABI_OP_OR)
@@ -104,6 +110,8 @@ static const struct term *translate(struct translation *work, const struct expre
 {
 	struct arena *arena = &work->arena;
 
+	if (expression_is_wide_cast(node, true))
+		return translate(work, node->operands[0]);
 	switch (node->kind) {
 	case EXPRESSION_NUMBER:
 		return term_number(arena, node->number);

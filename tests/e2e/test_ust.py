@@ -253,9 +253,9 @@ class Joined(Case, JoinCase):
         shop.finish()
 
 
-@needs_system_library
-@harness.needs("babeltrace2")
-class BesideLttng(Case):
+class LttngCase(Case):
+    """With a session daemon, and a session that has the channel `all`."""
+
     def setUp(self):
         super().setUp()
         self.env["PATH"] = f"{os.environ['PATH']}:{UNPACKED}"
@@ -281,6 +281,10 @@ class BesideLttng(Case):
         return [(name, dict(re.findall(r'(\w+) = "?([^",{ ]*)', fields)))
                 for name, fields in re.findall(r" (shop:\w+): (.*)", text)]
 
+
+@needs_system_library
+@harness.needs("babeltrace2")
+class BesideLttng(LttngCase):
     def test_counts_are_those_of_the_events_that_lttng_records(self):
         self.record("shop:*")
         self.lttng("start")

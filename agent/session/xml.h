@@ -1,0 +1,19 @@
+/* XML as a tree. Session files have no attributes, and no text beside elements. */
+#pragma once
+
+#include "util/arena.h"
+#include "util/error.h"
+
+/* The target of our processing instructions, which LTTng ignores. */
+#define XML_HINT "tally"
+
+struct element {
+	const char *name;
+	const char *text; /* without the blanks around it */
+	const char *hint; /* the text of our processing instruction, or NULL */
+	size_t line;
+	struct element *first, *next;
+};
+
+int xml_parse(struct arena *arena, const char *text, size_t size, const char *path,
+	      const struct element **root, struct error *error);
