@@ -19,7 +19,7 @@ e2e_tests =
 benchmark_programs =
 benchmark_workloads =
 CLEANFILES = $(EXTRA_PROGRAMS) $(pkgconfig_DATA)
-EXTRA_DIST = LICENSE docs examples scripts
+EXTRA_DIST = CHANGELOG.md LICENSE docs examples scripts
 
 %.pc: %.pc.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@prefix[@]|$(prefix)|' \

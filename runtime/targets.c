@@ -102,7 +102,7 @@ static __attribute__((noinline)) bool passes_filters(const struct target *target
 						     uint32_t argument_count,
 						     const struct registers *registers)
 {
-	struct registers fields;
+	struct registers fields = { 0 };
 	struct hit hit;
 	uint32_t count = 0;
 
