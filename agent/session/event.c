@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "agent/session/filter.h"
+#include "agent/session/xml.h"
 #include "probe/loglevel.h"
 #include "util/file.h"
-#include "util/text.h"
 
 static bool is_word(const char *text, const char *others)
 {
@@ -36,20 +36,6 @@ bool event_patterns_meet(const char *a, const char *b)
 	while (*a_end == *b_end && *a_end != '*')
 		a_end--, b_end--;
 	return *a_end == '*' || *b_end == '*';
-}
-
-/* Whether it would be read back from XML as it is. */
-static bool is_plain_text(const char *text)
-{
-	size_t length = strlen(text), size;
-	uint32_t character;
-
-	for (size_t at = 0; at < length; at += size) {
-		size = text_decode(text + at, length - at, &character);
-		if (!size || character < ' ' || character == 0xfffe || character == 0xffff)
-			return false;
-	}
-	return !length || (*text != ' ' && text[length - 1] != ' ');
 }
 
 static bool take_level(const struct expression *node, struct event_rule *event)
@@ -207,7 +193,7 @@ const char *event_from_rule(struct arena *arena, const struct rule *rule, struct
 				event->provider, event->symbol, event->filter };
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		if (texts[i] && !is_plain_text(texts[i]))
+		if (texts[i] && !xml_keeps(texts[i]))
 			return "it has text that a session file would not keep as it is";
 	return NULL;
 }

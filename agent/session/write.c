@@ -81,7 +81,7 @@ static void put_hint(struct writer *writer, const struct rule *rule)
 {
 	char *text = rule_spell(rule, "");
 
-	if (!strstr(text, "?>"))
+	if (xml_keeps(text) && !strstr(text, "?>"))
 		fprintf(indent(writer), "<?" XML_HINT " %s?>\n", text);
 	free(text);
 }

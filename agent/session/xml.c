@@ -141,3 +141,16 @@ int xml_parse(struct arena *arena, const char *text, size_t size, const char *pa
 	*root = first;
 	return err;
 }
+
+bool xml_keeps(const char *text)
+{
+	size_t length = strlen(text), size;
+	uint32_t character;
+
+	for (size_t at = 0; at < length; at += size) {
+		size = text_decode(text + at, length - at, &character);
+		if (!size || character < ' ' || character == 0xfffe || character == 0xffff)
+			return false;
+	}
+	return !length || (*text != ' ' && text[length - 1] != ' ');
+}

@@ -1,6 +1,8 @@
 /* XML as a tree. Session files have no attributes, and no text beside elements. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "util/arena.h"
 #include "util/error.h"
 
@@ -17,3 +19,6 @@ struct element {
 
 int xml_parse(struct arena *arena, const char *text, size_t size, const char *path,
 	      const struct element **root, struct error *error);
+
+/* Whether the text can be written, and would be read back as it is. */
+bool xml_keeps(const char *text);

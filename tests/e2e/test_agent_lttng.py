@@ -72,6 +72,7 @@ class Counting:
             "arg0 & 2 || -arg0 == 4": lambda n, s: n & 2 or n == -4,
             "(arg0 && arg0 ^ 3) == true": lambda n, s: n not in (0, 3),
             "(~arg0 >> 1 & 3) == 2": lambda n, s: ~n >> 1 & 3 == 2,
+            "(long)arg0 > 12 || (long)((u64)arg0 >> 60) == 15": lambda n, s: n > 12 or n < 0,
             'arg0 > 0 && str(arg1) == "ap*"': lambda n, s: n > 0 and s.startswith("ap"),
             '"*r**t**" != arg1': lambda n, s: s != "apricot",
             r'arg1 == "a\\*" || arg1 == "pea\\r" || arg1 == ""': lambda n, s: s in ("a*", ""),
@@ -109,6 +110,12 @@ class Counting:
                                              strict=True):
             self.assertRegex(f"{event} {reason}", f"^till:jam in /.*/till: {obstacle}.*{ADVICE}")
         self.eventually(lambda: self.counts("all"), ROUND)
+
+    def test_a_builtin_name_is_not_taken_for_a_field(self):
+        self.serve("ust:till:jam if $pid > 0")
+        self.start().do("round")
+        [(_, reason)] = self.skipped()
+        self.assertIn("$pid", reason)
 
     def test_a_missing_field_is_reported(self):
         self.serve()

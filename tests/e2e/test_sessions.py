@@ -256,6 +256,13 @@ class Counting(test_ust.Case):
         self.assertEqual({text: sum(report.counts(f"c{i}").values())
                           for i, text in enumerate(FILTERS)}, FILTERS)
 
+    def test_a_filter_that_does_not_suit_its_field_is_refused(self):
+        for text, cause in (("price > 1", "floating"), ("item < code", "string")):
+            with self.subTest(text):
+                (self.dir / "s.lttng").write_text(with_events(event("shop:sale", filter=text)))
+                report = self.stat([], self.shop(), flags=["--config=s.lttng"], status=125)
+                self.assertIn(cause, report.stderr)
+
     def test_an_event_counts_once_in_a_channel(self):
         report = self.count_for(document(session(
             *(channel(f"c{i}", *events) for i, events in enumerate(OVERLAPS)),
@@ -321,6 +328,12 @@ class Saving(Case):
         for line, (rule, why) in zip(warnings, [*UNHELD.items(), ("s=ust:a:b", "saturate")], strict=True):
             self.assertIn(why, line.partition(f"leaves out {rule}: ")[2], line)
         self.assertEqual(self.tally("load", "-n", "out.lttng").stdout, "kept=ust:a:b\n")
+
+    def test_odd_text_never_spoils_the_file(self):
+        warnings = self.save("a=ust:a:b if n == '\x01'", 'b=ust:a:b key "?>]]>"', 'c=ust:a:b key "\x01"')
+        self.assertRegex(warnings, "^[^\n]*leaves out c=.*\n$")
+        self.assertEqual(self.tally("load", "-n", "out.lttng").stdout.splitlines(),
+                         ["a=ust:a:b if n == 1", 'b=ust:a:b key "?>]]>"'])
 
     def validate(self, rules, schemas):
         if not schemas:
