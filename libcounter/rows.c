@@ -44,6 +44,9 @@ static char *map_block(struct tally_map *map)
 	if (block && map->options.kind == TALLY_LIVE_GAUGE)
 		madvise(block, block_size(map), MADV_WIPEONFORK);
 	errno = saved_errno;
+	/* The first row is about to be read and then written, which would be two page faults. */
+	if (block && !map->options.reserve)
+		block[map->row_stagger] = 0;
 	return block;
 }
 
