@@ -105,32 +105,46 @@ static uint64_t indexed_size(int index)
 	return be64toh(last.offset) + be64toh(last.packet_bits) / 8;
 }
 
-static bool is_cut_short(int directory, const char *stream)
+/* `name` is that of a file in the directory of indexes, which is open as `indexes`. */
+static int check_stream(const char *directory, int indexes, const char *name, struct error *error)
 {
-	char *path = xasprintf("index/%s.idx", stream);
-	int index = openat(directory, path, O_RDONLY | O_CLOEXEC);
+	const char *ending = strrchr(name, '.');
+	int index, err = 0;
 	struct stat status;
-	bool cut;
+	uint64_t size;
+	char *path;
 
-	free(path);
+	if (!ending || strcmp(ending, ".idx") != 0)
+		return 0;
+	index = openat(indexes, name, O_RDONLY | O_CLOEXEC);
 	if (index < 0)
-		return false;
-	cut = fstatat(directory, stream, &status, 0) == 0 &&
-	      (uint64_t)status.st_size < indexed_size(index);
+		return 0;
+	size = indexed_size(index);
 	close(index);
-	return cut;
+	path = xasprintf("%s/%.*s", directory, (int)(ending - name), name);
+	if (stat(path, &status) == 0)
+		err = (uint64_t)status.st_size < size ? truncated(directory, basename(path), error)
+						      : 0;
+	else if (size && errno == ENOENT)
+		err = error_set(error, -EBADMSG,
+				"the trace in %s is incomplete: the stream %s is missing\n"
+				"To draw the others all the same, remove index/%s too.",
+				directory, basename(path), name);
+	free(path);
+	return err;
 }
 
 int check_streams(const char *directory, struct error *error)
 {
-	DIR *listing = opendir(directory);
+	char *path = xasprintf("%s/index", directory);
+	DIR *listing = opendir(path);
 	int err = 0;
 
+	free(path);
 	if (!listing)
-		return error_from_errno(error, "cannot read %s", directory);
+		return 0;
 	for (const struct dirent *file; !err && (file = readdir(listing));)
-		if (is_cut_short(dirfd(listing), file->d_name))
-			err = truncated(directory, file->d_name, error);
+		err = check_stream(directory, dirfd(listing), file->d_name, error);
 	closedir(listing);
 	return err;
 }

@@ -6,5 +6,5 @@
 /* That the metadata file is whole, and in a version of CTF that the library reads. */
 int check_metadata(const char *directory, const char *path, struct error *error);
 
-/* That each stream is as long as LTTng's index of it says, if there is one. */
+/* That each stream that LTTng has made an index of is there, and as long as that says. */
 int check_streams(const char *directory, struct error *error);

@@ -78,13 +78,25 @@ class Samples(TimelineCase):
                            for time, value in row} for path, row in self.waves.items()}
         self.assertTrue(rows("out.vcd") == rows("out.fst"))
 
-    def test_a_stream_that_ends_between_packets(self):
+    def copy(self):
         shutil.copytree(SAMPLES / "bug446190", self.dir / "cut", copy_function=shutil.copyfile)
         for directory in self.dir / "cut", self.dir / "cut" / "index":
             directory.chmod(0o700)
-        os.truncate(self.dir / "cut" / "channel0_1", 262144)
-        self.assertIn("truncated: the end of channel0_1",
-                      self.tally("timeline", "cut", "-o", "out.vcd", status=1).stderr)
+        return self.dir / "cut"
+
+    def refusal(self):
+        return self.tally("timeline", "cut", "-o", "out.vcd", status=1).stderr
+
+    def test_a_stream_that_ends_between_packets(self):
+        os.truncate(self.copy() / "channel0_1", 262144)
+        self.assertIn("truncated: the end of channel0_1", self.refusal())
+
+    def test_a_stream_that_is_missing(self):
+        trace = self.copy()
+        (trace / "channel0_1").unlink()
+        self.assertIn("channel0_1 is missing", self.refusal())
+        (trace / "index" / "channel0_1.idx").unlink()
+        self.assertEqual(self.draw(trace).counts("trace")["cpus"], 3)
 
 
 class Input(TimelineCase):
