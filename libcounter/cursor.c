@@ -218,30 +218,34 @@ static int widen_journal(const struct tally_cursor *cursor)
 }
 
 /* `per_cpu` may be NULL. */
-static tally_sum read_cell(struct tally_cursor *cursor, uint32_t group, uint32_t cell,
-			   int64_t *per_cpu)
+static tally_sum read_cell(struct tally_cursor *cursor, const struct tally_lane *lane,
+			   uint32_t cell, int64_t *per_cpu)
+{
+	tally_sum part = tally_lane_read(lane, cell, cursor->how);
+
+	if (cursor->journal && part && lane->baselines)
+		cursor->journal->takings[cursor->journal->count++] =
+			(struct tally_taking){ part, lane->baselines, cursor->chunk, (uint16_t)cell,
+					       lane->cpu == TALLY_NO_CPU };
+	if (per_cpu && lane->cpu != TALLY_NO_CPU)
+		per_cpu[lane->cpu] = (int64_t)tally_sum_plus(per_cpu[lane->cpu], part);
+	return part;
+}
+
+static tally_sum sum_cell(struct tally_cursor *cursor, uint32_t group, uint32_t cell,
+			  int64_t *per_cpu)
 {
 	tally_sum sum = 0;
 
-	for (size_t i = cursor->group_starts[group]; i < cursor->group_starts[group + 1]; i++) {
-		const struct tally_lane *lane = &cursor->lanes[i];
-		tally_sum part = tally_lane_read(lane, cell, cursor->how);
-
-		sum = tally_sum_plus(sum, part);
-		if (cursor->journal && part && lane->baselines)
-			cursor->journal->takings[cursor->journal->count++] =
-				(struct tally_taking){ part, lane->baselines, cursor->chunk,
-						       (uint16_t)cell, lane->cpu == TALLY_NO_CPU };
-		if (per_cpu && lane->cpu != TALLY_NO_CPU)
-			per_cpu[lane->cpu] = (int64_t)tally_sum_plus(per_cpu[lane->cpu], part);
-	}
+	for (size_t i = cursor->group_starts[group]; i < cursor->group_starts[group + 1]; i++)
+		sum = tally_sum_plus(sum, read_cell(cursor, &cursor->lanes[i], cell, per_cpu));
 	return sum;
 }
 
 static void read_number(struct tally_cursor *cursor, uint32_t cell)
 {
 	struct tally_map *map = cursor->map;
-	struct tally_value value = tally_value_of(map, read_cell(cursor, 0, cell, cursor->per_cpu));
+	struct tally_value value = tally_value_of(map, sum_cell(cursor, 0, cell, cursor->per_cpu));
 
 	cursor->series.value = value.value;
 	cursor->series.flags = value.flags;
@@ -250,41 +254,59 @@ static void read_number(struct tally_cursor *cursor, uint32_t cell)
 			map, (struct tally_place){ cursor->sheets[0], cursor->chunk, 0 }, cell);
 }
 
-static void read_bucket(struct tally_cursor *cursor, uint32_t bucket, uint32_t first_cell)
+static void add_lane_counts(struct tally_cursor *cursor, const struct tally_lane *lane,
+			    uint32_t first_cell, uint32_t count, uint64_t *counts)
+{
+	const int64_t *cells = lane->cells;
+
+	/* Nearly every lane is of this plain kind, and needs no call for each bucket. */
+	if (!lane->baselines && lane->cpu != TALLY_NO_CPU && !cursor->per_cpu)
+		for (uint32_t i = 0; i < count; i++)
+			counts[i] += (uint64_t)tally_acquire(&cells[first_cell + i]);
+	else
+		for (uint32_t i = 0; i < count; i++)
+			counts[i] +=
+				(uint64_t)read_cell(cursor, lane, first_cell + i, cursor->per_cpu);
+}
+
+static void read_buckets(struct tally_cursor *cursor, uint32_t group, uint32_t first_cell)
 {
 	const struct tally_options *options = &cursor->map->options;
+	uint32_t first = group * TALLY_GROUP_BUCKETS;
+	uint32_t count = (uint32_t)tally_min(TALLY_GROUP_BUCKETS,
+					     tally_bucket_count(options->bound_count) - first);
+	uint64_t lowest = first ? tally_bucket_highest(options, first - 1) + 1 : 0;
+	uint64_t counts[TALLY_GROUP_BUCKETS] = { 0 };
 	struct tally_series *series = &cursor->series;
-	uint64_t count =
-		(uint64_t)read_cell(cursor, bucket / TALLY_GROUP_BUCKETS,
-				    first_cell + bucket % TALLY_GROUP_BUCKETS, cursor->per_cpu);
 
-	if (!count)
-		return;
-	cursor->buckets[series->bucket_count++] =
-		(struct tally_bucket){ bucket ? tally_bucket_highest(options, bucket - 1) + 1 : 0,
-				       tally_bucket_highest(options, bucket), count };
-	series->value = (int64_t)((uint64_t)series->value + count);
+	for (size_t i = cursor->group_starts[group]; i < cursor->group_starts[group + 1]; i++)
+		add_lane_counts(cursor, &cursor->lanes[i], first_cell, count, counts);
+	for (uint32_t i = 0; i < count; i++) {
+		uint64_t highest = tally_bucket_highest(options, first + i);
+
+		if (counts[i])
+			cursor->buckets[series->bucket_count++] =
+				(struct tally_bucket){ lowest, highest, counts[i] };
+		series->value = (int64_t)((uint64_t)series->value + counts[i]);
+		lowest = highest + 1;
+	}
 }
 
 /* The count is derived from the buckets as they were read, so the two always agree. */
 static void read_histogram(struct tally_cursor *cursor, uint32_t first_cell)
 {
 	const struct tally_map *map = cursor->map;
-	uint32_t buckets = tally_bucket_count(map->options.bound_count);
 	struct tally_series *series = &cursor->series;
 	tally_sum sum = 0;
 
 	series->value = 0;
 	series->bucket_count = 0;
 	for (uint32_t group = 0; group < map->shape.groups; group++) {
-		uint32_t first = group * TALLY_GROUP_BUCKETS;
-
 		if (cursor->group_starts[group] == cursor->group_starts[group + 1])
 			continue;
-		for (uint32_t i = first; i < tally_min(first + TALLY_GROUP_BUCKETS, buckets); i++)
-			read_bucket(cursor, i, first_cell);
+		read_buckets(cursor, group, first_cell);
 		sum = tally_sum_plus(
-			sum, read_cell(cursor, group, first_cell + TALLY_GROUP_BUCKETS, NULL));
+			sum, sum_cell(cursor, group, first_cell + TALLY_GROUP_BUCKETS, NULL));
 	}
 	series->sum = (uint64_t)sum;
 	series->flags = sum == series->sum ? 0 : TALLY_OVERFLOW;
