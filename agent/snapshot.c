@@ -82,13 +82,34 @@ static void free_remarks(struct snapshot_remarks *remarks)
 	dictionary_free(&remarks->seen);
 }
 
+static bool has_repeated_label(const struct snapshot_map *map)
+{
+	for (size_t i = 1; i < map->label_count; i++)
+		for (size_t j = 0; j < i; j++)
+			if (strcmp(map->labels[i], map->labels[j]) == 0)
+				return true;
+	return false;
+}
+
+static void tell_labels_apart(struct snapshot_map *map)
+{
+	struct names taken = { 0 };
+
+	for (size_t i = 0; i < map->label_count; i++) {
+		char *label = names_take(&taken, map->labels[i], NULL);
+
+		map->labels[i] = arena_string(map->arena, label);
+		free(label);
+	}
+	names_free(&taken);
+}
+
 struct snapshot_map *snapshot_add_map(struct snapshot *snapshot, const char *name,
 				      enum snapshot_kind kind, const char *const *labels,
 				      size_t label_count)
 {
 	struct arena *arena = &snapshot->arena;
 	struct snapshot_map *map = arena_alloc(arena, sizeof(*map));
-	struct names taken = { 0 };
 
 	*map = (struct snapshot_map){
 		.name = snapshot_text(arena, name),
@@ -97,13 +118,10 @@ struct snapshot_map *snapshot_add_map(struct snapshot *snapshot, const char *nam
 		.label_count = label_count,
 		.arena = arena,
 	};
-	for (size_t i = 0; i < label_count; i++) {
-		char *label = names_take(&taken, snapshot_text(arena, labels[i]), NULL);
-
-		map->labels[i] = arena_string(arena, label);
-		free(label);
-	}
-	names_free(&taken);
+	for (size_t i = 0; i < label_count; i++)
+		map->labels[i] = snapshot_text(arena, labels[i]);
+	if (has_repeated_label(map))
+		tell_labels_apart(map);
 	return *vector_push(&snapshot->maps, map);
 }
 
