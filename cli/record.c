@@ -1,4 +1,5 @@
 /* tally record: samples named maps, or rules on a target, into a waveform. */
+#include <malloc.h>
 #include <unistd.h>
 
 #include "agent/sampler.h"
@@ -7,6 +8,7 @@
 
 #define DEFAULT_INTERVAL_NS (10 * NS_PER_MS)
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS) /* the most that a killed recording loses */
+#define KEPT_MEMORY (32 << 20)
 
 struct record {
 	const char *path;
@@ -150,6 +152,9 @@ static int record_and_close(struct record *record)
 
 	/* Only now, so that a command does not inherit it. */
 	signal(SIGXFSZ, SIG_IGN);
+	/* Each sample needs the memory of the last, which would otherwise be faulted in anew. */
+	mallopt(M_MMAP_THRESHOLD, KEPT_MEMORY);
+	mallopt(M_TRIM_THRESHOLD, KEPT_MEMORY);
 	if (!record->watch.command && !record->watch.duration_ns && isatty(STDERR_FILENO))
 		cli_warn("recording to %s; Ctrl-C ends it", record->path);
 	failure = follow(record);

@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 
-#include "agent/histogram.h"
 #include "util/clock.h"
 
 static const struct {
@@ -16,7 +15,8 @@ static const struct {
 
 struct histogram_track {
 	struct waveform_signal *sum, *percentiles[ARRAY_SIZE(percentiles)];
-	VECTOR(struct series_bucket) buckets; /* at the last sample */
+	struct series_bucket *buckets; /* at the last sample */
+	size_t bucket_count;
 };
 
 /* The rows of one series. */
@@ -31,7 +31,6 @@ struct track {
 
 struct recorded_map {
 	struct dictionary by_key; /* the index of each track */
-	struct arena keys;	  /* side by side, as they are all compared in each sample */
 	VECTOR(struct track) tracks;
 	VECTOR(size_t) order; /* the track of each series of the latest sample */
 	uint64_t sample;      /* the latest that had it */
@@ -81,7 +80,8 @@ static void declare_track(struct recording *recording, const struct snapshot_map
 }
 
 /* Series nearly always come in the same order, which saves the hashing. */
-static size_t find_track(struct recorded_map *recorded, const struct series *series, size_t guess)
+static size_t find_track(struct recording *recording, struct recorded_map *recorded,
+			 const struct series *series, size_t guess)
 {
 	const struct track *tracks = recorded->tracks.items;
 	struct dictionary_entry *entry;
@@ -94,7 +94,7 @@ static size_t find_track(struct recorded_map *recorded, const struct series *ser
 	if (added) {
 		entry->number = recorded->tracks.count;
 		vector_push(&recorded->tracks,
-			    (struct track){ .key = arena_copy(&recorded->keys, series->key,
+			    (struct track){ .key = arena_copy(&recording->keys, series->key,
 							      series->key_size),
 					    .key_size = series->key_size });
 	}
@@ -103,36 +103,36 @@ static size_t find_track(struct recorded_map *recorded, const struct series *ser
 
 static void keep_buckets(struct histogram_track *track, const struct series_detail *now)
 {
-	track->buckets.count = 0;
-	for (size_t i = 0; i < now->bucket_count; i++)
-		vector_push(&track->buckets, now->buckets[i]);
+	if (now->bucket_count > track->bucket_count)
+		track->buckets =
+			xreallocarray(track->buckets, now->bucket_count, sizeof(*now->buckets));
+	track->bucket_count = now->bucket_count;
+	if (now->bucket_count)
+		memcpy(track->buckets, now->buckets, now->bucket_count * sizeof(*now->buckets));
 }
 
-/* Of what is new since the last sample. */
+/* Of the `growth` observations that are new since the last sample, in one pass. */
 static void draw_percentiles(struct waveform *waveform, const struct histogram_track *track,
-			     const struct series_detail *now)
+			     const struct series_detail *now, int64_t growth)
 {
-	struct series_detail news = { .buckets =
-					      xcalloc(now->bucket_count, sizeof(*now->buckets)) };
-	struct series series = { .detail = &news };
-	size_t old = 0;
+	size_t old = 0, next = 0;
+	wide_int seen = 0;
 
-	for (size_t i = 0; i < now->bucket_count; i++) {
-		struct series_bucket bucket = now->buckets[i];
-
-		if (old < track->buckets.count && track->buckets.items[old].lowest == bucket.lowest)
-			bucket.count -= track->buckets.items[old++].count;
+	for (size_t i = 0; i < now->bucket_count && next < ARRAY_SIZE(percentiles); i++) {
+		const struct series_bucket *bucket = &now->buckets[i];
 		/* The last bucket has no upper bound that could be drawn. */
-		if (bucket.highest == UINT64_MAX)
-			bucket.highest = bucket.lowest;
-		if (bucket.count)
-			news.buckets[news.bucket_count++] = bucket;
-		series.value += bucket.count;
+		uint64_t bound = bucket->highest == UINT64_MAX ? bucket->lowest : bucket->highest;
+		uint64_t count = bucket->count;
+
+		if (old < track->bucket_count && track->buckets[old].lowest == bucket->lowest)
+			count -= track->buckets[old++].count;
+		if (!count)
+			continue;
+		seen += count;
+		while (next < ARRAY_SIZE(percentiles) &&
+		       100 * seen >= (wide_int)percentiles[next].percent * growth)
+			waveform_set_analog(waveform, track->percentiles[next++], (double)bound);
 	}
-	for (size_t i = 0; news.bucket_count && i < ARRAY_SIZE(percentiles); i++)
-		waveform_set_analog(waveform, track->percentiles[i],
-				    (double)histogram_percentile(&series, percentiles[i].percent));
-	free(news.buckets);
 }
 
 static void draw_rest(struct waveform *waveform, const struct track *track)
@@ -164,7 +164,7 @@ static void draw_interval(struct waveform *waveform, const struct track *track,
 	}
 	waveform_set_analog(waveform, track->rate, rounded_rate((double)growth * per_second));
 	if (track->histogram)
-		draw_percentiles(waveform, track->histogram, series_detail(series));
+		draw_percentiles(waveform, track->histogram, series_detail(series), growth);
 }
 
 static struct recorded_map *find_map(struct recording *recording, const char *name)
@@ -181,11 +181,12 @@ static void draw_past(struct recording *recording, const struct snapshot_map *ma
 {
 	struct recorded_map *recorded = find_map(recording, map->name);
 
+	vector_push(&recording->present, recorded);
 	recorded->sample = recording->samples;
 	recorded->order.count = 0;
 	recording->has_series |= map->series.count || map->dropped;
 	vector_each(series, &map->series) {
-		size_t index = find_track(recorded, series, recorded->order.count);
+		size_t index = find_track(recording, recorded, series, recorded->order.count);
 		struct track *track = &recorded->tracks.items[index];
 
 		vector_push(&recorded->order, index);
@@ -224,10 +225,9 @@ static void draw_value(struct waveform *waveform, const struct track *track,
 				     (uint64_t)series_detail(series)->sum);
 }
 
-static void draw_present(struct recording *recording, const struct snapshot_map *map)
+static void draw_present(struct recording *recording, const struct snapshot_map *map,
+			 struct recorded_map *recorded)
 {
-	struct recorded_map *recorded = find_map(recording, map->name);
-
 	recorded->unreadable = recorded->unfinished = 0;
 	for (size_t i = 0; i < map->series.count; i++) {
 		const struct series *series = &map->series.items[i];
@@ -252,13 +252,14 @@ void recording_add(struct recording *recording, const struct snapshot *snapshot,
 	double per_second = interval_ns ? (double)NS_PER_SECOND / (double)interval_ns : 0;
 
 	recording->samples++;
+	recording->present.count = 0;
 	recording->last_ns = snapshot->elapsed_ns;
 	vector_each(map, &snapshot->maps)
 		draw_past(recording, *map, per_second, is_last);
 	stop_missing_maps(recording);
 	waveform_advance(recording->waveform, snapshot->elapsed_ns);
-	vector_each(map, &snapshot->maps)
-		draw_present(recording, *map);
+	for (size_t i = 0; i < snapshot->maps.count; i++)
+		draw_present(recording, snapshot->maps.items[i], recording->present.items[i]);
 }
 
 static void note_count(struct snapshot *snapshot, const char *map, uint64_t count, const char *what)
@@ -294,14 +295,15 @@ void recording_free(struct recording *recording)
 
 		vector_each(track, &recorded->tracks) {
 			if (track->histogram)
-				vector_free(&track->histogram->buckets);
+				free(track->histogram->buckets);
 			free(track->histogram);
 		}
 		dictionary_free(&recorded->by_key);
-		arena_free(&recorded->keys);
 		vector_free(&recorded->tracks);
 		vector_free(&recorded->order);
 		free(recorded);
 	}
 	dictionary_free(&recording->maps);
+	vector_free(&recording->present);
+	arena_free(&recording->keys);
 }

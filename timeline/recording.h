@@ -10,7 +10,9 @@ struct recording {
 	bool has_series;
 
 	/* Private. */
-	struct dictionary maps; /* by name */
+	struct dictionary maps;		       /* by name */
+	VECTOR(struct recorded_map *) present; /* for each map of the latest sample */
+	struct arena keys; /* side by side, as they are all compared in each sample */
 	uint64_t samples;
 	uint64_t last_ns;
 };
