@@ -1,6 +1,7 @@
 /* `tally timeline`, a program of its own: libbabeltrace2 brings GLib with it. */
 #include "timeline/timeline.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -126,13 +127,16 @@ static int draw(struct request *request, struct trace *trace)
 	struct snapshot snapshot = { 0 };
 	struct waveform *waveform;
 	struct error error;
-	int status = 0;
+	int err, status = 0;
 
 	if (waveform_open(request->path, &waveform, &error))
 		return cli_fail("%s", error.text);
-	if (timeline_draw(trace, &request->options, waveform, &snapshot, &error))
+	err = timeline_draw(trace, &request->options, waveform, &snapshot, &error);
+	if (err)
 		status = cli_fail("%s", error.text);
-	if (waveform_close(waveform, &error))
+	if (err == -ENODATA)
+		waveform_abandon(waveform);
+	else if (waveform_close(waveform, &error))
 		status = cli_fail("%s", error.text);
 	status = status ?: cli_output_open(&request->output, stdout)
 		?: cli_output_write(&request->output, &snapshot);

@@ -1,6 +1,9 @@
 #include "timeline/timeline.h"
 
+#include <errno.h>
+
 #include "timeline/model.h"
+#include "util/clock.h"
 
 /* How often to ask whether the output has failed. */
 #define EVENTS_PER_CHECK 1024
@@ -126,6 +129,17 @@ static void count_extent(const struct timeline *timeline)
 	statistic_add(snapshot, STATISTIC_TRACE, "span_ns", NULL, timeline->now_ns);
 }
 
+static int explain_end(const struct timeline *timeline, int err, struct error *error)
+{
+	struct error cause = *error;
+
+	if (!timeline->started)
+		return -ENODATA;
+	return error_set(error, err, "%s\nThe waveform ends there, at %" PRIu64 ".%09" PRIu64 " s.",
+			 cause.text, timeline->now_ns / NS_PER_SECOND,
+			 timeline->now_ns % NS_PER_SECOND);
+}
+
 int timeline_draw(struct trace *trace, struct timeline_options *options, struct waveform *waveform,
 		  struct snapshot *snapshot, struct error *error)
 {
@@ -151,5 +165,5 @@ int timeline_draw(struct trace *trace, struct timeline_options *options, struct 
 	cpus_end(&timeline);
 	diagnostics_end(&timeline);
 	statistics_end(snapshot);
-	return err;
+	return err ? explain_end(&timeline, err, error) : 0;
 }

@@ -25,7 +25,8 @@ struct timeline_options {
 
 /*
  * Adds the statistics to an empty snapshot. After a failure both it and the waveform hold what was
- * read until then. A waveform that fails ends the reading, but is no failure here.
+ * read until then; it is -ENODATA if that is nothing. A waveform that fails ends the reading, but
+ * is no failure here.
  */
 int timeline_draw(struct trace *trace, struct timeline_options *options, struct waveform *waveform,
 		  struct snapshot *snapshot, struct error *error);

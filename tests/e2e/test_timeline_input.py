@@ -136,7 +136,19 @@ class Input(TimelineCase):
         other = Trace(wall_clock=False)
         other.irq(0, 1, 1)
         other.write(self.trace / "perf")
+        (self.dir / "out.vcd").write_text("old")
         self.assertIn("mixes clocks", self.refusal())
+        self.assertEqual((self.dir / "out.vcd").read_text(), "old")
+
+    def damage_the_middle(self):
+        with open(self.trace / "channel_1", "r+b") as stream:
+            stream.seek(20000)
+            stream.write(b"\x7f" * 500)
+
+    def test_damage_in_the_middle_keeps_the_beginning(self):
+        self.damage_the_middle()
+        self.assertRegex(self.refusal(), r"(?s)damaged.*The waveform ends there, at 0\.001")
+        self.assertIn("NET_RX", (self.dir / "out.vcd").read_text())
 
     def test_a_full_disk(self):
         self.assertIn("No space left", self.refusal("-o", "/dev/full"))
