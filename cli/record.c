@@ -13,6 +13,7 @@
 struct record {
 	const char *path;
 	uint64_t interval_ns;
+	struct cli_output caveats;
 	struct watch watch;
 
 	/* Without a target. */
@@ -28,6 +29,7 @@ static void parse(struct record *record, int argc, char **argv)
 	static const struct option options[] = {
 		{ "output", required_argument, NULL, 'o' },
 		{ "interval", required_argument, NULL, 'I' },
+		{ "format", required_argument, NULL, OPTION_FORMAT },
 		WATCH_OPTIONS,
 		CLI_OPTIONS_END,
 	};
@@ -37,8 +39,10 @@ static void parse(struct record *record, int argc, char **argv)
 					   options)) != -1) {
 		if (option == 'o')
 			record->path = optarg;
-		else
+		else if (option == 'I')
 			record->interval_ns = cli_parse_duration("--interval", optarg);
+		else
+			cli_output_option(&record->caveats, option);
 	}
 	if (!record->path)
 		cli_usage_error("no output file; give -o OUT.vcd, OUT.fst or OUT.svg");
@@ -79,7 +83,7 @@ static bool wait_until(struct record *record, uint64_t deadline_ns)
 /* What has been skipped or lost goes to standard error, in the words of a report. */
 static void tell_caveats(struct record *record, struct snapshot *snapshot)
 {
-	struct cli_output output = { 0 };
+	struct cli_output *output = &record->caveats;
 
 	while (snapshot->maps.count)
 		snapshot_drop_last_map(snapshot);
@@ -87,9 +91,9 @@ static void tell_caveats(struct record *record, struct snapshot *snapshot)
 	if (!snapshot->notes.list.count && !snapshot->skipped.list.count &&
 	    !snapshot->unobserved.list.count)
 		return;
-	if (!cli_output_open(&output, stderr))
-		cli_output_write(&output, snapshot);
-	cli_output_close(&output);
+	if (!cli_output_open(output, stderr))
+		cli_output_write(output, snapshot);
+	cli_output_close(output);
 }
 
 static int sample(struct record *record, uint64_t now_ns, bool is_last)
@@ -197,7 +201,8 @@ static const struct command record_command = {
 		"Record totals, rates, gauges and percentiles over time: of the maps in $TALLY_DIR,\n"
 		"until Ctrl-C, or of rules on a command or a process.\n\n"
 		"  -o, --output OUT     X.vcd or X.fst, with X.gtkw for GTKWave; or a picture, X.svg\n"
-		"  -I, --interval TIME  time between samples, from 1ms (default 10ms)\n" WATCH_HELP
+		"  -I, --interval TIME  time between samples, from 1ms (default 10ms)\n"
+		"      --format FORMAT  of what was skipped or lost, on standard error: table or json\n" WATCH_HELP
 			CLI_MAP_HELP "\nExamples:\n"
 		"  tally record -o run.vcd -e 'malloc hist arg0' -- ./server && gtkwave run.gtkw\n"
 		"  tally record -o load.svg -d 1m 'http_*'\n",

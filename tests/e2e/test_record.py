@@ -153,6 +153,10 @@ class Record(harness.TestCase):
         process = self.record("-e", "* by size", self.phases(), status=7)
         self.assertRegex(process.stderr, r"(?s)skipped.*never.*no variable size")
 
+    def test_skipped_sites_can_be_had_in_full(self):
+        process = self.record("--format=json", "-e", "* by size", self.phases(), status=7)
+        self.assertIn("never", [site["event"] for site in json.loads(process.stderr)["skipped"]])
+
     def test_nothing_to_record_leaves_an_older_file(self):
         self.path.write_text("older")
         self.assertIn("'hit*' never matched", self.record("hit*", "-d5ms", status=1).stderr)
