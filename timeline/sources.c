@@ -12,6 +12,16 @@ struct search {
 	struct dictionary traces; /* the array of its directories, by a trace's identity */
 };
 
+/* The library follows its words with ": " and a list of fields, which are for its own authors. */
+static int words_length(const char *cause)
+{
+	const char *fields = strstr(cause, "-addr=");
+
+	while (fields && fields > cause && *fields != ':')
+		fields--;
+	return (int)(fields && fields > cause ? (size_t)(fields - cause) : strlen(cause));
+}
+
 int sources_explain(const char *path, struct error *error)
 {
 	const bt_error *failure = bt_current_thread_take_error();
@@ -19,8 +29,8 @@ int sources_explain(const char *path, struct error *error)
 
 	if (failure && bt_error_get_cause_count(failure))
 		cause = bt_error_cause_get_message(bt_error_borrow_cause_by_index(failure, 0));
-	error_set(error, 0, "the trace in %s is truncated or damaged\nlibbabeltrace2 says: %s",
-		  path, cause);
+	error_set(error, 0, "the trace in %s is truncated or damaged\nlibbabeltrace2 says: %.*s",
+		  path, words_length(cause), cause);
 	if (failure)
 		bt_error_release(failure);
 	return -EBADMSG;

@@ -150,6 +150,10 @@ class Input(TimelineCase):
         self.assertRegex(self.refusal(), r"(?s)damaged.*The waveform ends there, at 0\.001")
         self.assertIn("NET_RX", (self.dir / "out.vcd").read_text())
 
+    def test_messages_are_free_of_the_librarys_pointers(self):
+        self.damage_the_middle()
+        self.assertRegex(self.refusal(), "libbabeltrace2 says: No event class[^=]*$")
+
     def test_a_full_disk(self):
         self.assertIn("No space left", self.refusal("-o", "/dev/full"))
         self.assertIn("File too large", self.refusal(**limit(resource.RLIMIT_FSIZE, 8192)))
