@@ -19,9 +19,9 @@ struct reading {
 	bool labelled;
 };
 
-static const char *path_of(const struct map_source *source)
+const char *map_directory(const char *directory)
 {
-	return source->directory ? source->directory : tally_own_directory();
+	return directory ? directory : tally_own_directory();
 }
 
 /* Takes over the name. A directory that is there already is left out, not counted twice. */
@@ -33,7 +33,7 @@ static int add_source(struct named_maps *maps, char *name, const char *directory
 	struct stat status;
 	int err = 0;
 
-	if (stat(path_of(&source), &status) == 0) {
+	if (stat(map_directory(directory), &status) == 0) {
 		source.device = status.st_dev;
 		source.inode = status.st_ino;
 	}
@@ -83,8 +83,9 @@ static void add_fault(struct named_maps *maps, const struct map_source *source, 
 		      const char *cause)
 {
 	char *fault =
-		*name ? xasprintf("cannot read map '%s' in %s: %s", name, path_of(source), cause)
-		      : xasprintf("cannot read %s: %s", path_of(source), cause);
+		*name ? xasprintf("cannot read map '%s' in %s: %s", name,
+				  map_directory(source->directory), cause)
+		      : xasprintf("cannot read %s: %s", map_directory(source->directory), cause);
 
 	vector_push(&maps->faults, fault);
 }

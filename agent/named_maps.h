@@ -37,6 +37,9 @@ struct named_maps {
 	VECTOR(struct tally_map *) reset;
 };
 
+/* The path of the directory of a source or a reading. */
+const char *map_directory(const char *directory);
+
 /* Adds a directory given as [NAME=]DIR, which must outlive `maps`. */
 int named_maps_add_source(struct named_maps *maps, const char *text, struct error *error);
 

@@ -10,6 +10,10 @@
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS) /* the most that a killed recording loses */
 #define KEPT_MEMORY (32 << 20)
 
+enum {
+	OPTION_DIR = OPTION_OWN
+};
+
 struct record {
 	const char *path;
 	uint64_t interval_ns;
@@ -24,30 +28,44 @@ struct record {
 	struct recording recording;
 };
 
+static void take_option(struct record *record, int option)
+{
+	struct error error;
+
+	if (option == 'o')
+		record->path = optarg;
+	else if (option == 'I')
+		record->interval_ns = cli_parse_duration("--interval", optarg);
+	else if (option == OPTION_FORMAT)
+		cli_output_option(&record->caveats, option);
+	else if (named_maps_add_source(&record->sampler.named, optarg, &error))
+		cli_usage_error("--dir: %s", error.text);
+}
+
 static void parse(struct record *record, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "output", required_argument, NULL, 'o' },
 		{ "interval", required_argument, NULL, 'I' },
 		{ "format", required_argument, NULL, OPTION_FORMAT },
+		{ "dir", required_argument, NULL, OPTION_DIR },
 		WATCH_OPTIONS,
 		CLI_OPTIONS_END,
 	};
+	struct error error;
 	int option;
 
 	while ((option = watch_next_option(&record->watch, argc, argv, "+o:I:" WATCH_SHORT_OPTIONS,
-					   options)) != -1) {
-		if (option == 'o')
-			record->path = optarg;
-		else if (option == 'I')
-			record->interval_ns = cli_parse_duration("--interval", optarg);
-		else
-			cli_output_option(&record->caveats, option);
-	}
+					   options)) != -1)
+		take_option(record, option);
 	if (!record->path)
 		cli_usage_error("no output file; give -o OUT.vcd, OUT.fst or OUT.svg");
 	if (record->interval_ns < NS_PER_MS)
 		cli_usage_error("--interval must be 1ms at least");
+	if (record->watch.has_target && record->sampler.named.sources.count)
+		cli_usage_error("give either named maps or rules, not both");
+	if (!record->watch.has_target && named_maps_add_own(&record->sampler.named, &error))
+		cli_usage_error("--dir: %s", error.text);
 }
 
 static int start(struct record *record)
@@ -202,6 +220,7 @@ static const struct command record_command = {
 		"until Ctrl-C, or of rules on a command or a process.\n\n"
 		"  -o, --output OUT     X.vcd or X.fst, with X.gtkw for GTKWave; or a picture, X.svg\n"
 		"  -I, --interval TIME  time between samples, from 1ms (default 10ms)\n"
+		"      --dir [NAME=]DIR read this directory too; its maps are called MAP@NAME\n"
 		"      --format FORMAT  of what was skipped or lost, on standard error: table or json\n" WATCH_HELP
 			CLI_MAP_HELP "\nExamples:\n"
 		"  tally record -o run.vcd -e 'malloc hist arg0' -- ./server && gtkwave run.gtkw\n"

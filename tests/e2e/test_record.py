@@ -80,6 +80,19 @@ class Record(harness.TestCase):
         waves = self.stop(recorder)
         self.assertEqual((waves.last("hits.total"), waves.last("hits_(2).total")), (5, 2))
 
+    def test_further_directories(self):
+        other = self.dir / "other"
+        other.mkdir(0o700)
+        self.tally("add", "hits", 5)
+        recorder = self.start("--dir", f"web={other}", "hi*")
+        self.await_value("hits.total", 5)
+        subprocess.run([harness.TALLY, "add", "hits", "7"], check=True,
+                       env=self.env | {"TALLY_DIR": str(other)})
+        waves = self.stop(recorder)
+        self.assertEqual((waves.last("hits.total"), waves.last("hits@web.total")), (5, 7))
+        self.assertIn("absent", self.record("--dir=absent", "-d5ms", status=1).stderr)
+        self.assertIn("not both", self.record("--dir=other", "--", "true", status=2).stderr)
+
     def test_gauges_and_percentiles_of_each_interval(self):
         self.tally("add", "ready")
         recorder = self.start()
