@@ -136,6 +136,12 @@ class Record(harness.TestCase):
         self.record("hits", "-d", "50ms", "-I", "1h")
         self.assertGreaterEqual(Waves.read(self.path).end, 50e6)
 
+    def test_steps_of_the_wall_clock_do_not_show(self):
+        clock = harness.build("stepping_clock.c", "-shared", "-fPIC")
+        self.tally("add", "hits")
+        self.record("hits", "-d", "50ms", env={"LD_PRELOAD": str(clock)})
+        self.assertTrue(50e6 <= Waves.read(self.path).end < 60e9)
+
     def test_a_command(self):
         self.record("-e", "work by arg0", "-e", "took=work time", "-e", "never", "--",
                     self.phases(), status=7)
