@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 import time
 
 import harness
@@ -105,6 +106,12 @@ class Record(harness.TestCase):
         waves = self.stop(recorder)
         self.assertEqual((waves.last("sizes.count"), waves.last("sizes.sum")), (1010, 3070))
         self.assertEqual(set(waves.values("sizes.p50")), {0, 3, 7})
+
+    def test_percentiles_at_their_edges(self):
+        script = "import os\nfor size in [1] * 50 + [2] * 40 + [3] * 9 + [4]: os.write(1, b'x' * size)"
+        self.record("-I1h", "-e", "write hist arg2", "--", sys.executable, "-ISc", script)
+        waves = Waves.read(self.path)
+        self.assertEqual([waves.last(f"write.write_p{n}") for n in (50, 90, 99)], [1, 2, 3])
 
     def test_a_killed_recording_is_readable(self):
         recorder = self.start()
