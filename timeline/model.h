@@ -171,6 +171,7 @@ void tasks_end(struct timeline *timeline);
 /* scheduler.c */
 /* The event was caused by this task, so it runs, whatever the switches have said. */
 void scheduler_confirm(struct timeline *timeline, struct cpu *cpu, int64_t tid);
+void scheduler_draw_owner(struct timeline *timeline, struct cpu *cpu);
 void scheduler_switch(struct timeline *timeline, struct cpu *cpu, const struct event *event);
 void scheduler_wake(struct timeline *timeline, struct cpu *cpu, const struct event *event);
 void scheduler_end(struct timeline *timeline);

@@ -5,7 +5,7 @@ struct switch_state {
 	int64_t prev_state, departure;
 };
 
-static void draw_owner(struct timeline *timeline, struct cpu *cpu)
+void scheduler_draw_owner(struct timeline *timeline, struct cpu *cpu)
 {
 	struct line line;
 
@@ -41,13 +41,13 @@ static void seat(struct timeline *timeline, struct cpu *cpu, struct task *task)
 			 "task %" PRId64 " left without a switch in the trace", task->tid);
 		task->exiting = false;
 		lose_task(timeline, former);
-		draw_owner(timeline, former);
+		scheduler_draw_owner(timeline, former);
 	}
 	task->cpu = cpu;
 	task->waiting = false;
 	task->since_ns = timeline->now_ns;
 	cpu->task = task;
-	draw_owner(timeline, cpu);
+	scheduler_draw_owner(timeline, cpu);
 }
 
 /* What was seen of the CPU's unknown task was this one's doing. */

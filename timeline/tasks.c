@@ -133,6 +133,8 @@ void task_exec(struct timeline *timeline, struct cpu *cpu, const struct event *e
 		task->renamed = true;
 	}
 	task_set_pid(task_of(timeline, cpu, event->tid, basename(event->text)), event->tid);
+	if (task->tid == event->tid)
+		scheduler_draw_owner(timeline, cpu);
 }
 
 /* This comes a grace period after the last switch, by when the tid may have a new owner. */

@@ -138,6 +138,13 @@ class Tasks(TimelineCase):
         self.assertEqual(self.timings(report, "syscall_ns"), {"open": (1, 10)})
         self.assert_diagnostics(report)
 
+    def test_a_cpu_shows_the_new_name_after_an_exec(self):
+        trace = Trace()
+        trace.switch(0, 0, 7)
+        trace.add(10, "sched_process_exec", filename="/bin/ls", tid=7, old_tid=7)
+        self.draw(trace)
+        self.assert_row("cpu0.task", {0: b"t7 7", 10: b"ls 7"})
+
     def test_states_mean_what_they_did_in_that_kernel(self):
         for release, state, drawn in (("3.10.31", 64, "0"), ("6.1.0", 64, "z"), ("4.4.3", 2048, "1"),
                                       ("4.4.3", 1026, "z"), ("3.10.0", 512, "z"), ("3.2.0", 512, "1")):
