@@ -75,6 +75,9 @@ static struct sampled_map *add_map(struct sampler *sampler, struct dictionary_en
 				       : xstrdup(wanted->name);
 	char *numbered;
 
+	/* A source may be called by its path, and a '/' would make groups within groups. */
+	for (char *slash = name; (slash = strchr(slash, '/'));)
+		*slash = '_';
 	map->earlier = entry->pointer;
 	map->generation = map->earlier ? map->earlier->generation + 1 : 1;
 	map->directory = wanted->directory;

@@ -91,6 +91,8 @@ class Record(harness.TestCase):
                        env=self.env | {"TALLY_DIR": str(other)})
         waves = self.stop(recorder)
         self.assertEqual((waves.last("hits.total"), waves.last("hits@web.total")), (5, 7))
+        self.record("--dir=./other", "-d5ms")
+        self.assertEqual(Waves.read(self.path).last("hits@__other.total"), 7)
         self.assertIn("absent", self.record("--dir=absent", "-d5ms", status=1).stderr)
         self.assertIn("not both", self.record("--dir=other", "--", "true", status=2).stderr)
 
