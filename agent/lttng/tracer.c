@@ -5,6 +5,7 @@
 #include "agent/lttng/tracer.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 
 #include "abi/join.h"
@@ -14,12 +15,27 @@
 
 #define FIRST_COUNTING_ABI 11
 #define FIRST_COUNTING_MINOR 16
+#define MAX_DESCRIPTORS 256 /* of a program's; each layer holds one for each CPU */
+#define MIN_LAYERS 2
+
+/*
+ * A session with its counter. When a provider is unloaded, liblttng-ust drops only one of a
+ * session's events for each tracepoint, and later crashes on the others. An event lasts as long as
+ * its session, so rules that could meet at a tracepoint never share one, even in turn.
+ */
+struct layer {
+	uint32_t session, counter, shards_sent;
+	bool is_ready, is_started;
+	size_t enablers;	 /* without any, its place is free */
+	VECTOR(char *) patterns; /* of all the rules that it has had */
+};
 
 struct enabler {
 	struct feed *feed;
 	size_t variant; /* among the feed's compiled enablers */
+	size_t layer;
 	uint32_t handle;
-	bool is_retired;
+	bool is_sent, is_retired;
 };
 
 struct tracer {
@@ -28,8 +44,9 @@ struct tracer {
 	struct program *program; /* NULL if it is left to our runtime */
 	size_t unanswered;
 
-	uint32_t session, counter, shards_sent, field_list;
-	bool can_count, is_stale, is_started, is_released;
+	uint32_t field_list;
+	bool can_count, is_stale, is_released;
+	VECTOR(struct layer) layers;
 	VECTOR(struct enabler) enablers;
 	struct field_check check;
 };
@@ -90,7 +107,7 @@ static void order(struct tracer *tracer, uint32_t handle, uint32_t type, answer_
 	static void name(struct tracer *tracer, __attribute__((unused)) size_t number, int result, \
 			 __attribute__((unused)) const struct tally_abi_reply *reply)
 
-/* The counter */
+/* Layers */
 
 static answer_taker take_readiness;
 
@@ -100,19 +117,23 @@ static answer_taker take_readiness;
  */
 ANSWER_TAKER(take_shard)
 {
+	struct tally_abi_command command = { tracer->layers.items[number].counter,
+					     .type = TALLY_ABI_ENABLE };
+
 	if (!has_failed(tracer, result))
-		order(tracer, tracer->counter, TALLY_ABI_ENABLE, take_readiness);
+		ask(tracer, &command, take_readiness, number);
 }
 
 ANSWER_TAKER(take_readiness)
 {
+	struct layer *layer = &tracer->layers.items[number];
 	struct tally_abi_command command;
 
 	if (result != -EPERM)
-		tracer->can_count = true;
-	else if (tally_abi_shards_command(tracer->feeds->slots.shards, tracer->counter,
-					  tracer->shards_sent++, &command) == 0)
-		ask(tracer, &command, take_shard, 0);
+		layer->is_ready = true;
+	else if (tally_abi_shards_command(tracer->feeds->slots.shards, layer->counter,
+					  layer->shards_sent++, &command) == 0)
+		ask(tracer, &command, take_shard, number);
 	else
 		has_failed(tracer, -ERANGE);
 }
@@ -121,8 +142,8 @@ ANSWER_TAKER(take_counter)
 {
 	if (has_failed(tracer, result))
 		return;
-	tracer->counter = (uint32_t)result;
-	take_readiness(tracer, 0, -EPERM, reply);
+	tracer->layers.items[number].counter = (uint32_t)result;
+	take_readiness(tracer, number, -EPERM, reply);
 }
 
 ANSWER_TAKER(take_session)
@@ -133,8 +154,59 @@ ANSWER_TAKER(take_session)
 
 	if (has_failed(tracer, result))
 		return;
-	tracer->session = command.handle;
-	ask(tracer, &command, take_counter, 0);
+	tracer->layers.items[number].session = command.handle;
+	ask(tracer, &command, take_counter, number);
+}
+
+/* Stars are their only wildcards. It may say yes in error. */
+static bool could_overlap(const char *one, const char *other)
+{
+	size_t head = strcspn(one, "*"), other_head = strcspn(other, "*");
+
+	if (!one[head] || !other[other_head])
+		return fnmatch(one, other, 0) == 0 || fnmatch(other, one, 0) == 0;
+	return strncmp(one, other, head < other_head ? head : other_head) == 0;
+}
+
+static bool has_room_for(const struct layer *layer, const char *pattern)
+{
+	vector_each(each, &layer->patterns)
+		if (could_overlap(*each, pattern))
+			return false;
+	return true;
+}
+
+/* NULL if the program has all the layers that it may. */
+static struct layer *layer_for(struct tracer *tracer, const char *pattern)
+{
+	size_t count = tracer->layers.count;
+
+	vector_each(layer, &tracer->layers)
+		if (has_room_for(layer, pattern))
+			return layer;
+	if (count >= MIN_LAYERS &&
+	    (count + 1) * tracer->feeds->slots.shards->count > MAX_DESCRIPTORS)
+		return NULL;
+	return vector_push(&tracer->layers, (struct layer){ 0 });
+}
+
+static void layer_free(struct layer *layer)
+{
+	vector_each(pattern, &layer->patterns)
+		free(*pattern);
+	vector_free(&layer->patterns);
+	*layer = (struct layer){ 0 };
+}
+
+static void leave_layer(struct tracer *tracer, struct layer *layer)
+{
+	if (--layer->enablers)
+		return;
+	if (layer->counter)
+		order(tracer, layer->counter, TALLY_ABI_RELEASE, NULL);
+	if (layer->session)
+		order(tracer, layer->session, TALLY_ABI_RELEASE, NULL);
+	layer_free(layer);
 }
 
 static void give_up_on_release(struct tracer *tracer)
@@ -152,7 +224,7 @@ ANSWER_TAKER(take_version)
 	if (has_failed(tracer, result))
 		return;
 	if (reply->version.major > 2 || reply->version.minor >= FIRST_COUNTING_MINOR)
-		order(tracer, TALLY_ABI_ROOT, TALLY_ABI_SESSION, take_session);
+		tracer->can_count = true;
 	else
 		give_up_on_release(tracer);
 }
@@ -185,10 +257,12 @@ ANSWER_TAKER(take_enabler)
 }
 
 /* Its key is the tracepoint's name. We decide whether the rule wants it, and under which key. */
-static void add_enabler(struct tracer *tracer, struct feed *feed, size_t variant)
+static void send_enabler(struct tracer *tracer, struct enabler *enabler)
 {
-	int loglevel = feed->compiled.enablers.items[variant].loglevel;
-	struct tally_abi_command command = { tracer->counter, .type = TALLY_ABI_COUNTER_EVENT };
+	const struct feed *feed = enabler->feed;
+	int loglevel = feed->compiled.enablers.items[enabler->variant].loglevel;
+	struct tally_abi_command command = { tracer->layers.items[enabler->layer].counter,
+					     .type = TALLY_ABI_COUNTER_EVENT };
 
 	command.event = (struct tally_abi_event){
 		.loglevel_type = loglevel < 0 ? TALLY_ABI_LOGLEVEL_ALL : TALLY_ABI_LOGLEVEL_SINGLE,
@@ -201,9 +275,50 @@ static void add_enabler(struct tracer *tracer, struct feed *feed, size_t variant
 					      { .type = TALLY_ABI_TOKEN_EVENT_NAME } } } },
 	};
 	memcpy(command.event.name, feed->compiled.pattern, sizeof(command.event.name));
-	feed->enablers++;
-	ask(tracer, &command, take_enabler, tracer->enablers.count);
-	vector_push(&tracer->enablers, (struct enabler){ .feed = feed, .variant = variant });
+	enabler->is_sent = true;
+	ask(tracer, &command, take_enabler, (size_t)(enabler - tracer->enablers.items));
+}
+
+static void add_enablers(struct tracer *tracer, struct feed *feed)
+{
+	static const struct tally_abi_command open = { TALLY_ABI_ROOT, .type = TALLY_ABI_SESSION };
+	const struct upstream_rule *compiled = &feed->compiled;
+	struct layer *layer = layer_for(tracer, compiled->pattern);
+	size_t number;
+
+	if (!layer) {
+		tracer->program->advice = "too many rules overlap; " LTTNG_ADVICE;
+		feed_remark(tracer->feeds, feed, true, compiled->pattern,
+			    xasprintf("in %s: %s", tracer->program->path, tracer->program->advice));
+		return;
+	}
+	number = (size_t)(layer - tracer->layers.items);
+	if (!layer->enablers)
+		ask(tracer, &open, take_session, number);
+	vector_push(&layer->patterns, xstrdup(compiled->pattern));
+	layer->enablers += compiled->enablers.count;
+	feed->enablers += compiled->enablers.count;
+	for (size_t variant = 0; variant < compiled->enablers.count; variant++)
+		vector_push(&tracer->enablers,
+			    (struct enabler){ .feed = feed, .variant = variant, .layer = number });
+}
+
+static bool send_enablers(struct tracer *tracer)
+{
+	vector_each(enabler, &tracer->enablers)
+		if (!enabler->is_sent && tracer->layers.items[enabler->layer].is_ready)
+			send_enabler(tracer, enabler);
+	return tracer->unanswered;
+}
+
+static bool start_layers(struct tracer *tracer)
+{
+	vector_each(layer, &tracer->layers) {
+		if (layer->is_ready && !layer->is_started)
+			order(tracer, layer->session, TALLY_ABI_ENABLE, NULL);
+		layer->is_started = layer->is_ready;
+	}
+	return tracer->unanswered;
 }
 
 static void update_enablers(struct tracer *tracer)
@@ -227,9 +342,9 @@ static void update_enablers(struct tracer *tracer)
 	vector_each(entry, &tracer->feeds->by_token.entries) {
 		struct feed *feed = entry->pointer;
 
-		if (feed->is_in_force && !dictionary_find(&present, entry->key, entry->length))
-			for (size_t variant = 0; variant < feed->compiled.enablers.count; variant++)
-				add_enabler(tracer, feed, variant);
+		if (feed->is_in_force && feed->compiled.enablers.count &&
+		    !dictionary_find(&present, entry->key, entry->length))
+			add_enablers(tracer, feed);
 	}
 	dictionary_free(&present);
 }
@@ -240,10 +355,12 @@ static void forget_retired(struct tracer *tracer)
 	size_t kept = 0;
 
 	vector_each(enabler, &tracer->enablers) {
-		if (enabler->is_retired)
+		if (enabler->is_retired) {
 			enabler->feed->enablers--;
-		else
+			leave_layer(tracer, &tracer->layers.items[enabler->layer]);
+		} else {
 			tracer->enablers.items[kept++] = *enabler;
+		}
 	}
 	if (kept < tracer->enablers.count)
 		feeds_drain(tracer->feeds);
@@ -279,9 +396,8 @@ static bool begin_round(struct tracer *tracer)
 	forget_retired(tracer);
 	if (tracer->can_count && tracer->is_stale) {
 		update_enablers(tracer);
-	} else if (tracer->can_count && !tracer->is_started) {
-		tracer->is_started = true;
-		order(tracer, tracer->session, TALLY_ABI_ENABLE, NULL);
+	} else if (send_enablers(tracer) || start_layers(tracer)) {
+		return true;
 	} else if (!tracer->is_released) {
 		tracer->is_released = true;
 		order(tracer, TALLY_ABI_ROOT, TALLY_ABI_REGISTER_DONE, NULL);
@@ -377,6 +493,9 @@ void tracer_free(struct tracer *tracer)
 	} else {
 		tally_abi_app_free(tracer->app);
 	}
+	vector_each(layer, &tracer->layers)
+		layer_free(layer);
+	vector_free(&tracer->layers);
 	vector_free(&tracer->enablers);
 	free(tracer);
 }

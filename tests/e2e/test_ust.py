@@ -68,6 +68,15 @@ class Case(lttng_216.TestCase):
         self.addCleanup(process.terminate)
         return process
 
+    def start_agent(self, *flags):
+        agent = self.start_daemon(harness.TALLY, "agent", "--listen=none", *flags,
+                                  stderr=subprocess.PIPE)
+        self.assertIn("is ready", agent.stderr.readline())
+
+    def counted(self, name):
+        shown = json.loads(self.tally("show", "--format=json", name).stdout)
+        return [row["value"] for row in shown["maps"][0]["series"]]
+
     def start_shop(self, *command):
         return lttng_216.Till(self, *command, env={}, prefix=self.prefix)
 
@@ -112,6 +121,24 @@ class AnyRelease:
 @lttng_216.needs_library
 class Release216(AnyRelease, Case):
     release = lttng_216.CHOSEN
+
+    def test_a_provider_is_unloaded_under_overlapping_rules_with_no_preload(self):
+        self.start_agent("--lttng")
+        self.tally("enable", "all=ust:shop:*", "gone=ust:shop:sale",
+                   "some=ust:shop:s* if amount > 0")
+        shop = self.start_shop(self.bare_shop())
+        load, unload = f"load {self.provider()}", f"unload {self.provider()}"
+        for line in load, "round", unload, "round", load:
+            shop.do(line)
+        descriptors = len(os.listdir(f"/proc/{shop.pid}/fd"))
+        self.tally("disable", "gone")
+        self.tally("enable", "late=ust:shop:sale")
+        self.assertEqual(len(os.listdir(f"/proc/{shop.pid}/fd")), descriptors)
+        for line in "round", unload, "round", load, "round":
+            shop.do(line)
+        shop.finish()
+        self.eventually(lambda: [max(self.counted(name)) for name in ("all", "gone", "late")],
+                        [60, 20, 40])
 
 
 @needs_system_library
@@ -217,12 +244,7 @@ class SystemRelease(AnyRelease, Case):
         self.assertIn("a version that Tally does not know", place["reason"])
 
     def test_rules_change_under_an_agent(self):
-        def counted(name):
-            shown = json.loads(self.tally("show", "--format=json", name).stdout)
-            return [row["value"] for row in shown["maps"][0]["series"]]
-
-        agent = self.start_daemon(harness.TALLY, "agent", "--listen=none", stderr=subprocess.PIPE)
-        self.assertIn("is ready", agent.stderr.readline())
+        self.start_agent()
         self.tally("enable", "early=ust:shop:enter")
         shop = self.start_shop(harness.TALLY, "run", self.bare_shop())
         for line in f"load {self.provider()}", "round", "sale off":
@@ -232,12 +254,12 @@ class SystemRelease(AnyRelease, Case):
         self.tally("disable", "late")
         for line in "sale off", "round":
             shop.do(line)
-        self.assertEqual((counted("early"), counted("late")), ([9], [90]))
+        self.assertEqual((self.counted("early"), self.counted("late")), ([9], [90]))
         self.tally("enable", "late=ust:shop:sale sum amount")
         for line in "round", f"unload {self.provider()}", "sale off", "round":
             shop.do(line)
         shop.finish()
-        self.assertEqual((counted("early"), counted("late")), ([12], [180]))
+        self.assertEqual((self.counted("early"), self.counted("late")), ([12], [180]))
 
 
 @needs_system_library
