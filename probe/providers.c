@@ -197,7 +197,8 @@ static const char *read_fields(const struct reader *reader, uint64_t class,
 		if (!field.name ||
 		    !read_type(reader, pointer_at(reader, member + MEMBER_TYPE), &field))
 			return "one has a type that Tally does not know";
-		if (!(number_at(reader, member + MEMBER_FLAGS) & MEMBER_IS_LENGTH))
+		field.is_length = number_at(reader, member + MEMBER_FLAGS) & MEMBER_IS_LENGTH;
+		if (!field.is_length)
 			word += field.kind == FIELD_TEXT || field.kind == FIELD_ARRAY ? 2 : 1;
 		vector_push(&tracepoint->fields, field);
 	}

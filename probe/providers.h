@@ -16,6 +16,7 @@ struct tracepoint_field {
 	enum field_kind kind;
 	uint32_t size; /* of an integer */
 	bool is_signed;
+	bool is_length; /* of the next field */
 	/* Where the probe puts it for filters. Text and arrays take two: length and address. */
 	uint32_t word;
 };

@@ -261,3 +261,25 @@ bool process_shares_file(pid_t pid, int fd)
 
 	return fstat(fd, &file) == 0 && find_mapping(pid, writes_to_file, &file, &mapping);
 }
+
+void process_each_code_file(pid_t pid, void (*take)(const char *path, void *context), void *context)
+{
+	FILE *file = fopen(path_of(pid, "maps").text, "re");
+	char *line = NULL;
+	size_t room = 0;
+
+	while (file && getline(&line, &room, file) > 0) {
+		const char *name = strchr(line, '/');
+		char *path;
+
+		if (!name || strncmp(strchr(line, ' '), " r-x", strlen(" r-x")) != 0)
+			continue;
+		path = xasprintf("%s%.*s", path_of(pid, "root").text, (int)strcspn(name, "\n"),
+				 name);
+		take(path, context);
+		free(path);
+	}
+	if (file)
+		fclose(file);
+	free(line);
+}

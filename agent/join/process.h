@@ -55,3 +55,7 @@ bool process_mapping_at(pid_t pid, uint64_t address, struct process_mapping *map
 
 /* Whether it has that file of ours mapped for writing. */
 bool process_shares_file(pid_t pid, int fd);
+
+/* Gives the path, as we can open it, of each file that it has mapped as code. */
+void process_each_code_file(pid_t pid, void (*take)(const char *path, void *context),
+			    void *context);

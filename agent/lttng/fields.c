@@ -2,25 +2,63 @@
 
 #include <string.h>
 
-void field_check_offer(struct field_check *check, const struct feeds *feeds, size_t slot)
-{
-	const struct feed_slot *state = &feeds->by_slot.items[slot];
-	bool names_fields = false;
+#include "agent/join/process.h"
+#include "probe/providers.h"
 
-	vector_each(enabler, &state->feed->compiled.enablers)
-		names_fields |= enabler->fields.count > 0;
-	if (names_fields && !state->is_checked)
-		vector_push(&check->waiting, slot);
+static void list_event(struct field_check *check, const char *event, int loglevel)
+{
+	dictionary_add(&check->listed, event, strlen(event), NULL)->number = (uint64_t)loglevel;
+}
+
+static void list_field(struct field_check *check, const char *event, const char *name,
+		       uint32_t type)
+{
+	char *key = xasprintf("%s %s", event, name);
+
+	dictionary_add(&check->listed, key, strlen(key), NULL)->number = type;
+	free(key);
 }
 
 void field_check_add(struct field_check *check, const struct tally_abi_field *field)
 {
-	char *key = xasprintf("%s %s", field->event, field->name);
+	list_event(check, field->event, field->loglevel);
+	list_field(check, field->event, field->name, field->type);
+}
 
-	dictionary_add(&check->listed, key, strlen(field->event), NULL)->number =
-		(uint64_t)field->loglevel;
-	dictionary_add(&check->listed, key, strlen(key), NULL)->number = field->type;
-	free(key);
+/* Its filters cannot name the length of a sequence. */
+static void list_tracepoint(struct field_check *check, const struct tracepoint *tracepoint)
+{
+	static const uint32_t types[] = {
+		[FIELD_INTEGER] = TALLY_ABI_FIELD_INTEGER, [FIELD_STRING] = TALLY_ABI_FIELD_STRING,
+		[FIELD_TEXT] = TALLY_ABI_FIELD_STRING,	   [FIELD_FLOAT] = TALLY_ABI_FIELD_FLOAT,
+		[FIELD_ARRAY] = TALLY_ABI_FIELD_OTHER,
+	};
+	char *event = xasprintf("%s:%s", tracepoint->provider, tracepoint->name);
+
+	list_event(check, event, tracepoint->loglevel);
+	vector_each(field, &tracepoint->fields)
+		if (!field->is_length)
+			list_field(check, event, field->name, types[field->kind]);
+	free(event);
+}
+
+static void list_file(const char *path, void *context)
+{
+	struct field_check *check = context;
+	tracepoints_t tracepoints = { 0 };
+	struct module *module;
+	struct error ignored;
+	bool is_new;
+
+	dictionary_add(&check->files, path, strlen(path), &is_new);
+	if (!is_new || module_open_path(path, &module, &ignored) != 0)
+		return;
+	providers_read(module, &tracepoints);
+	vector_each(tracepoint, &tracepoints)
+		if (!tracepoint->refusal && !tracepoint->fields_refusal)
+			list_tracepoint(check, tracepoint);
+	tracepoints_free(&tracepoints);
+	module_close(module);
 }
 
 /* What the tracepoint lacks, or NULL. */
@@ -59,9 +97,43 @@ static void judge(const struct field_check *check, struct feeds *feeds, size_t s
 				feed_remark(
 					feeds, state->feed, true, event,
 					xasprintf(
-						"in %s: it has no %s %s, and LTTng-UST tests only fields; for more, " LTTNG_ADVICE,
+						"in %s: it has no %s %s that LTTng-UST can test; for more, " LTTNG_ADVICE,
 						program, lacking, field->name));
 	}
+}
+
+/* It is waiting for its key, so the provider is loaded. */
+static void judge_from_files(struct field_check *check, struct feeds *feeds, size_t slot,
+			     const struct program *program)
+{
+	const struct feed_slot *state = &feeds->by_slot.items[slot];
+	const char *event = slot_event(&feeds->slots, slot);
+
+	if (!dictionary_find(&check->listed, event, strlen(event)))
+		process_each_code_file((pid_t)program->pid, list_file, check);
+	judge(check, feeds, slot, program->path);
+	if (!state->is_checked)
+		feed_remark(
+			feeds, state->feed, false, event,
+			xasprintf(
+				"the files of %s do not say whether it has the fields in 'if'; if not, nothing is counted",
+				program->path));
+}
+
+void field_check_offer(struct field_check *check, struct feeds *feeds, size_t slot,
+		       const struct program *program)
+{
+	const struct feed_slot *state = &feeds->by_slot.items[slot];
+	bool names_fields = false;
+
+	vector_each(enabler, &state->feed->compiled.enablers)
+		names_fields |= enabler->fields.count > 0;
+	if (!names_fields || state->is_checked)
+		return;
+	if (check->has_markers)
+		vector_push(&check->waiting, slot);
+	else
+		judge_from_files(check, feeds, slot, program);
 }
 
 void field_check_judge(struct field_check *check, struct feeds *feeds, const char *program)
@@ -87,5 +159,6 @@ void field_check_end(struct field_check *check, struct feeds *feeds, const char 
 					"%s ended too soon to say whether it has the fields in 'if'; if not, nothing was counted",
 					program));
 	vector_free(&check->waiting);
+	dictionary_free(&check->files);
 	dictionary_free(&check->listed);
 }

@@ -1,6 +1,9 @@
 /*
  * liblttng-ust counts nothing, and says nothing, for a filter that does not fit a tracepoint's
- * fields. So we list the fields afterwards, and say it in its place.
+ * fields. So we look at the fields, and say it in its place.
+ *
+ * Those of tracepoints are read from the program's files. The library holds a lock while it answers
+ * a command, and a child that is forked just then waits for it for ever at its exit.
  */
 #pragma once
 
@@ -9,13 +12,15 @@
 /* All zeroes is an empty one. */
 struct field_check {
 	bool has_markers; /* whose arguments are listed as integers, and serve as strings too */
-	VECTOR(size_t) waiting;	  /* slots */
+	VECTOR(size_t) waiting;	  /* slots of markers */
 	size_t covered;		  /* how many of those were waiting when the list was made */
 	struct dictionary listed; /* "EVENT" to its log level, and "EVENT FIELD" to its type */
+	struct dictionary files;  /* that have been read into that */
 };
 
-/* The slot waits for the next list, if it needs one. */
-void field_check_offer(struct field_check *check, const struct feeds *feeds, size_t slot);
+/* The program has asked for the slot. A marker's waits for the next list, if it needs one. */
+void field_check_offer(struct field_check *check, struct feeds *feeds, size_t slot,
+		       const struct program *program);
 
 void field_check_add(struct field_check *check, const struct tally_abi_field *field);
 

@@ -434,7 +434,7 @@ int64_t tracer_key(struct tracer *tracer, const struct tally_abi_key *key)
 	if (slot == -ENOSYS)
 		tracer->program->advice = "some rules are beyond LTTng-UST; " LTTNG_ADVICE;
 	if (slot >= 0)
-		field_check_offer(&tracer->check, tracer->feeds, (size_t)slot);
+		field_check_offer(&tracer->check, tracer->feeds, (size_t)slot, tracer->program);
 	advance(tracer);
 	return slot;
 }

@@ -72,6 +72,7 @@ class Case(lttng_216.TestCase):
         agent = self.start_daemon(harness.TALLY, "agent", "--listen=none", *flags,
                                   stderr=subprocess.PIPE)
         self.assertIn("is ready", agent.stderr.readline())
+        return agent
 
     def counted(self, name):
         shown = json.loads(self.tally("show", "--format=json", name).stdout)
@@ -121,6 +122,18 @@ class AnyRelease:
 @lttng_216.needs_library
 class Release216(AnyRelease, Case):
     release = lttng_216.CHOSEN
+
+    def test_fields_are_checked_without_asking_the_program(self):
+        """A command that is under way when it forks would leave the child a held lock."""
+        agent = self.start_agent("--lttng")
+        self.tally("enable", "ust:shop:sale if amuont > 0", "ust:shop:sale if _code_length > 0",
+                   "ust:shop:sale if amount > 0")
+        log = self.run_command("nsenter", f"--target={agent.pid}", "--user", "--mount",
+                               "--preserve-credentials", "env", "LTTNG_UST_DEBUG=1", self.shop(),
+                               input="round\n").stderr
+        self.assertRegex(re.findall("Message Received (.*)", log)[-1], '^"Registration Done"')
+        self.assertEqual(re.findall(r"has no field (\w+)", self.tally("status").stdout),
+                         ["amuont", "_code_length"])
 
     def test_a_provider_is_unloaded_under_overlapping_rules_with_no_preload(self):
         self.start_agent("--lttng")
