@@ -148,6 +148,20 @@ class Rendezvous(Fixture):
         self.assertIn("TALLY_LTTNG is ignored", process.stderr)
 
 
+class Shortcut(Fixture):
+    def stack_for_a_hit(self, listener, **environment):
+        program = Till(self, harness.build("lttng/depth.c"), env=AS_MARKERS | environment)
+        daemon = Daemon(self, listener).release()
+        depth = int(program.process.stdout.read())
+        self.assertEqual(list(daemon.counter.sums().values()), [100])
+        return depth
+
+    def test_a_hit_with_one_fixed_key_does_not_save_all_the_registers(self):
+        listener = self.listen()
+        self.assertLess(self.stack_for_a_hit(listener) + 128,
+                        self.stack_for_a_hit(listener, TALLY_NO_RSEQ="1"))
+
+
 class Filters(Fixture):
     def connect(self, **configuration):
         listener = self.listen()
