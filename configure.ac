@@ -90,7 +90,10 @@ PKG_CHECK_MODULES([TBB], [tbb], [AC_DEFINE([HAVE_TBB], [1], [oneTBB is installed
 AC_CHECK_HEADER([pcp/mmv_stats.h],
 	[AC_DEFINE([HAVE_MMV], [1], [PCP MMV is installed.]) AC_SUBST([MMV_LIBS], [-lpcp_mmv])],
 	[], [#include <pcp/pmapi.h>])
+AS_IF([test -n "$TALLY_TEST_LTTNG"],
+	[export PKG_CONFIG_PATH="$TALLY_TEST_LTTNG/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"])
 PKG_CHECK_MODULES([LTTNG_UST], [lttng-ust >= 2.16], [have_lttng_ust=yes
+	LTTNG_UST_LIBS="$LTTNG_UST_LIBS -Wl,-rpath,$($PKG_CONFIG --variable=libdir lttng-ust)"
 	AC_DEFINE([HAVE_LTTNG_UST], [1], [An LTTng-UST that can count is installed.])], [:])
 AM_CONDITIONAL([HAVE_LTTNG_UST], [test "$have_lttng_ust" = yes])
 

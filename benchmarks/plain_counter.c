@@ -194,8 +194,7 @@ static void compare_with_lttng(double ours)
 	compare_rule("ust:bench:hit by key", peer, MEASURE_NO_TARGET);
 #else
 	(void)ours;
-	measure_skipped(WHAT,
-			"LTTng-UST counts tracepoints only from 2.16, which is not installed");
+	measure_skipped(WHAT, "it needs LTTng-UST 2.16; set TALLY_TEST_LTTNG to the prefix of one");
 #endif
 }
 
