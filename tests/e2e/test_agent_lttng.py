@@ -182,6 +182,15 @@ class Tracepoints(Counting, Fixture):
             "c=ust:till:* if arg0 == 1 && loglevel < 13 || loglevel == WARNING"),
             {"a": 23, "b": 3, "c": 4})
 
+    def test_overlapping_rules_take_a_bounded_number_of_descriptors(self):
+        self.serve(*(f"r{i}=ust:till:jam" for i in range(260)))
+        till = self.start()
+        till.do("round")
+        self.assertIn("too many rules overlap", self.programs(1)[till.pid]["advice"])
+        self.assertLess(len(os.listdir(f"/proc/{till.pid}/fd")), max(280, 3 * os.cpu_count()))
+        self.assertEqual(self.status()["rules"][-1]["state"], "skipped")
+        self.eventually(lambda: self.counts("r1"), {"till:jam": 3})
+
     def test_a_field_of_the_wrong_type_is_reported(self):
         self.serve("ust:till:sale if arg1 > 1", 'ust:till:jam if arg0 == "lid"')
         self.start().do("round")
