@@ -127,7 +127,7 @@ static int run(int argc, char **argv)
 
 const struct command list_command = {
 	.name = "list",
-	.summary = "show what can be counted in a program",
+	.summary = "Show what can be counted in a program",
 	.help = help,
 	.run = run,
 };

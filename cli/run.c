@@ -27,7 +27,7 @@ static int run(int argc, char **argv)
 
 const struct command run_command = {
 	.name = "run",
-	.summary = "become a command that the agent can count in",
+	.summary = "Become a command that the agent can count in",
 	.help = "Usage: tally run [--] COMMAND [ARGUMENT]...\n"
 		"Become COMMAND, with libtally-preload.so added to LD_PRELOAD. It and its descendants\n"
 		"obey the rules of 'tally agent', whether that starts before them or after.\n",

@@ -134,7 +134,7 @@ static int run_stat(int argc, char **argv)
 
 const struct command stat_command = {
 	.name = "stat",
-	.summary = "count calls, markers or lines in a command or a running process",
+	.summary = "Count calls, markers or lines in a command or a running process",
 	.help = "Usage: tally stat [-e RULE]... [OPTION]... [--] COMMAND [ARGUMENT]...\n"
 		"       tally stat [-e RULE]... [OPTION]... -p PID\n"
 		"Run COMMAND and its descendants under the rules, then report to standard error.\n"
