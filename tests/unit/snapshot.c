@@ -37,7 +37,7 @@ START_TEST(largest_come_first_and_ties_go_by_key)
 		int64_t value = (int64_t)next_random(&random);
 		char name[64];
 
-		value >>= i % 3 ? 62 : next_random(&random) % 64;
+		value >>= i % 3 ? 62 : (int)(next_random(&random) % 64);
 		snprintf(name, sizeof(name), "%.*s%d", (int)(next_random(&random) % 20),
 			 "/a/long/common/prefix", (int)(next_random(&random) % 5000));
 		series_of(map, i % 2 ? "" : name, name)->value += 3 * (wide_int)value;
@@ -97,7 +97,7 @@ START_TEST(renamed_histograms_add_up)
 	ck_assert(sum->value == 16 && sum->detail->sum == 40 && sum->flags == SERIES_OVERFLOW);
 	ck_assert_uint_eq(sum->detail->unfinished, 3);
 	ck_assert_uint_eq(sum->detail->bucket_count, ARRAY_SIZE(both));
-	ck_assert_mem_eq(sum->detail->buckets, both, sizeof(both));
+	ck_assert(memcmp(sum->detail->buckets, both, sizeof(both)) == 0);
 }
 END_TEST
 
