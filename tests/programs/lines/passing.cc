@@ -50,7 +50,7 @@ CALLED large returns_large(int number)
 	return { { number, 2, 3 } };
 }
 
-CALLED void by_hidden_reference(owner held, int last)
+CALLED void by_hidden_reference(owner held, int last) /* NOLINT: the copy is the point */
 {
 	sink = held.id + last;
 }
