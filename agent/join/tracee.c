@@ -33,7 +33,7 @@
 /* A thread in setuid() waits for all others to take this signal, under a lock that dlopen needs. */
 #define SETXID_SIGNAL 33
 
-static int request(int what, pid_t id, uintptr_t address, uintptr_t data)
+static int request(enum __ptrace_request what, pid_t id, uintptr_t address, uintptr_t data)
 {
 	return ptrace(what, id, address, data) < 0 ? -errno : 0;
 }

@@ -82,7 +82,7 @@ static struct abi_program store_program(struct compilation *compilation,
 		entry->number = table_builder_add_bytes(store->table, code.items, code.count);
 	vector_free(&code);
 	return (struct abi_program){ (uint32_t)entry->number, (uint16_t)entry->length,
-				     result_type(value.type) };
+				     (uint16_t)result_type(value.type) };
 }
 
 static struct value compile_label(struct compilation *compilation, const struct expression *node)

@@ -67,6 +67,9 @@ int memcmp(const void *left, const void *right, size_t size)
 	return at < size ? a[at] - b[at] : 0;
 }
 
+/* clang calls this where only equality matters. */
+int bcmp(const void *left, const void *right, size_t size) __attribute__((alias("memcmp")));
+
 void *memchr(const void *memory, int byte, size_t size)
 {
 	for (const char *at = memory; size--; at++)

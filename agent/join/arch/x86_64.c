@@ -59,7 +59,8 @@ struct signal_frame {
 	uint64_t signal_mask;
 };
 
-static int transfer(int request, pid_t thread, uintptr_t set, void *bytes, size_t *size)
+static int transfer(enum __ptrace_request request, pid_t thread, uintptr_t set, void *bytes,
+		    size_t *size)
 {
 	struct iovec vector = { bytes, *size };
 
