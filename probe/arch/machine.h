@@ -12,7 +12,6 @@
 #define MACHINE_SHORT_REACH 128
 /* Running code can be changed in one step within an aligned block of this size. */
 #define MACHINE_ATOMIC_BLOCK 16
-#define MACHINE_LONGEST_INSTRUCTION 15
 
 /* Where unwind information puts the caller's frame while a function has none of its own. */
 #define MACHINE_DWARF_STACK_POINTER 7

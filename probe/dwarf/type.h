@@ -12,7 +12,6 @@ struct type {
 	unsigned dimension;  /* how many of them are already indexed */
 	bool was_sought;     /* the module was searched for its definition */
 	const struct debug_type *target;
-	const struct debug_type *pointer;
 };
 
 /* NULL gives void. */

@@ -190,21 +190,6 @@ const struct debug_type *debug_type_target(const struct debug_type *public)
 	return type->target;
 }
 
-const struct debug_type *debug_type_pointer_to(const struct debug_type *public)
-{
-	struct type *type = (struct type *)public, *pointer;
-	const char *star = public->kind == DEBUG_TYPE_POINTER ? "*" : " *";
-
-	if (type->pointer)
-		return type->pointer;
-	pointer = new_type(type->info, xasprintf("%s%s", public->name, star));
-	pointer->public.kind = DEBUG_TYPE_POINTER;
-	pointer->public.size = sizeof(void *);
-	pointer->target = public;
-	type->pointer = &pointer->public;
-	return type->pointer;
-}
-
 bool die_constant(Dwarf_Die *die, uint64_t *value)
 {
 	Dwarf_Attribute attribute;
@@ -347,20 +332,6 @@ int debug_type_member(const struct debug_type *type, const char *name, struct de
 	    search_members(&search, type, false, 0))
 		result = 0;
 	return debug_outcome(((const struct type *)type)->info, result, error);
-}
-
-const char *debug_type_enumerator(const struct debug_type *public, int64_t value)
-{
-	struct type *type = (struct type *)public;
-	uint64_t mask = public->size < sizeof(mask) ? (1ULL << public->size * CHAR_BIT) - 1 : ~0ULL;
-	uint64_t constant;
-
-	if (public->kind != DEBUG_TYPE_ENUM)
-		return NULL;
-	die_each_child(type->info, child, &type->die)
-		if (die_constant(&child, &constant) && !((constant ^ (uint64_t)value) & mask))
-			return dwarf_diename(&child);
-	return NULL;
 }
 
 /* Steps over a keyword such as `struct`, and gives its tag; zero if there is none. */

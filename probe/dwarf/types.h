@@ -35,8 +35,6 @@ struct debug_type {
  */
 const struct debug_type *debug_type_target(const struct debug_type *type);
 
-const struct debug_type *debug_type_pointer_to(const struct debug_type *type);
-
 struct debug_member {
 	const struct debug_type *type;
 	uint64_t offset;
@@ -49,9 +47,6 @@ struct debug_member {
 /* Looks into anonymous members and base classes too. -ENOENT lists the members that exist. */
 int debug_type_member(const struct debug_type *type, const char *name, struct debug_member *member,
 		      struct error *error);
-
-/* The name of a value of an enum, or NULL. */
-const char *debug_type_enumerator(const struct debug_type *type, int64_t value);
 
 /*
  * A type for a cast: `struct item`, `union u`, `enum color`, a typedef or a class. The scope's own

@@ -7,7 +7,6 @@
 #include <sys/rseq.h>
 
 #define ARCH_REGISTER_COUNT 16
-#define ARCH_FRAME_POINTER 6
 #define ARCH_STACK_POINTER 7
 
 #define ARCH_JUMP_REACH ((uintptr_t)INT32_MAX)
