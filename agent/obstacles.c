@@ -13,7 +13,6 @@
 #include "probe/module.h"
 
 #define MAX_INTERPRETERS 4 /* as in the kernel */
-#define GLIBC_LOADER "ld-linux"
 
 /* NULL if the file is no script. */
 static char *interpreter_of(const char *path)
@@ -62,20 +61,15 @@ static const char *privilege_obstacle(const char *path)
 	return NULL;
 }
 
-static bool is_loader(const struct module *module)
-{
-	return module->soname && strncmp(module->soname, GLIBC_LOADER, strlen(GLIBC_LOADER)) == 0;
-}
-
 static const char *module_obstacle(const struct module *module)
 {
 	if (module->is_go && module->is_static)
 		return "is a statically linked Go program, so no library can be loaded into it";
 	if (module->is_go)
 		return "is a Go program, whose stacks are too small and movable to count on";
-	if (module->is_static && !is_loader(module))
+	if (module->is_static && !module->is_loader)
 		return "is statically linked, so no library can be loaded into it";
-	if (module->interpreter && !strstr(module->interpreter, GLIBC_LOADER))
+	if (module->interpreter && !strstr(module->interpreter, LOADER_PREFIX))
 		return "uses another C library than glibc";
 	return NULL;
 }
@@ -120,7 +114,7 @@ bool program_is_loader(const char *path)
 
 	if (module_open_path(path, &module, &error) != 0)
 		return false;
-	result = is_loader(module);
+	result = module->is_loader;
 	module_close(module);
 	return result;
 }

@@ -264,6 +264,8 @@ static void classify(struct module *module)
 			read_notes(module, &module->segments[i]);
 	if (module_section(module, ".go.buildinfo") || module_section(module, ".gopclntab"))
 		module->is_go = true;
+	module->is_loader = module->soname &&
+			    strncmp(module->soname, LOADER_PREFIX, strlen(LOADER_PREFIX)) == 0;
 	module->is_static =
 		!module->interpreter && (module->header->e_type == ET_EXEC ||
 					 (module_dynamic_value(module, DT_FLAGS_1) & DF_1_PIE));

@@ -13,6 +13,9 @@
 #include "util/error.h"
 #include "util/vector.h"
 
+/* How the file name of glibc's dynamic loader begins. */
+#define LOADER_PREFIX "ld-linux"
+
 struct module_function {
 	const char *name;    /* without its version */
 	const char *version; /* or NULL */
@@ -67,6 +70,7 @@ struct module {
 	size_t build_id_size;
 
 	bool is_static; /* a program that runs without the dynamic loader */
+	bool is_loader;
 	bool is_go;
 	bool has_text_relocations;
 

@@ -7,7 +7,6 @@
 #include "probe/system_calls.h"
 
 #define UNMAPPING_TAG UINT32_MAX
-#define LOADER_PREFIX "ld-linux"
 
 static const uint32_t numbers[] = {
 	SYS_mmap, SYS_munmap, SYS_mremap,  SYS_mprotect,  SYS_pkey_mprotect,
@@ -55,8 +54,7 @@ int unmapping_request_hooks(struct search *search, bool follows_pointers,
 	bool is_libc = strcmp(soname, LIBC_NAME) == 0;
 	system_call_sites_t sites = { 0 };
 
-	if (!follows_pointers && !is_libc &&
-	    strncmp(soname, LOADER_PREFIX, strlen(LOADER_PREFIX)) != 0)
+	if (!follows_pointers && !is_libc && !module->is_loader)
 		return 0;
 	if (module->is_go) {
 		table->flags |= ABI_TABLE_UNMAPS_UNSEEN;
