@@ -17,7 +17,6 @@
 #define SHORT_LIVES 10000
 #define AT_A_TIME 4
 #define CYCLES 10000
-#define NS_PER_MS 1e6
 #define SETTLING_US 200000
 
 struct crowd {

@@ -10,7 +10,6 @@
 #define KEYS 100000
 #define MOST_KEYS 1000000
 #define RUNS 7
-#define NS_PER_MS 1e6
 
 struct job {
 	struct tally_map *map;

@@ -8,6 +8,8 @@
 extern "C" {
 #endif
 
+#define NS_PER_MS 1e6
+
 double measure_clock_ns(clockid_t clock);
 
 /* Does the thing under test that many times. */

@@ -17,7 +17,6 @@
 #define KEYS 1000000
 #define HOT_KEYS 64
 #define RUNS 7
-#define NS_PER_MS 1e6
 #define TARGET_MS 300
 #define REPLY_ROOM ((size_t)128 << 20)
 

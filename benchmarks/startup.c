@@ -13,7 +13,6 @@
 
 #define RUNS 401
 #define STOPPED_RUNS 5
-#define NS_PER_MS 1e6
 #define DAEMON_PATIENCE_SECONDS 10
 #define WHAT "added with 10 rules"
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdint.h>
 
+#define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 #define CLOCK_NEVER UINT64_MAX

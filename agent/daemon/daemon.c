@@ -13,8 +13,6 @@
 #include "libcounter/maps.h"
 #include "util/text.h"
 
-#define NS_PER_US 1000
-
 void daemon_log(const char *format, ...)
 {
 	va_list arguments;

@@ -9,7 +9,6 @@
 #include "util/clock.h"
 
 #define US_PER_SECOND 1000000
-#define NS_PER_US 1000
 
 void notify_ready(void)
 {
