@@ -16,15 +16,18 @@ LT_INIT([pic-only])
 PKG_INSTALLDIR
 
 AC_CANONICAL_HOST
-AS_CASE([$host_cpu], [x86_64], [], [AC_MSG_ERROR([Tally does not run on $host_cpu yet])])
+AS_CASE([$host_cpu], [x86_64 | aarch64], [], [AC_MSG_ERROR([Tally does not run on $host_cpu yet])])
+AM_CONDITIONAL([ARCH_X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([ARCH_AARCH64], [test "$host_cpu" = aarch64])
 
 AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [fail on compiler warnings]))
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
 AC_CHECK_HEADER([sys/rseq.h], [], [AC_MSG_ERROR([glibc 2.35 or later is required])])
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxHash is required])])
-AC_CHECK_LIB([Zydis], [ZydisDecoderInit], [AC_SUBST([ZYDIS_LIBS], [-lZydis])],
-	[AC_MSG_ERROR([Zydis 4 is required])])
+AS_IF([test "$host_cpu" = x86_64],
+	[AC_CHECK_LIB([Zydis], [ZydisDecoderInit], [AC_SUBST([ZYDIS_LIBS], [-lZydis])],
+		[AC_MSG_ERROR([Zydis 4 is required])])])
 AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
 	[AC_MSG_ERROR([libiberty is required])])
 PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])

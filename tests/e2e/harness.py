@@ -8,6 +8,7 @@ Run one file, or one test of it, from the top of the checkout:
 import functools
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ PROGRAMS = SOURCE / "tests" / "programs"
 LIBS = BUILD / ".libs"
 TALLY = BUILD / "tally"
 PRELOAD = LIBS / "libtally-preload.so"
+MACHINE = platform.machine()
 TIMEOUT_SECONDS = 120
 
 _built = tempfile.TemporaryDirectory(prefix="tally-built-")
@@ -45,6 +47,10 @@ def linked_with(library):
 
 def needs(program):
     return unittest.skipUnless(shutil.which(program), f"{program} is not installed")
+
+
+def needs_machine(name):
+    return unittest.skipUnless(MACHINE == name, f"only for {name}")
 
 
 def needs_feature(name):
