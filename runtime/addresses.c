@@ -14,7 +14,8 @@ static const struct module *libraries[MAX_LIBRARIES];
 
 static void begin_epoch(void)
 {
-	__atomic_store_n(&addresses_epoch, addresses_epoch + 1, __ATOMIC_RELAXED);
+	/* Pairs with the fence in address_text(). */
+	__atomic_store_n(&addresses_epoch, addresses_epoch + 1, __ATOMIC_RELEASE);
 }
 
 /* The releases pair with the acquires in function_at() and library_at(). */
@@ -45,7 +46,9 @@ void addresses_forget(const struct module *module)
 
 static bool spans(const struct module *module, uintptr_t address)
 {
-	return address >= module->start && address < module->end;
+	/* Pairs with the release in adopt_segments(). Until then the start is zero. */
+	return address < __atomic_load_n(&module->end, __ATOMIC_ACQUIRE) &&
+	       address >= module->start;
 }
 
 static const struct module *module_at(uintptr_t address)
@@ -108,11 +111,18 @@ struct tally_part address_in_hex(uint64_t address, char buffer[ADDRESS_TEXT_SIZE
 
 struct tally_part address_text(uintptr_t address, char buffer[ADDRESS_TEXT_SIZE])
 {
-	const struct module *module = module_at(address);
-	const char *name = function_at(module, address);
+	const struct module *module;
 	struct tally_part number;
+	const char *name;
 	char *start;
 
+	/*
+	 * After the caller's load of the epoch; pairs with the release in begin_epoch(). Else an
+	 * old name could be remembered under the new epoch, for good.
+	 */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	module = module_at(address);
+	name = function_at(module, address);
 	if (name)
 		return (struct tally_part){ name, strlen(name) };
 	if (!module)

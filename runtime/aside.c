@@ -24,6 +24,7 @@ static bool is_aside;
 
 static bool step_aside(void)
 {
+	/* Pairs with the release in step_back(). */
 	if (!thread_id() || __atomic_exchange_n(&is_aside, true, __ATOMIC_ACQUIRE))
 		return false;
 	thread_stop();

@@ -1,5 +1,6 @@
 #include "runtime/imports.h"
 
+#include <linux/membarrier.h>
 #include <sys/mman.h>
 
 #include "runtime/exports.h"
@@ -64,6 +65,8 @@ static void take_over(const struct module *module, ElfW(Sxword) table_tag, ElfW(
 void imports_take_over(void)
 {
 	exports_skip_to_libc();
+	/* A call through a slot has no acquire to pair with, and must find the runtime set up. */
+	system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 	for (struct module *module = modules; module; module = module->next) {
 		if (module_describe(module) == 0) {
 			take_over(module, DT_JMPREL, DT_PLTRELSZ);

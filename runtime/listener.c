@@ -29,7 +29,8 @@ static int retry_ms;
 
 uint32_t listener_latest_request(void)
 {
-	return __atomic_load_n(&requests, __ATOMIC_RELAXED);
+	/* [request] After the store in connect_to(). */
+	return __atomic_load_n(&requests, __ATOMIC_SEQ_CST);
 }
 
 void listener_serve(uint32_t request)
@@ -88,6 +89,7 @@ static bool wait_until_served(uint32_t request, uint32_t heard_before, int silen
 	int limit_ms = silence_ms, silences = 1;
 	uint32_t seen;
 
+	/* Pairs with the release in listener_serve(): we see all that the listener has set up. */
 	while ((seen = __atomic_load_n(&served, __ATOMIC_ACQUIRE)) < request) {
 		int waited_ms = (int)((system_monotonic_ns() - start) / NS_PER_MS);
 
@@ -110,7 +112,8 @@ bool listener_request(void)
 	uint32_t request = __atomic_add_fetch(&requests, 1, __ATOMIC_SEQ_CST);
 	bool is_behind = __atomic_load_n(&served, __ATOMIC_RELAXED) < request - 1;
 
-	/* Pairs with connect_to(): it sees this request, or we see that it has connected. */
+	/* [request] Pairs with connect_to(): it sees this request, or we see that it has connected.
+	 */
 	return __atomic_load_n(&connections, __ATOMIC_SEQ_CST) && thread_ring() && !is_behind &&
 	       wait_until_served(request, heard, manner->silence_ms, LISTENER_PATIENCE_MS);
 }
@@ -177,7 +180,7 @@ static void connect_to(struct controller *daemon, const char *address)
 	if (!has_answered)
 		return;
 	daemon->is_connected = true;
-	/* Pairs with listener_request(). */
+	/* [request] Pairs with listener_request(). */
 	__atomic_store_n(&connections, connections + 1, __ATOMIC_SEQ_CST);
 	if (manner->connected(daemon) != 0)
 		hang_up(daemon);

@@ -112,8 +112,12 @@ struct module *modules_update(void)
 			link = &module->next;
 			continue;
 		}
-		/* A hit that has reached the module goes on through its `next`, so that stays. */
-		__atomic_store_n(link, module->next, __ATOMIC_RELAXED);
+		/*
+		 * A hit that has reached the module goes on through its `next`, so that stays. One
+		 * that has not meets the next module here first: pairs with the acquire in
+		 * modules_next().
+		 */
+		__atomic_store_n(link, module->next, __ATOMIC_RELEASE);
 		module->next_gone = gone;
 		gone = module;
 	}
@@ -183,7 +187,8 @@ static int adopt_segments(struct module *module, ElfW(Phdr) * segments, size_t c
 	module->segments = segments;
 	module->segment_count = count;
 	module->start = start;
-	module->end = end;
+	/* Pairs with the acquire in spans(), as hits may be walking past the module. */
+	__atomic_store_n(&module->end, end, __ATOMIC_RELEASE);
 	return 0;
 }
 

@@ -73,6 +73,6 @@ bool module_holds(const struct module *module, uintptr_t address, size_t size, u
 
 static inline const struct module *modules_next(struct module *const *link)
 {
-	/* Pairs with the release in append(). */
+	/* Pairs with the releases in append() and modules_update(). */
 	return __atomic_load_n(link, __ATOMIC_ACQUIRE);
 }

@@ -263,6 +263,9 @@ int patch_module(const struct session *session, const struct tally_abi_patch *pa
 	if (err)
 		return err;
 	stubs->table = &stubs->sites->table;
+	/* A hooked call must not begin without the cache and end with it. */
+	if (stubs->table->flags & ABI_TABLE_WATCHES_UNMAPPING)
+		peek_start();
 	work.is_used = addresses_learn(stubs->module, stubs->table);
 	work.is_used |= ust_sites_add(stubs->sites, session);
 	if (stubs->table->counts[ABI_TABLE_PATCHES])

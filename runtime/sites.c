@@ -191,10 +191,11 @@ void sites_switch(struct site_set *set)
 		if (is_active == site->is_active)
 			continue;
 		__atomic_store_n(&site->is_active, is_active, __ATOMIC_RELAXED);
+		/* Pairs with the stub's load, on which the address of its next one depends. */
 		if (site->is_inline && set->rows)
 			__atomic_store_n(&set->rows[i],
 					 is_active ? site->fixed.series.counter.row : closed_row,
-					 __ATOMIC_RELAXED);
+					 __ATOMIC_RELEASE);
 		move_semaphore(site, is_active ? 1 : -1);
 	}
 	ust_sites_switch(set);

@@ -20,7 +20,10 @@ struct destination {
 };
 
 struct site {
-	/* What hits read. Only is_active changes once the site can be hit. */
+	/*
+	 * What hits read, with plain loads: code_flush() has put a barrier on every running thread
+	 * before any can reach the site. Only is_active changes after that.
+	 */
 	struct hook hook;
 	bool is_active;
 	bool is_histogram;

@@ -121,7 +121,7 @@ static __attribute__((noinline)) bool passes_filters(const struct target *target
 
 static const struct target *next_target(struct target *const *link)
 {
-	/* Pairs with the release in publish_target(). */
+	/* Pairs with the releases in publish_target() and targets_unlink(). */
 	return __atomic_load_n(link, __ATOMIC_ACQUIRE);
 }
 
@@ -136,7 +136,8 @@ void targets_hit(const struct tracepoint *tracepoint, const struct abi_operand *
 
 		if (!__atomic_load_n(&target->active_matches, __ATOMIC_RELAXED))
 			continue;
-		if (!__atomic_load_n(&target->unfiltered_matches, __ATOMIC_RELAXED) &&
+		/* Pairs with the release in update_match(). */
+		if (!__atomic_load_n(&target->unfiltered_matches, __ATOMIC_ACQUIRE) &&
 		    !passes_filters(target, arguments, argument_count, registers))
 			continue;
 		if (slot == BY_ARGUMENTS)
@@ -262,9 +263,10 @@ static void update_match(const struct enabler *enabler, struct match *match)
 	bool is_active = enabler->is_active && !is_excluded(enabler, target->tracepoint);
 	bool is_unfiltered = is_active && !enabler->filters;
 
+	/* Pairs with the acquire in targets_hit(), which must find the filter that it is to ask. */
 	__atomic_store_n(&target->unfiltered_matches,
 			 target->unfiltered_matches + is_unfiltered - match->is_unfiltered,
-			 __ATOMIC_RELAXED);
+			 __ATOMIC_RELEASE);
 	__atomic_store_n(&target->active_matches,
 			 target->active_matches + is_active - match->is_active, __ATOMIC_RELAXED);
 	__atomic_store_n(&match->is_active, is_active, __ATOMIC_RELAXED);
@@ -418,8 +420,9 @@ void targets_unlink(const struct enabler *enabler)
 
 		while (*link && *link != match->target)
 			link = &(*link)->next;
+		/* Pairs with the acquire in next_target(). */
 		if (*link)
-			__atomic_store_n(link, match->target->next, __ATOMIC_RELAXED);
+			__atomic_store_n(link, match->target->next, __ATOMIC_RELEASE);
 		link = bucket_of(match->target);
 		while (*link && *link != match->target)
 			link = &(*link)->next_in_bucket;

@@ -54,7 +54,8 @@ bool thread_is_being_stopped(void)
 
 int thread_id(void)
 {
-	uint32_t id = __atomic_load_n(&tid, __ATOMIC_RELAXED);
+	/* Pairs with the release in set_tid(). */
+	uint32_t id = __atomic_load_n(&tid, __ATOMIC_ACQUIRE);
 
 	return id != NO_THREAD && getpid() == process ? (int)id : 0;
 }
@@ -101,7 +102,8 @@ static int make_bell(void)
 
 static void set_tid(uint32_t id)
 {
-	__atomic_store_n(&tid, id, __ATOMIC_RELAXED);
+	/* After `process` and the bell. Pairs with the acquire in thread_id(). */
+	__atomic_store_n(&tid, id, __ATOMIC_RELEASE);
 	futex_wake(&tid);
 }
 
@@ -112,8 +114,8 @@ static void *run(void *body)
 	bell = make_bell();
 	if (bell >= 0) {
 		set_tid((uint32_t)system_call(SYS_gettid));
-		/* The body may patch libc as if no thread were in it. */
-		while (__atomic_load_n(&is_starter_in_libc, __ATOMIC_RELAXED))
+		/* The body may patch libc as if no thread were in it. Pairs with thread_start(). */
+		while (__atomic_load_n(&is_starter_in_libc, __ATOMIC_ACQUIRE))
 			futex_wait(&is_starter_in_libc, true, -1);
 		((void (*)(void))body)();
 	}
@@ -184,7 +186,8 @@ bool thread_start(void (*body)(void))
 		tid = NO_THREAD;
 	*program_errno = saved_errno;
 	unhide(mask);
-	__atomic_store_n(&is_starter_in_libc, false, __ATOMIC_RELAXED);
+	/* Pairs with the acquire in run(). */
+	__atomic_store_n(&is_starter_in_libc, false, __ATOMIC_RELEASE);
 	futex_wake(&is_starter_in_libc);
 	/* Until then it shares our descriptors. */
 	while (__atomic_load_n(&tid, __ATOMIC_RELAXED) == 0)
