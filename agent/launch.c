@@ -14,6 +14,7 @@
 #include "agent/obstacles.h"
 #include "config.h"
 #include "util/alloc.h"
+#include "util/file.h"
 #include "util/path.h"
 
 #define SIGNAL_STATUS_BASE 128
@@ -80,12 +81,7 @@ int launch_explain(const char *path, int code, struct error *error)
 
 void launch_init(struct launch *launch)
 {
-	struct rlimit raised;
-
-	*launch = (struct launch){ .signals = -1 };
-	getrlimit(RLIMIT_NOFILE, &launch->descriptors);
-	raised = (struct rlimit){ launch->descriptors.rlim_max, launch->descriptors.rlim_max };
-	setrlimit(RLIMIT_NOFILE, &raised);
+	*launch = (struct launch){ .signals = -1, .descriptors = file_raise_limit() };
 }
 
 static int catch_signals(struct launch *launch, struct error *error)

@@ -1,94 +1,26 @@
 #include "agent/ledger.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "agent/collect.h"
-#include "libcounter/directory.h"
 #include "probe/compile/compile.h"
 #include "probe/compile/needs.h"
 
 #define SECONDS_PER_NS 1e-9
 #define OTHER_NAME_HINT "give the rule another NAME=, or run 'tally rm %s'"
 
-static int identify(struct shared_map *map, int err, const char *name, struct error *error)
-{
-	struct stat status;
-
-	if (!err && fstat(map->fd, &status) != 0)
-		err = -errno;
-	if (err)
-		return error_set(error, err, "cannot make the map %s: %s", name,
-				 tally_strerror(err));
-	map->identity = status.st_ino;
-	return 0;
-}
-
-int shared_map_create(struct shared_map *map, const struct tally_options *options, const char *name,
-		      struct error *error)
-{
-	return identify(map, tally_map_create_unnamed(options, &map->fd, &map->view), name, error);
-}
-
-/* Takes over the descriptor, or passes on the error that stands in its place. */
-static int attach(struct shared_map *map, int fd)
-{
-	int err = fd < 0 ? fd : tally_map_attach(fd, &map->view);
-
-	if (err && fd >= 0)
-		close(fd);
-	map->fd = fd;
-	return err;
-}
-
-int shared_map_keep(struct shared_map *map, const struct tally_options *options, const char *file,
-		    struct error *error)
-{
-	struct tally_recipe recipe;
-	struct stat status;
-	int err = tally_recipe_make(options, &recipe), directory = err ?: tally_directory_enter();
-
-	if (directory < 0)
-		return identify(map, directory, file, error);
-	err = attach(map, tally_file_open_or_create(directory, file, &recipe, &status));
-	if (err && unlinkat(directory, file, 0) == 0)
-		err = attach(map, tally_file_open_or_create(directory, file, &recipe, &status));
-	close(directory);
-	return identify(map, err, file, error);
-}
-
-static int attach_named(struct shared_map *map, const char *name)
-{
-	char file[TALLY_FILE_NAME_SIZE];
-	int err = tally_file_name(name, file), directory = err ? err : tally_directory_enter();
-
-	if (directory < 0)
-		return directory;
-	err = attach(map, tally_file_open(directory, file, O_RDWR));
-	close(directory);
-	return err;
-}
-
 /* Leaves it unopened if it does not exist and `may_create` is false. */
 static int open_named(struct shared_map *map, const struct tally_options *options, const char *name,
 		      bool may_create, struct error *error)
 {
 	const struct tally_options *actual;
-	struct tally_map *created;
-	int err = attach_named(map, name);
+	int err = shared_map_open(map, may_create ? options : NULL, name, error);
 
-	if (err == -ENOENT && !may_create)
-		return 0;
-	if (err == -ENOENT && (err = tally_map_open(name, options, &created)) == 0) {
-		tally_map_close(created);
-		err = attach_named(map, name);
-	}
-	if (identify(map, err, name, error) != 0)
-		return err ? err : -EIO;
+	if (err)
+		return err == -ENOENT && !may_create ? 0 : err;
 	actual = tally_map_options(map->view);
 	if (actual->kind != options->kind || strcmp(actual->labels, options->labels) != 0)
 		return error_set(
@@ -105,47 +37,6 @@ static int open_named(struct shared_map *map, const struct tally_options *option
 			"the map %s is exported as a counter that never falls, and this sum may be negative; cast it to an unsigned type, " OTHER_NAME_HINT,
 			name, name);
 	return 0;
-}
-
-void shared_map_close(const struct shared_map *map)
-{
-	if (map->view) {
-		tally_map_detach(map->view);
-		close(map->fd);
-	}
-}
-
-int shared_map_read(const struct shared_map *map, unsigned int how, series_reader *take,
-		    void *context, uint64_t *dropped)
-{
-	const struct tally_series *series;
-	struct tally_cursor *cursor;
-	int result;
-
-	if (!map->view)
-		return 0;
-	result = tally_cursor_open(map->view, how, &cursor);
-	if (result)
-		return result;
-	while ((result = tally_cursor_next(cursor, &series)) > 0)
-		if (series->value > 0)
-			take(series, context);
-	*dropped += tally_cursor_dropped(cursor);
-	tally_cursor_close(cursor);
-	return result;
-}
-
-static char *join_labels(const struct rule *rule)
-{
-	char *list = xstrdup(rule->labels.items[0].name);
-
-	for (size_t i = 1; i < rule->labels.count; i++) {
-		char *longer = xasprintf("%s,%s", list, rule->labels.items[i].name);
-
-		free(list);
-		list = longer;
-	}
-	return list;
 }
 
 static bool measures_time(const struct rule *rule)
@@ -189,9 +80,11 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 			  struct error *error)
 {
 	struct tally_options values = *settings, companion = TALLY_OPTIONS_INIT;
-	char *labels = join_labels(rule), *text = rule_text_alone(rule);
+	char *labels = NULL, *text = rule_text_alone(rule);
 	int err;
 
+	vector_each(label, &rule->labels)
+		xappend(&labels, "%s%s", labels ? "," : "", label->name);
 	values.capacity = rule->settings.capacity ?: values.capacity;
 	values.width = rule->settings.width ?: values.width;
 	values.arithmetic = rule->settings.saturate ? TALLY_SATURATING : values.arithmetic;
@@ -244,17 +137,16 @@ int ledger_check_maps(const struct rule *rule, struct error *error)
 
 	close_rule_maps(&maps);
 	if (fault)
-		return error_set(
-			error, -EEXIST,
-			"the map %s exists and %s; give the rule another NAME=, or run 'tally rm %s'",
-			rule->map, fault, rule->map);
+		return error_set(error, -EEXIST, "the map %s exists and %s; " OTHER_NAME_HINT,
+				 rule->map, fault, rule->map);
 	return err;
 }
 
 bool ledger_has_map(const char *name)
 {
 	struct shared_map map = { 0 };
-	int err = attach_named(&map, name);
+	struct error error;
+	int err = shared_map_open(&map, NULL, name, &error);
 
 	shared_map_close(&map);
 	return err != -ENOENT;

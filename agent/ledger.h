@@ -1,20 +1,13 @@
 /* A set of rules with the maps that they fill. It never changes; a new one takes its place. */
 #pragma once
 
+#include "agent/shared_map.h"
 #include "agent/snapshot.h"
-#include "libcounter/maps.h"
 #include "probe/rule.h"
 
 /* The named companions of a rule's map. The first holds calls under way too, so it can fall. */
 #define UNFINISHED_SUFFIX "_unfinished"
 #define UNREADABLE_SUFFIX "_unreadable"
-
-/* A map and the descriptor by which programs get it. All zeroes if there is none. */
-struct shared_map {
-	struct tally_map *view;
-	int fd;
-	uint64_t identity;
-};
 
 /* For the rules of one name. The last two have the same keys as the first. */
 struct rule_maps {
@@ -58,17 +51,3 @@ enum ledger_reading {
 
 int ledger_read(struct ledger *ledger, enum ledger_reading reading, struct snapshot *snapshot,
 		struct error *error);
-
-/* An unnamed one. `name` is for messages. */
-int shared_map_create(struct shared_map *map, const struct tally_options *options, const char *name,
-		      struct error *error);
-
-/* One in a file of the user's directory that is not listed as a map. A damaged one is replaced. */
-int shared_map_keep(struct shared_map *map, const struct tally_options *options, const char *file,
-		    struct error *error);
-void shared_map_close(const struct shared_map *map);
-
-/* Passes on each series that is above zero, and adds up what was dropped. */
-typedef void series_reader(const struct tally_series *series, void *context);
-int shared_map_read(const struct shared_map *map, unsigned int how, series_reader *take,
-		    void *context, uint64_t *dropped);

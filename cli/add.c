@@ -96,30 +96,17 @@ static int64_t parse_amount(const char *text)
 	return amount;
 }
 
-static char *join_labels(const char *const *labels, size_t count)
-{
-	struct key_buffer list = { 0 };
-
-	for (size_t i = 0; i < count; i++) {
-		if (i)
-			list.bytes[list.size - 1] = ',';
-		key_add_part(&list, labels[i], strlen(labels[i]));
-	}
-	return list.bytes ? list.bytes : xstrdup("");
-}
-
 static int create(const struct request *request)
 {
-	struct tally_options options = TALLY_OPTIONS_INIT;
-	char *labels = join_labels(request->labels, request->count);
+	struct tally_options options = cli_map_options(&request->settings);
+	char *labels = xstrdup("");
 	const char *problem;
 	struct tally_map *map;
 	int err;
 
+	for (size_t i = 0; i < request->count; i++)
+		xappend(&labels, "%s%s", i ? "," : "", request->labels[i]);
 	options.labels = labels;
-	options.capacity = request->settings.capacity;
-	options.width = request->settings.width;
-	options.arithmetic = request->settings.saturate ? TALLY_SATURATING : TALLY_MODULAR;
 	err = tally_map_open(request->name, &options, &map);
 	problem = tally_options_problem(&options) ?: tally_strerror(err);
 	tally_map_close(map);

@@ -27,15 +27,11 @@ static void parse_options(int argc, char **argv, struct cli_output *output)
 		cli_usage_error("name a program or library");
 	if (argc - optind > 2)
 		cli_usage_error("there are too many arguments; put the place in quotes");
-
-	enum format format = output->format_chosen || !output->path ? output->writer.format
-								    : format_of_path(output->path);
-
-	if (format != FORMAT_TABLE && format != FORMAT_JSON)
+	if (cli_output_format(output) != FORMAT_TABLE && cli_output_format(output) != FORMAT_JSON)
 		cli_usage_error("a listing is a table or JSON");
 }
 
-static void warn_of_limits(const struct program *program)
+static void warn_of_limits(const struct load_order *program)
 {
 	const struct module *main = program->modules.items[0].module;
 
@@ -45,7 +41,7 @@ static void warn_of_limits(const struct program *program)
 		cli_warn("%s is linked statically, so nothing in it can be counted", main->path);
 }
 
-static int explain_empty(const struct program *program, const struct rule_set *rules)
+static int explain_empty(const struct load_order *program, const struct rule_set *rules)
 {
 	struct error error;
 
@@ -74,7 +70,7 @@ static int write_listings(struct cli_output *output, const struct listing *listi
 }
 
 /* A module that cannot be read does not hide the others. */
-static int list_program(const struct program *program, const struct rule_set *rules,
+static int list_program(const struct load_order *program, const struct rule_set *rules,
 			struct cli_output *output)
 {
 	struct listing *listings = xcalloc(program->modules.count, sizeof(*listings));
@@ -107,20 +103,20 @@ static int run(int argc, char **argv)
 {
 	struct cli_output output = { 0 };
 	struct rule_set rules = { 0 };
-	struct program program;
+	struct load_order program;
 	struct error error;
 	int status;
 
 	parse_options(argc, argv, &output);
 	if (argv[optind + 1] && rule_set_add(&rules, argv[optind + 1], &error))
 		cli_usage_error("%s", error.text);
-	if (program_open(&program, argv[optind], &error)) {
+	if (load_order_open(&program, argv[optind], &error)) {
 		status = cli_fail("%s", error.text);
 	} else {
 		warn_of_limits(&program);
 		status = list_program(&program, &rules, &output);
 	}
-	program_close(&program);
+	load_order_close(&program);
 	rule_set_free(&rules);
 	return status;
 }

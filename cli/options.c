@@ -102,8 +102,8 @@ uint64_t cli_parse_duration(const char *what, const char *text)
 		uint64_t ns;
 	} units[] = {
 		{ "ns", 1 },
-		{ "us", 1000 },
-		{ "ms", 1000000 },
+		{ "us", NS_PER_US },
+		{ "ms", NS_PER_MS },
 		{ "s", NS_PER_SECOND },
 		{ "", NS_PER_SECOND },
 		{ "m", 60 * NS_PER_SECOND },
@@ -134,12 +134,8 @@ size_t cli_parse_choice(const char *what, const char *text, const char *const *n
 		if (strcasecmp(text, names[i]) == 0)
 			return i;
 	list = xstrdup(names[0]);
-	for (size_t i = 1; i < count; i++) {
-		char *longer = xasprintf("%s%s%s", list, i + 1 < count ? ", " : " or ", names[i]);
-
-		free(list);
-		list = longer;
-	}
+	for (size_t i = 1; i < count; i++)
+		xappend(&list, "%s%s", i + 1 < count ? ", " : " or ", names[i]);
 	cli_usage_error("%s: '%s' is not %s", what, text, list);
 }
 

@@ -3,10 +3,10 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/resource.h>
 
 #include "cli/cli.h"
 #include "util/clock.h"
+#include "util/file.h"
 
 #define TABLE_ROWS 20
 
@@ -113,15 +113,6 @@ static int add_symbols(struct symbols *symbols, char *text, struct error *error)
 	return symbols_add(symbols, text, offset, error);
 }
 
-/* Every stream is an open file, and a large machine has more than the usual limit allows. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
 static int draw(struct request *request, struct trace *trace)
 {
 	struct snapshot snapshot = { 0 };
@@ -163,7 +154,8 @@ static int run(int argc, char **argv)
 	int err = 0, status;
 
 	parse(argc, argv, &request);
-	allow_many_files();
+	/* Every stream is an open file, and a large machine has many. */
+	file_raise_limit();
 	signal(SIGXFSZ, SIG_IGN);
 	vector_each(file, &request.symbol_files)
 		err = err ?: add_symbols(&request.options.symbols, *file, &error);

@@ -28,7 +28,7 @@ struct cache_entry {
 };
 
 struct loader {
-	struct program *program;
+	struct load_order *program;
 	VECTOR(size_t) parents; /* for each module, the one that first needed it */
 	struct dictionary names;
 	VECTOR(char) cache;
@@ -209,11 +209,11 @@ static int open_first(struct loader *loader, const char *name, struct error *err
 	return 0;
 }
 
-int program_open(struct program *program, const char *name, struct error *error)
+int load_order_open(struct load_order *program, const char *name, struct error *error)
 {
 	struct loader loader = { .program = program };
 
-	*program = (struct program){ 0 };
+	*program = (struct load_order){ 0 };
 	read_cache(&loader);
 
 	int err = open_first(&loader, name, error);
@@ -230,7 +230,7 @@ int program_open(struct program *program, const char *name, struct error *error)
 	return err;
 }
 
-void program_close(struct program *program)
+void load_order_close(struct load_order *program)
 {
 	vector_each(loaded, &program->modules)
 		module_close(loaded->module);

@@ -4,11 +4,11 @@
 #include "probe/module.h"
 #include "probe/plan.h"
 
-struct program {
+struct load_order {
 	VECTOR(struct loaded_module) modules; /* the file itself, then in the order of loading */
 	VECTOR(char *) faults;		      /* for each library that is left out, why */
 };
 
 /* A name without a slash is sought on $PATH, then here, then among the system's libraries. */
-int program_open(struct program *program, const char *name, struct error *error);
-void program_close(struct program *program);
+int load_order_open(struct load_order *program, const char *name, struct error *error);
+void load_order_close(struct load_order *program);

@@ -36,14 +36,35 @@ char *xstrndup(const char *text, size_t length)
 	return alloc_checked(strndup(text, length));
 }
 
+static __attribute__((format(printf, 1, 0))) char *format_checked(const char *format,
+								  va_list arguments)
+{
+	char *text;
+
+	return alloc_checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *xasprintf(const char *format, ...)
 {
 	va_list arguments;
 	char *text;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		text = NULL;
+	text = format_checked(format, arguments);
 	va_end(arguments);
-	return alloc_checked(text);
+	return text;
+}
+
+void xappend(char **text, const char *format, ...)
+{
+	va_list arguments;
+	char *tail, *whole;
+
+	va_start(arguments, format);
+	tail = format_checked(format, arguments);
+	va_end(arguments);
+	whole = xasprintf("%s%s", *text ?: "", tail);
+	free(tail);
+	free(*text);
+	*text = whole;
 }

@@ -20,3 +20,6 @@ void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+/* Adds to the end of an allocated string, which may move. NULL stands for an empty one. */
+void xappend(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));

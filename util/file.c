@@ -172,6 +172,16 @@ void file_unmap(struct mapped_file *file)
 		munmap(file->bytes, file->size);
 }
 
+/* The usual soft limit is low only for the sake of select(). */
+struct rlimit file_raise_limit(void)
+{
+	struct rlimit limit = { 0 };
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	return limit;
+}
+
 void text_stream_open(struct text_stream *stream)
 {
 	stream->file = alloc_checked(open_memstream(&stream->text, &stream->size));

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "util/error.h"
 
@@ -32,6 +33,9 @@ enum file_flag {
  */
 int file_replace(const char *path, const void *bytes, size_t size, unsigned flags,
 		 struct error *error);
+
+/* Allows all the descriptors that the hard limit does, and gives the limits as they were. */
+struct rlimit file_raise_limit(void);
 
 /* A text that is printed to memory. It must not move while it is open. */
 struct text_stream {

@@ -227,12 +227,10 @@ char *near_names_hint(struct near_names *near)
 	for (size_t i = 0; i < near->count; i++) {
 		bool last = i + 1 == near->count;
 		const char *joint = last ? " or" : ",";
-		char *longer = xasprintf("%s%s '%s'%s", hint, i ? joint : "; did you mean",
-					 near->best[i].name, last ? "?" : "");
 
-		free(hint);
+		xappend(&hint, "%s '%s'%s", i ? joint : "; did you mean", near->best[i].name,
+			last ? "?" : "");
 		free(near->best[i].name);
-		hint = longer;
 	}
 	near->count = 0;
 	return hint;

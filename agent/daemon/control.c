@@ -131,7 +131,6 @@ static bool is_admitted(int fd)
 static void on_arrival(int listener, short what, void *context)
 {
 	struct control *control = context;
-	struct agent *agent = control->daemon->agent;
 	struct timeval delay = timeval_of(RETRY_NS);
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
@@ -140,8 +139,7 @@ static void on_arrival(int listener, short what, void *context)
 		welcome(control, fd);
 	} else if (fd >= 0) {
 		close(fd);
-		agent->refused++;
-		agent->last_refusal = -EACCES;
+		agent_count_refusal(control->daemon->agent, -EACCES);
 		daemon_take_measures(control->daemon);
 	} else if (errno != EAGAIN) {
 		event_del(control->listener);

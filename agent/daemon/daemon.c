@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include "agent/daemon/internal.h"
 #include "agent/lttng/lttng.h"
 #include "libcounter/maps.h"
+#include "util/file.h"
 #include "util/text.h"
 
 void daemon_log(const char *format, ...)
@@ -135,17 +135,6 @@ static int start_loop(struct daemon *daemon, struct error *error)
 	return 0;
 }
 
-/* The usual soft limit is low only for the sake of select(). */
-static void raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static void open_back_door(struct daemon *daemon)
 {
 	struct error error;
@@ -170,7 +159,7 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
 		.directory = xstrdup(tally_own_directory()),
 		.kept_path = xasprintf("%s/agent.rules", tally_own_directory()),
 	};
-	raise_descriptor_limit();
+	file_raise_limit();
 	err = start_loop(daemon, error) ?: agent_open(daemon->agent, AGENT_DAEMON, error);
 	if (err)
 		return err;
