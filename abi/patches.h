@@ -11,6 +11,12 @@
  *
  * The table travels as one sealed file: a header, then an array for each kind of record. All
  * addresses are the module's link-time ones, so one table serves every process.
+ *
+ * On aarch64, one instruction moves for each edit, and one B or BL takes its place. The agent
+ * writes all moved code and the way back; the runtime writes points, system calls and live doors.
+ * It puts stubs within a B's reach of all the module's code, in pages without PROT_BTI: from there
+ * a moved BR, or a BLR that has become one, may land on whatever the original could. `bti` and a
+ * leading `paciasp` never move, so x30 may be signed at any point, an entry included.
  */
 #pragma once
 
@@ -33,7 +39,14 @@ enum abi_fixup_kind {
 	ABI_FIXUP_PIECE,  /* the target is the index, in the table, of a piece of the same patch */
 };
 
-/* Machine code with at most one PC-relative field, which the runtime fills in. */
+/*
+ * Machine code with at most one PC-relative field, which the runtime fills in.
+ *
+ * On aarch64, `field` and `origin` are both the offset of an instruction whose immediate is zero,
+ * and which says by its opcode what it takes: B and BL the distance, ADRP that between the 4 kB
+ * pages. There are no others. The agent makes ADR and literal loads of an ADRP and the target's
+ * low 12 bits, which no load address changes, and a conditional branch of one that skips a B.
+ */
 struct abi_code {
 	uint64_t target;
 	uint32_t bytes; /* offset in the data */
@@ -63,6 +76,10 @@ struct abi_piece {
  * The edits of a live table carry no code. They describe one stretch of instructions, which the
  * pieces stand for in order, and the runtime overwrites only one of those: the *door*. They
  * come in the order of their kinds.
+ *
+ * On aarch64 they are one ABI_EDIT_DOOR, which may be any instruction, and then any ABI_EDIT_LOOP.
+ * The architecture lets a store change running code only from and to B, BL, NOP, SVC and a few
+ * more. Any other door needs its page replaced by an edited copy, as the kernel does for uprobes.
  */
 enum abi_edit_kind {
 	ABI_EDIT_CODE, /* the only kind in other tables */
@@ -88,8 +105,10 @@ struct abi_edit {
 	struct abi_code code;
 };
 
-/* The stub imitates a call with a push and a jump, which a shadow stack would not allow. */
+/* The stub sets a return address and jumps, which a shadow stack would not allow. */
 #define ABI_PATCH_UNPAIRED_CALL 0x1u
+/* aarch64: the live door is to be a BL, since it replaces a call and the stub only jumps. */
+#define ABI_PATCH_DOOR_CALLS 0x2u
 
 struct abi_patch {
 	struct abi_range pieces;
@@ -99,8 +118,10 @@ struct abi_patch {
 };
 
 /* What the program may still need at a point, beyond its registers. */
-#define ABI_POINT_FLAGS_LIVE 0x1u
-#define ABI_POINT_RED_ZONE_LIVE 0x2u
+#define ABI_POINT_FLAGS_LIVE 0x1u    /* on aarch64, NZCV */
+#define ABI_POINT_RED_ZONE_LIVE 0x2u /* never on aarch64, which has none */
+/* aarch64: neither the program nor a binding reads x16 or x17. All others must always be kept. */
+#define ABI_POINT_SCRATCH_DEAD 0x4u
 
 /* Points at one address fire in this order. */
 enum abi_point_kind {
