@@ -3,7 +3,6 @@
 #include <err.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,16 +36,9 @@ static void await_answers(const struct crowd *crowd)
 /* None waits for another, so they all reach the agent together. */
 static void crowd_start(struct crowd *crowd, size_t count, const char *mode)
 {
-	for (crowd->count = 0; crowd->count < count; crowd->count++) {
-		int ends[2];
-
-		if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-			err(EXIT_FAILURE, "socketpair");
-		crowd->pids[crowd->count] = live_spawn(
-			(const char *[]){ live_resident(), mode, NULL }, live_runtime(), ends[1]);
-		crowd->sockets[crowd->count] = ends[0];
-		close(ends[1]);
-	}
+	for (crowd->count = 0; crowd->count < count; crowd->count++)
+		crowd->pids[crowd->count] =
+			live_resident_start(mode, live_runtime(), &crowd->sockets[crowd->count]);
 	await_answers(crowd);
 }
 

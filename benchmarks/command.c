@@ -45,7 +45,7 @@ static double ns_of(struct timeval time)
 	return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
 }
 
-struct outcome command_run(const char *const *argv)
+static struct outcome run(const char *const *argv, bool is_quiet)
 {
 	static char *path;
 	int output =
@@ -58,17 +58,31 @@ struct outcome command_run(const char *const *argv)
 
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	if (is_quiet)
+		posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
 	outcome.wall_ns = -measure_clock_ns(CLOCK_MONOTONIC);
 	if (posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ) != 0 ||
-	    wait4(pid, &status, 0, &usage) != pid || status != 0)
-		errx(EXIT_FAILURE, "%s failed", argv[0]);
+	    wait4(pid, &status, 0, &usage) != pid)
+		errx(EXIT_FAILURE, "cannot run %s", argv[0]);
 	outcome.wall_ns += measure_clock_ns(CLOCK_MONOTONIC);
 	outcome.cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
 	if (pread(output, outcome.output, sizeof(outcome.output) - 1, 0) < 0)
 		err(EXIT_FAILURE, "%s", path);
+	if (status != 0)
+		errx(EXIT_FAILURE, "%s failed\n%s", argv[0], outcome.output);
 	posix_spawn_file_actions_destroy(&actions);
 	close(output);
 	return outcome;
+}
+
+struct outcome command_run(const char *const *argv)
+{
+	return run(argv, false);
+}
+
+struct outcome command_run_quietly(const char *const *argv)
+{
+	return run(argv, true);
 }
 
 struct outcome command_stat(const char *rule, const char *const *argv)

@@ -12,6 +12,9 @@ struct outcome {
 /* Ends the benchmark if the command fails. */
 struct outcome command_run(const char *const *argv);
 
+/* The same, but shows what it wrote to standard error only if it fails. */
+struct outcome command_run_quietly(const char *const *argv);
+
 /* The same under `tally stat`, whose report command_counts() then reads. */
 struct outcome command_stat(const char *rule, const char *const *argv);
 

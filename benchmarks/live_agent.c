@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,6 +45,19 @@ pid_t live_spawn(const char *const *argv, const char *preload, int socket)
 	}
 	execvp(argv[0], (char *const *)argv);
 	_exit(EXIT_FAILURE);
+}
+
+pid_t live_resident_start(const char *mode, const char *preload, int *socket)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		err(EXIT_FAILURE, "socketpair");
+	pid = live_spawn((const char *[]){ live_resident(), mode, NULL }, preload, ends[1]);
+	close(ends[1]);
+	*socket = ends[0];
+	return pid;
 }
 
 void live_reap(pid_t pid)

@@ -19,6 +19,9 @@ int64_t live_agent_total(const char *map);
 pid_t live_spawn(const char *const *argv, const char *preload, int socket);
 void live_reap(pid_t pid);
 
+/* Starts benchmarks/resident, and gives the socket that is its input and output. */
+pid_t live_resident_start(const char *mode, const char *preload, int *socket);
+
 /* The paths of benchmarks/resident and of the runtime. */
 const char *live_resident(void);
 const char *live_runtime(void);

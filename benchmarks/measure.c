@@ -35,6 +35,11 @@ static double time_run(measure_work *work, void *context, uint64_t operations)
 	return measure_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
 }
 
+double measure_once(measure_work *work, void *context, uint64_t operations)
+{
+	return time_run(work, context, operations) / (double)operations;
+}
+
 uint64_t measure_calibrate(measure_work *work, void *context, uint64_t unit, double ns)
 {
 	uint64_t units = 1;
@@ -49,14 +54,11 @@ uint64_t measure_calibrate(measure_work *work, void *context, uint64_t unit, dou
 double measure_ns(measure_work *work, void *context, uint64_t unit)
 {
 	uint64_t operations = measure_calibrate(work, context, unit, RUN_NS);
-	double best = time_run(work, context, operations);
+	double best = 0;
 
-	for (int run = 1; run < RUNS; run++) {
-		double took = time_run(work, context, operations);
-
-		best = took < best ? took : best;
-	}
-	return best / (double)operations;
+	for (int run = 0; run < RUNS; run++)
+		best = measure_least(best, measure_once(work, context, operations));
+	return best;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

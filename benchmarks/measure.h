@@ -21,6 +21,15 @@ uint64_t measure_calibrate(measure_work *work, void *context, uint64_t unit, dou
 /* The thread's CPU time for one operation, in nanoseconds: the best of several runs. */
 double measure_ns(measure_work *work, void *context, uint64_t unit);
 
+/* The same from one run, for work that cannot be repeated. */
+double measure_once(measure_work *work, void *context, uint64_t operations);
+
+/* The less of two times, of which zero is none. */
+static inline double measure_least(double a, double b)
+{
+	return a > 0 && (b <= 0 || a < b) ? a : b;
+}
+
 /* Makes an empty directory in memory, and $TALLY_DIR. It is removed at exit. */
 const char *measure_scratch_dir(void);
 
