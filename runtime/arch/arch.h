@@ -8,6 +8,8 @@
 
 #if defined(__x86_64__)
 #include "runtime/arch/x86_64/machine.h"
+#elif defined(__aarch64__)
+#include "runtime/arch/aarch64/machine.h"
 #endif
 
 /* The program's general registers at a point, by their DWARF numbers. */

@@ -1,0 +1,141 @@
+/* The part of arch.h that is inline, for aarch64. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/rseq.h>
+
+#define ARCH_REGISTER_COUNT 32 /* x0 to x30, and sp */
+#define ARCH_STACK_POINTER 31
+
+#define ARCH_JUMP_REACH (((uintptr_t)1 << 27) - ARCH_JUMP_SIZE)
+#define ARCH_JUMP_SIZE 4
+#define ARCH_MAX_FRAGMENT 160
+#define ARCH_STUB_ALIGNMENT 32
+#define ARCH_MARKER_SIZE 8
+#define ARCH_CLONE_TLS_ARGUMENT 3
+
+#define ARCH_IS_IMPORT(type) ((type) == R_AARCH64_JUMP_SLOT || (type) == R_AARCH64_GLOB_DAT)
+
+/* The stack is always aligned. */
+#define ARCH_ALIGNS_STACK
+
+#define ARCH_VDSO_GETCPU NULL
+#define ARCH_VDSO_CLOCK_GETTIME "__kernel_clock_gettime"
+
+/* What the kernel calls the counter behind arch_ticks(), where it trusts it as a clock. */
+#define ARCH_TICK_SOURCE "arch_sys_counter"
+
+enum {
+	AARCH64_SYSCALL_NUMBER = 8,
+	AARCH64_FRAME_POINTER = 29,
+	AARCH64_LINK_REGISTER = 30,
+};
+
+/* Unlike the bare instruction, it keeps the scalable vector registers. */
+long aarch64_system_call(long a, long b, long c, long d, long e, long f, long number);
+
+static inline long arch_system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+	return aarch64_system_call(a, b, c, d, e, f, number);
+}
+
+/* A system call, as the registers hold it at a system call instruction. */
+struct arch_syscall {
+	long number;
+	uintptr_t arguments[6];
+};
+
+static inline struct arch_syscall arch_syscall_at(const uint64_t *x)
+{
+	return (struct arch_syscall){ (int)x[AARCH64_SYSCALL_NUMBER],
+				      { x[0], x[1], x[2], x[3], x[4], x[5] } };
+}
+
+/* The same at the entry of libc's syscall(). */
+static inline struct arch_syscall arch_syscall_requested(const uint64_t *x)
+{
+	return (struct arch_syscall){ (int)x[0], { x[1], x[2], x[3], x[4], x[5], x[6] } };
+}
+
+/* The stack pointer is never loaded back, so its place is free to tell the stub what to do. */
+static inline void arch_syscall_proceed(uint64_t *registers)
+{
+	registers[ARCH_STACK_POINTER] = 1;
+}
+
+static inline void arch_syscall_finish(uint64_t *registers, long result)
+{
+	registers[0] = (uint64_t)result;
+	registers[ARCH_STACK_POINTER] = 0;
+}
+
+static inline long arch_syscall_result(const uint64_t *registers)
+{
+	return (long)registers[0];
+}
+
+/* A return address less its authentication code, if it has one. */
+static inline uintptr_t arch_code_address(uintptr_t address)
+{
+	register uintptr_t link __asm__("x30") = address;
+
+	__asm__("hint #7" : "+r"(link)); /* xpaclri, which older processors take for a nop */
+	return link;
+}
+
+/* At a function's entry or exit. */
+static inline uintptr_t arch_return_address(const uint64_t *registers)
+{
+	return arch_code_address(registers[AARCH64_LINK_REGISTER]);
+}
+
+/* Like rdtsc, it does not wait for the instructions before it. */
+static inline uint64_t arch_ticks(void)
+{
+	uint64_t ticks;
+
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+	return ticks;
+}
+
+/*
+ * Loads the word at `address` if `*guard` equals `expected`, as one restartable sequence: once a
+ * change of the guard has been followed by an rseq membarrier, no such load is under way. The two
+ * loads need no order, since one that is made ahead of its branch cannot fault.
+ */
+static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uintptr_t address,
+				uint64_t *word)
+{
+	struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+	uint64_t value;
+
+	__asm__ volatile goto(".pushsection __rseq_cs, \"aw\"\n"
+			      ".balign 32\n"
+			      "0: .quad 0, 1f, 2f - 1f, 3f\n"
+			      ".popsection\n"
+			      ".pushsection .text.rseq_abort, \"ax\"\n"
+			      ".balign 4\n"
+			      ".inst %c[signature]\n"
+			      "3: b %l[refused]\n"
+			      ".popsection\n"
+			      "adrp %[value], 0b\n"
+			      "add %[value], %[value], :lo12:0b\n"
+			      "str %[value], [%[area], %c[descriptor]]\n"
+			      "1: ldr %[value], %[guard]\n"
+			      "cmp %[value], %[expected]\n"
+			      "b.ne %l[refused]\n"
+			      "ldr %[value], [%[address]]\n"
+			      "2:"
+			      : [value] "=&r"(value)
+			      : [area] "r"(area), [guard] "m"(*guard), [expected] "r"(expected),
+				[address] "r"(address), [signature] "i"((uint64_t)RSEQ_SIG_CODE),
+				[descriptor] "i"(offsetof(struct rseq, rseq_cs))
+			      : "cc"
+			      : refused);
+	*word = value;
+	return true;
+refused:
+	return false;
+}
