@@ -241,6 +241,8 @@ TALLY_INLINE void tally_site_add(struct tally_site *site, const char *name, int6
 
 #if defined(__x86_64__) && defined(__LP64__)
 #include "arch/x86_64.h"
+#elif defined(__aarch64__) && defined(__LP64__)
+#include "arch/aarch64.h"
 #else
 #include "arch/generic.h"
 #endif

@@ -9,6 +9,8 @@
 
 #ifdef __x86_64__
 #include "libcounter/arch/x86_64.h"
+#elif defined(__aarch64__)
+#include "libcounter/arch/aarch64.h"
 #else
 #error "libcounter has not been ported to this processor"
 #endif
