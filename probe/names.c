@@ -236,7 +236,10 @@ static void consider_needle(struct name_matcher *matcher, const char *run, size_
 
 	if (!strstr(implied_words, word) && !isdigit((unsigned char)*run) &&
 	    matcher->needle_count < NAME_MATCHER_MAX_NEEDLES)
-		matcher->needles[matcher->needle_count++] = xstrndup(run, length);
+		matcher->needles[matcher->needle_count++] = (struct name_needle){
+			xstrndup(run, length),
+			run == matcher->pattern->text || strchr(":<(,~", run[-1]),
+		};
 	free(word);
 }
 
@@ -285,7 +288,7 @@ void name_matcher_init(struct name_matcher *matcher, const struct pattern *patte
 void name_matcher_free(struct name_matcher *matcher)
 {
 	for (size_t i = 0; i < matcher->needle_count; i++)
-		free(matcher->needles[i]);
+		free(matcher->needles[i].text);
 }
 
 /* The quick test that nearly every symbol fails. */
@@ -297,7 +300,7 @@ static bool may_match(const struct name_matcher *matcher, const char *symbol)
 		return !*prefix ||
 		       (*prefix == *symbol && strncmp(prefix, symbol, strlen(prefix)) == 0);
 	for (size_t i = 0; i < matcher->needle_count; i++)
-		if (!strstr(symbol, matcher->needles[i]))
+		if (!strstr(symbol, matcher->needles[i].text))
 			return false;
 	return true;
 }

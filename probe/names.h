@@ -32,8 +32,11 @@ struct name_matcher {
 	const struct pattern *pattern;
 	bool has_parameters;
 	bool has_dot;
-	/* Text that any mangled match holds, so that few symbols need demangling. */
-	char *needles[NAME_MATCHER_MAX_NEEDLES];
+	/* Text that any match holds, so that few symbols need demangling. */
+	struct name_needle {
+		char *text;
+		bool starts_word; /* so no letter comes before it, in any match */
+	} needles[NAME_MATCHER_MAX_NEEDLES];
 	size_t needle_count;
 };
 

@@ -152,10 +152,11 @@ int search_needs_ifuncs(struct search *search, const struct rule *rule, const st
 	query_init(&query);
 
 	int err = query_read_symbols(&query);
+	struct function_walk walk = search_functions_named(search, &query.name);
 
-	vector_each(function, &search->module->functions)
-		if (function->ifunc && query_match_symbol(&query, function, &match))
-			*needs = true;
+	for (const struct module_function *function;
+	     !*needs && (function = function_walk_next(&walk));)
+		*needs = function->ifunc && query_match_symbol(&query, function, &match);
 	query_free(&query);
 	return err;
 }
@@ -319,5 +320,7 @@ void search_free(struct search *search)
 	vector_free(&search->markers);
 	tracepoints_free(&search->tracepoints);
 	dictionary_free(&search->noted);
+	function_lists_free(&search->by_name);
+	function_lists_free(&search->by_address);
 	arena_free(&search->strings);
 }

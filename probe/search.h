@@ -8,6 +8,7 @@
 #include "probe/plan.h"
 #include "probe/planner.h"
 #include "probe/providers.h"
+#include "probe/search_index.h"
 
 /* One address at which one rule counts. Its strings last as long as the search. */
 struct site {
@@ -67,6 +68,8 @@ struct search {
 
 	struct arena strings;
 	struct dictionary noted;
+	struct function_lists by_name, by_address;
+	size_t name_searches;
 	markers_t markers;
 	bool markers_read;
 	tracepoints_t tracepoints;

@@ -21,25 +21,23 @@ int query_read_symbols(struct query *query)
 	return 0;
 }
 
-static bool match_import(struct query *query, const struct module_function *function,
-			 struct name_match *match)
+static bool is_imported(const struct rule *rule, const struct module_function *function)
 {
 	return function->exported &&
-	       dictionary_find(&query->rule->imports, function->name, strlen(function->name)) &&
-	       name_matcher_try(&query->name, function->name, &query->search->strings, match);
+	       dictionary_find(&rule->imports, function->name, strlen(function->name));
 }
 
 bool query_match_symbol(struct query *query, const struct module_function *function,
 			struct name_match *match)
 {
-	if (module_is_vdso(query->search->module) && !vdso_stands_in_for(function->name))
+	const struct module *module = query->search->module;
+
+	if (query->rule->imports.entries.count && !is_imported(query->rule, function))
 		return false;
-	if (query->rule->imports.entries.count)
-		return match_import(query, function, match);
 	/* Another query may have added the symbols of a debug file that this one may not read. */
 	return name_matcher_try(&query->name, function->name, &query->search->strings, match) &&
-	       (function->exported || query->debug_info ||
-		module_section(query->search->module, ".symtab"));
+	       (function->exported || query->debug_info || module_section(module, ".symtab")) &&
+	       (!module_is_vdso(module) || vdso_stands_in_for(function->name));
 }
 
 static bool has_version(const struct place *place, const struct module_function *function)
@@ -51,12 +49,13 @@ static bool has_version(const struct place *place, const struct module_function 
 
 void query_match_symbols(struct query *query, function_matches_t *matches)
 {
+	struct function_walk walk = search_functions_named(query->search, &query->name);
 	const struct place *place = query->place;
 	struct name_match name;
 	size_t kept = 0;
 
 	query->by_version = place->default_version;
-	vector_each(function, &query->search->module->functions) {
+	for (const struct module_function *function; (function = function_walk_next(&walk));) {
 		if (!query_match_symbol(query, function, &name))
 			continue;
 		vector_push(matches, (struct function_match){
@@ -80,8 +79,7 @@ static int compare_resolvers(const void *key, const void *item)
 static const char is_outside[] =
 	"it is an ifunc whose implementation is outside its module, as in the kernel's vDSO";
 
-/* Moves an ifunc to its implementation. Gives NULL, or why that cannot be done. */
-static const char *resolve(const struct search *search, struct module_function *function)
+const char *search_resolve_ifunc(const struct search *search, struct module_function *function)
 {
 	if (!function->ifunc || search->is_offline)
 		return NULL;
@@ -202,25 +200,21 @@ static void note_alias_list(struct query *query, const char *event, const struct
 				 names, list->more ? " and others" : ""));
 }
 
-static void note_aliases(struct query *query, const function_matches_t *matches)
+static void note_aliases(struct query *query, const struct function_match *chosen)
 {
-	struct alias_list *lists = xcalloc(matches->count, sizeof(*lists));
+	struct function_walk walk = search_functions_at(query->search, chosen->function.address);
+	struct alias_list list = { 0 };
 
-	vector_each(function, &query->search->module->functions) {
+	for (const struct module_function *function; (function = function_walk_next(&walk));) {
 		struct module_function alias = *function;
-		const struct function_match *chosen =
-			resolve(query->search, &alias) ? NULL
-						       : function_match_at(matches, alias.address);
 
-		if (chosen && !chosen->refusal &&
+		search_resolve_ifunc(query->search, &alias);
+		if (alias.address == chosen->function.address &&
 		    is_worth_naming(query->rule, &alias, &chosen->function))
-			add_alias(query->search, &lists[chosen - matches->items], chosen,
-				  alias.name);
+			add_alias(query->search, &list, chosen, alias.name);
 	}
-	for (size_t i = 0; i < matches->count; i++)
-		if (lists[i].count)
-			note_alias_list(query, matches->items[i].name.event, &lists[i]);
-	free(lists);
+	if (list.count)
+		note_alias_list(query, chosen->name.event, &list);
 }
 
 /*
@@ -252,7 +246,7 @@ void query_merge_aliases(struct query *query, function_matches_t *matches)
 	size_t kept = 0;
 
 	vector_each(match, matches)
-		match->refusal = resolve(query->search, &match->function);
+		match->refusal = search_resolve_ifunc(query->search, &match->function);
 	vector_sort(matches, compare_matches);
 	/* To exclude a function's most public name is to exclude the function. */
 	vector_each(match, matches) {
@@ -265,6 +259,7 @@ void query_merge_aliases(struct query *query, function_matches_t *matches)
 	}
 	matches->count = kept;
 	mark_base_variants(query->search, matches);
-	if (kept)
-		note_aliases(query, matches);
+	vector_each(match, matches)
+		if (!match->refusal)
+			note_aliases(query, match);
 }

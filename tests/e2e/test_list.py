@@ -30,6 +30,18 @@ class List(harness.TestCase):
         self.assertIn("ifunc", places["strlen"]["note"])
         self.assertNotIn("stdout", places)
 
+    def test_a_place_finds_as_much_after_many_others(self):
+        """From the ninth rule on, functions are found through an index."""
+        program = build("places/shop.cc")
+        others = ",".join(f"absent{number}" for number in range(9))
+        for place in ("malloc", "pthread_mutex_*", "elf:libc:*_unlocked", "elf:libc:st?len", "abs",
+                      "shop::Cart::add", "shop::pay", "shop::Cart::~Cart", "shop::C*t::ad[cd]",
+                      '"shop::Cart::add(char const*)"', "_ZN4shop4Cart3addEi", "mal\\loc_t*",
+                      "std::basic_string::replace", "std::ios_base::*word*", "__cxa_throw"):
+            with self.subTest(place):
+                self.assertEqual(self.places(program, f"{others},{place}").keys(),
+                                 self.places(program, place).keys())
+
     def test_libraries_are_found_as_the_loader_finds_them(self):
         library = versions_library()
         for directory in "bin", "lib", "other":
