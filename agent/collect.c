@@ -1,6 +1,7 @@
 #include "agent/collect.h"
 
 #include <numa.h>
+#include <sys/param.h>
 
 #include "libcounter/maps.h"
 
@@ -9,6 +10,8 @@ struct collector {
 	const struct collect_options *options;
 	struct key_buffer key;
 	bool split;
+	VECTOR(size_t) nodes; /* of each CPU */
+	VECTOR(int64_t) by_node;
 };
 
 static void describe(struct snapshot_map *map, const struct tally_options *options)
@@ -88,31 +91,48 @@ static void add_share(struct collector *collector, const struct tally_series *fr
 	collector->key.size = size;
 }
 
-static int owner_of(const struct collector *collector, int cpu)
+/* Gives the series' shares by node. */
+static const int64_t *sum_by_node(struct collector *collector, const struct tally_series *from,
+				  size_t *count)
 {
 	/* A kernel without NUMA lists no nodes, and has one. */
-	int owner = collector->options->split == COLLECT_PER_NODE ? numa_node_of_cpu(cpu) : cpu;
+	for (size_t cpu = collector->nodes.count; cpu < from->cpu_count; cpu++) {
+		size_t node = (size_t)MAX(numa_node_of_cpu((int)cpu), 0);
 
-	return owner < 0 ? 0 : owner;
+		vector_push(&collector->nodes, node);
+		while (collector->by_node.count <= node)
+			vector_push(&collector->by_node, 0);
+	}
+	vector_each(share, &collector->by_node)
+		*share = 0;
+	for (size_t cpu = 0; cpu < from->cpu_count; cpu++) {
+		int64_t *share = &collector->by_node.items[collector->nodes.items[cpu]];
+
+		*share = (int64_t)((uint64_t)*share + (uint64_t)from->per_cpu[cpu]);
+	}
+	*count = collector->by_node.count;
+	return collector->by_node.items;
 }
 
 /*
- * Only CPUs that have a share, so that the output follows use. "-" stands for the global shard,
- * and keeps a key that has no share at all in sight.
+ * Only CPUs or nodes that have a share, so that the output follows use. "-" stands for the global
+ * shard, and keeps a key that has no share at all in sight.
  */
 static void add_shares(struct collector *collector, const struct tally_series *from)
 {
-	size_t before = collector->map->series.count;
+	size_t before = collector->map->series.count, count = from->cpu_count;
+	const int64_t *shares = collector->options->split == COLLECT_PER_NODE
+					? sum_by_node(collector, from, &count)
+					: from->per_cpu;
 	uint64_t rest = (uint64_t)from->value;
 	char text[TALLY_DECIMAL_SIZE];
 	int64_t global;
 
-	for (size_t cpu = 0; cpu < from->cpu_count; cpu++) {
-		if (!from->per_cpu[cpu])
+	for (size_t owner = 0; owner < count; owner++) {
+		if (!shares[owner])
 			continue;
-		add_share(collector, from, tally_decimal(owner_of(collector, (int)cpu), text),
-			  from->per_cpu[cpu]);
-		rest -= (uint64_t)from->per_cpu[cpu];
+		add_share(collector, from, tally_unsigned_decimal(owner, text), shares[owner]);
+		rest -= (uint64_t)shares[owner];
 	}
 	/* The shares of a value out of range are as they were before it was wrapped or clamped. */
 	global = from->flags && collector->map->series.count > before ? 0 : (int64_t)rest;
@@ -166,6 +186,8 @@ int collect_map(struct snapshot *snapshot, const char *name, struct tally_map *m
 		snapshot_reserve(collector.map, tally_map_keys(map));
 	err = read_series(&collector, map);
 	free(collector.key.bytes);
+	vector_free(&collector.nodes);
+	vector_free(&collector.by_node);
 	if (err) {
 		snapshot_drop_last_map(snapshot);
 		return err;
@@ -173,9 +195,7 @@ int collect_map(struct snapshot *snapshot, const char *name, struct tally_map *m
 	collector.map->keys = tally_map_keys(map);
 	if (collector.options->info_only)
 		collector.map->bytes = tally_map_bytes(map);
-	if (collector.split && collector.options->split == COLLECT_PER_NODE)
-		snapshot_merge_equal(collector.map);
-	else if (collector.map->keys_mended && snapshot_merge_equal(collector.map))
+	if (collector.map->keys_mended && snapshot_merge_equal(collector.map))
 		snapshot_note(snapshot, name,
 			      "keys that are equal once invalid UTF-8 is escaped were added up");
 	if (added)

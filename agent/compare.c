@@ -36,11 +36,23 @@ static void add_change(struct snapshot_map *map, const struct series *like,
 	vector_push(&map->series, change);
 }
 
+/* Like runs have their series in much the same order. The map may be NULL. */
+static const struct series *find_near(struct snapshot_map *map, const struct series *like,
+				      size_t position)
+{
+	if (map && position < map->series.count &&
+	    series_same_key(&map->series.items[position], like))
+		return &map->series.items[position];
+	return map ? snapshot_find(map, like) : NULL;
+}
+
 static void add_changes(struct snapshot *changes, const char *name, struct pair pair, bool sums)
 {
 	const struct snapshot_map *like = pair.like;
 	struct snapshot_map *map =
 		snapshot_add_map(changes, name, SNAPSHOT_GAUGE, like->labels, like->label_count);
+	size_t earlier_count = pair.before ? pair.before->series.count : 0;
+	bool *has_stayed = xcalloc(earlier_count, sizeof(*has_stayed));
 
 	map->compared = true;
 	if (sums || like->kind != SNAPSHOT_HISTOGRAM) {
@@ -49,16 +61,17 @@ static void add_changes(struct snapshot *changes, const char *name, struct pair 
 	}
 	for (size_t i = 0; pair.after && i < pair.after->series.count; i++) {
 		const struct series *after = &pair.after->series.items[i];
+		const struct series *before = find_near(pair.before, after, i);
 
-		add_change(map, after, pair.before ? snapshot_find(pair.before, after) : NULL,
-			   after, sums);
+		if (before)
+			has_stayed[before - pair.before->series.items] = true;
+		add_change(map, after, before, after, sums);
 	}
-	for (size_t i = 0; pair.before && i < pair.before->series.count; i++) {
-		const struct series *before = &pair.before->series.items[i];
-
-		if (!pair.after || !snapshot_find(pair.after, before))
-			add_change(map, before, before, NULL, sums);
-	}
+	for (size_t i = 0; i < earlier_count; i++)
+		if (!has_stayed[i])
+			add_change(map, &pair.before->series.items[i],
+				   &pair.before->series.items[i], NULL, sums);
+	free(has_stayed);
 	if (!sums && pair.after) {
 		uint64_t earlier = pair.before ? pair.before->dropped : 0;
 

@@ -1,13 +1,16 @@
 #include "agent/json_walker.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "util/alloc.h"
 
+#define NAME_SIZE 64
 #define UTF8_BOM "\xef\xbb\xbf"
 
 /* Stops at the first NUL, which no JSON has, so a binary file is not read to its end. */
@@ -54,10 +57,15 @@ void walker_close(struct json_walker *walker)
 	free(walker->text);
 }
 
+static bool is_blank(char character)
+{
+	return character == ' ' || character == '\n' || character == '\r' || character == '\t';
+}
+
 bool walker_has_more(struct json_walker *walker)
 {
-	if (walker->at < walker->end)
-		walker->at += strspn(walker->at, " \t\r\n");
+	while (walker->at < walker->end && is_blank(*walker->at))
+		walker->at++;
 	return walker->at < walker->end;
 }
 
@@ -82,6 +90,13 @@ static int fail_to_find(struct json_walker *walker, const char *wanted)
 	return walker_fail(walker, "the report is cut short");
 }
 
+int walker_fail_member(struct json_walker *walker, const char *name, const char *wanted)
+{
+	if (walker->at == walker->end)
+		return fail_to_find(walker, wanted);
+	return walker_fail(walker, "\"%s\" must be %s", name, wanted);
+}
+
 int walker_value(struct json_walker *walker, struct json_object **value)
 {
 	enum json_tokener_error result;
@@ -93,7 +108,6 @@ int walker_value(struct json_walker *walker, struct json_object **value)
 	*value = json_tokener_parse_ex(walker->tokener, walker->at,
 				       left < INT_MAX ? (int)left : INT_MAX - 1);
 	result = json_tokener_get_error(walker->tokener);
-	walker->value = walker->at;
 	walker->at += json_tokener_get_parse_end(walker->tokener);
 	if (result == json_tokener_continue)
 		return fail_to_find(walker, "a shorter value");
@@ -101,32 +115,71 @@ int walker_value(struct json_walker *walker, struct json_object **value)
 		return walker_fail(walker, "not a JSON report: %s",
 				   json_tokener_error_desc(result));
 	/* json-c takes the white space too, but errors belong to the value's own line. */
-	while (strchr(" \t\r\n", walker->at[-1]))
+	while (is_blank(walker->at[-1]))
 		walker->at--;
 	return 0;
 }
 
+bool walker_is_at(struct json_walker *walker, char character)
+{
+	return walker_has_more(walker) && *walker->at == character;
+}
+
 static bool take(struct json_walker *walker, char character)
 {
-	bool found = walker_has_more(walker) && *walker->at == character;
+	bool found = walker_is_at(walker, character);
 
 	walker->at += found;
 	return found;
 }
 
-static int visit_member(struct json_walker *walker, walker_visit *visit, void *context)
+bool walker_integer(struct json_walker *walker, __int128 *number)
 {
-	struct json_object *name;
+	bool is_negative = take(walker, '-');
+	const char *start = walker->at;
+
+	for (*number = 0; walker->at < walker->end && isdigit((unsigned char)*walker->at) &&
+			  *number <= UINT64_MAX;
+	     walker->at++)
+		*number = *number * 10 + (*walker->at - '0');
+	*number = is_negative ? -*number : *number;
+	return walker->at > start && *number >= INT64_MIN && *number <= UINT64_MAX &&
+	       *walker->at != '.' && tolower((unsigned char)*walker->at) != 'e';
+}
+
+int walker_string(struct json_walker *walker, walker_visit_text *visit, void *context)
+{
+	const char *start = walker->at + 1, *end = start + strcspn(start, "\"\\");
+	struct json_object *string;
 	int err;
 
-	if (!walker_has_more(walker) || *walker->at != '"')
-		return fail_to_find(walker, "a name in quotes");
-	err = walker_value(walker, &name);
-	if (!err)
-		err = take(walker, ':') ? visit(context, json_object_get_string(name))
-					: fail_to_find(walker, "':'");
-	json_object_put(name);
+	if (*end == '"') {
+		walker->at = end + 1;
+		return visit(context, start, (size_t)(end - start));
+	}
+	err = walker_value(walker, &string)
+		      ?: visit(context, json_object_get_string(string),
+			       (size_t)json_object_get_string_len(string));
+	json_object_put(string);
 	return err;
+}
+
+/* No name that we know is so long that it would be cut. */
+static int copy_name(void *name, const char *text, size_t length)
+{
+	*(char *)mempcpy(name, text, MIN(length, NAME_SIZE - 1)) = '\0';
+	return 0;
+}
+
+static int visit_member(struct json_walker *walker, walker_visit *visit, void *context)
+{
+	char name[NAME_SIZE];
+
+	if (!walker_is_at(walker, '"'))
+		return fail_to_find(walker, "a name in quotes");
+	return walker_string(walker, copy_name, name)
+		       ?: take(walker, ':') ? visit(context, name)
+					    : fail_to_find(walker, "':'");
 }
 
 static int walk(struct json_walker *walker, bool object, walker_visit *visit, void *context)

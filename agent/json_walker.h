@@ -1,6 +1,6 @@
 /*
- * Steps through the outer objects and arrays of a JSON text, and has json-c parse what is inside
- * them. As one tree, a report of a million series would take a gigabyte.
+ * Steps through the objects, arrays, integers and plain strings of a JSON text, and has json-c
+ * parse the rest. As one tree, a report of a million series would take a gigabyte.
  */
 #pragma once
 
@@ -13,7 +13,6 @@ struct json_walker {
 	const char *path;
 	char *text;
 	const char *at, *end;
-	const char *value; /* where the last one that was parsed began */
 	struct json_tokener *tokener;
 	struct error *error;
 };
@@ -29,8 +28,22 @@ bool walker_has_more(struct json_walker *walker);
 int walker_fail(struct json_walker *walker, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* The same for a member whose value is not what is wanted, such as "a list". */
+int walker_fail_member(struct json_walker *walker, const char *name, const char *wanted);
+
 /* Parses the next value, for the caller to put. JSON's null is NULL. */
 int walker_value(struct json_walker *walker, struct json_object **value);
+
+/* Whether the next value begins with that character. */
+bool walker_is_at(struct json_walker *walker, char character);
+
+/* Takes a signed or unsigned 64-bit integer, exactly; json-c would clamp one that is too large. */
+bool walker_integer(struct json_walker *walker, __int128 *number);
+
+/* Takes the string that walker_is_at() has found. Its text may hold a NUL, and need not end in one.
+ */
+typedef int walker_visit_text(void *context, const char *text, size_t length);
+int walker_string(struct json_walker *walker, walker_visit_text *visit, void *context);
 
 /* These call `visit`, which must consume one value, for each item; `name` is NULL in an array. */
 typedef int walker_visit(void *context, const char *name);

@@ -13,6 +13,8 @@ struct reader {
 
 	/* Of the map being read, whose members may come in any order. */
 	struct json_object *members;
+	struct key_buffer labels;
+	size_t label_count;
 	struct snapshot_map rows;
 	size_t parts;
 	bool has_sums, has_values;
@@ -30,29 +32,6 @@ static const char *string_member(struct json_object *object, const char *name)
 	return json_object_get_string(member(object, name, json_type_string));
 }
 
-/* json-c silently gives the nearest limit for a number beyond it. */
-static bool was_clamped(const struct reader *reader, wide_int number)
-{
-	const struct json_walker *walker = &reader->walker;
-	const char *limit = number < 0 ? "-9223372036854775808" : "18446744073709551615";
-
-	return (number == INT64_MIN || number == UINT64_MAX) &&
-	       !memmem(walker->value, (size_t)(walker->at - walker->value), limit, strlen(limit));
-}
-
-static int get_integer(struct reader *reader, struct json_object *object, const char *name,
-		       wide_int *number)
-{
-	struct json_object *value = member(object, name, json_type_int);
-
-	*number = json_object_get_int64(value);
-	if (*number > 0)
-		*number = json_object_get_uint64(value);
-	if (!value || was_clamped(reader, *number))
-		return walker_fail(&reader->walker, "\"%s\" must be a 64-bit integer", name);
-	return 0;
-}
-
 /* Adds a member that may be absent. */
 static int add_count(struct reader *reader, struct json_object *object, const char *name,
 		     uint64_t *total)
@@ -61,102 +40,173 @@ static int add_count(struct reader *reader, struct json_object *object, const ch
 
 	if (value &&
 	    (!json_object_is_type(value, json_type_int) || json_object_get_int64(value) < 0))
-		return walker_fail(&reader->walker, "\"%s\" must be a count", name);
+		return walker_fail_member(&reader->walker, name, "a count");
 	*total += json_object_get_uint64(value);
 	return 0;
 }
 
-/* Leaves the strings in reader->key. */
-static int read_strings(struct reader *reader, struct json_object *object, const char *name,
-			size_t *count)
+/* A list of strings, on its way to a key_buffer. */
+struct strings {
+	struct json_walker *walker;
+	const char *name;
+	struct key_buffer *to;
+	size_t count;
+};
+
+static int fail_as_no_strings(const struct strings *strings)
 {
-	struct json_object *array = member(object, name, json_type_array);
-	size_t length = array ? json_object_array_length(array) : 0;
+	return walker_fail_member(strings->walker, strings->name, "a list of strings");
+}
 
-	reader->key.size = 0;
-	for (*count = 0; *count < length; ++*count) {
-		struct json_object *part = json_object_array_get_idx(array, *count);
-		const char *text = json_object_get_string(part);
+static int add_string(void *context, const char *text, size_t length)
+{
+	struct strings *strings = context;
 
-		if (!json_object_is_type(part, json_type_string) ||
-		    strlen(text) != (size_t)json_object_get_string_len(part))
-			break;
-		key_add_part(&reader->key, text, strlen(text));
-	}
-	if (!array || *count < length)
-		return walker_fail(&reader->walker, "\"%s\" must be a list of strings", name);
+	if (memchr(text, '\0', length))
+		return fail_as_no_strings(strings);
+	key_add_part(strings->to, text, length);
+	strings->count++;
 	return 0;
 }
 
-static int read_values(struct reader *reader, struct json_object *object, struct series *series)
+static int visit_string(void *context, const char *name)
 {
-	int err;
+	struct strings *strings = context;
 
-	for (size_t bit = 0; bit < ARRAY_SIZE(series_flag_names); bit++)
-		if (json_object_get_boolean(json_object_object_get(object, series_flag_names[bit])))
-			series->flags |= 1U << bit;
-	if (!json_object_object_get(object, "count")) {
-		reader->has_values = true;
-		return get_integer(reader, object, "value", &series->value);
-	}
-	reader->has_sums = true;
-	err = get_integer(reader, object, "count", &series->value);
-	return err ? err
-		   : get_integer(reader, object, "sum",
-				 &snapshot_detail(&reader->rows, series)->sum);
+	(void)name;
+	return walker_is_at(strings->walker, '"')
+		       ? walker_string(strings->walker, add_string, strings)
+		       : fail_as_no_strings(strings);
 }
 
-static int read_series(struct reader *reader, struct json_object *object)
+static int read_strings(struct reader *reader, const char *name, struct key_buffer *to,
+			size_t *count)
 {
-	uint64_t unfinished = 0, unreadable = 0;
-	struct series *series;
-	size_t parts;
-	int err = read_strings(reader, object, "key", &parts);
+	struct strings strings = { &reader->walker, name, to, 0 };
+	int err;
 
-	if (err)
-		return err;
-	if (reader->rows.series.count && parts != reader->parts)
-		return walker_fail(&reader->walker,
-				   "this key has %zu parts, and the one before %zu", parts,
-				   reader->parts);
-	reader->parts = parts;
-	series = snapshot_append(&reader->rows, reader->key.bytes, reader->key.size);
-	err = add_count(reader, object, "unfinished", &unfinished);
-	if (!err)
-		err = add_count(reader, object, "unreadable", &unreadable);
-	if (unfinished || unreadable) {
-		snapshot_detail(&reader->rows, series)->unfinished = unfinished;
-		series->detail->unreadable = unreadable;
+	to->size = 0;
+	err = walker_is_at(&reader->walker, '[')
+		      ? walker_array(&reader->walker, visit_string, &strings)
+		      : fail_as_no_strings(&strings);
+	*count = strings.count;
+	return err;
+}
+
+enum number {
+	NUMBER_VALUE,
+	NUMBER_COUNT,
+	NUMBER_SUM,
+	/* The rest may be absent, and are never negative. */
+	NUMBER_UNFINISHED,
+	NUMBER_UNREADABLE,
+	NUMBERS,
+};
+
+static const char *const number_names[NUMBERS] = { "value", "count", "sum", "unfinished",
+						   "unreadable" };
+
+/* The members of a series so far. Its key is in reader->key. */
+struct row {
+	struct reader *reader;
+	size_t parts;
+	bool has_key, has[NUMBERS];
+	__int128 numbers[NUMBERS];
+	uint32_t flags;
+};
+
+static int fail_as_no_number(struct reader *reader, enum number number)
+{
+	return walker_fail_member(&reader->walker, number_names[number],
+				  number < NUMBER_UNFINISHED ? "a 64-bit integer" : "a count");
+}
+
+static int visit_series_member(void *context, const char *name)
+{
+	struct row *row = context;
+	struct reader *reader = row->reader;
+	struct json_object *value;
+	int err;
+
+	if (strcmp(name, "key") == 0) {
+		row->has_key = true;
+		return read_strings(reader, name, &reader->key, &row->parts);
 	}
-	return err ?: read_values(reader, object, series);
+	for (enum number number = 0; number < NUMBERS; number++) {
+		if (strcmp(name, number_names[number]) != 0)
+			continue;
+		row->has[number] = walker_integer(&reader->walker, &row->numbers[number]) &&
+				   (number < NUMBER_UNFINISHED || row->numbers[number] >= 0);
+		return row->has[number] ? 0 : fail_as_no_number(reader, number);
+	}
+	err = walker_value(&reader->walker, &value);
+	for (size_t bit = 0; bit < ARRAY_SIZE(series_flag_names); bit++)
+		if (strcmp(name, series_flag_names[bit]) == 0 && json_object_get_boolean(value))
+			row->flags |= 1U << bit;
+	json_object_put(value);
+	return err;
+}
+
+static void add_row(struct reader *reader, const struct row *row)
+{
+	struct series *series = snapshot_append(&reader->rows, reader->key.bytes, reader->key.size);
+	bool is_histogram = row->has[NUMBER_COUNT];
+
+	reader->parts = row->parts;
+	reader->has_sums |= is_histogram;
+	reader->has_values |= !is_histogram;
+	series->flags = row->flags;
+	series->value = row->numbers[is_histogram ? NUMBER_COUNT : NUMBER_VALUE];
+	if (is_histogram || row->numbers[NUMBER_UNFINISHED] || row->numbers[NUMBER_UNREADABLE])
+		*snapshot_detail(&reader->rows, series) = (struct series_detail){
+			.sum = row->numbers[NUMBER_SUM],
+			.unfinished = (uint64_t)row->numbers[NUMBER_UNFINISHED],
+			.unreadable = (uint64_t)row->numbers[NUMBER_UNREADABLE],
+		};
 }
 
 static int visit_series(void *context, const char *name)
 {
 	struct reader *reader = context;
-	struct json_object *object;
-	int err = walker_value(&reader->walker, &object) ?: read_series(reader, object);
+	struct row row = { .reader = reader };
+	int err = walker_object(&reader->walker, visit_series_member, &row);
+	enum number needed = row.has[NUMBER_COUNT] ? NUMBER_SUM : NUMBER_VALUE;
 
 	(void)name;
-	json_object_put(object);
-	return err;
+	if (err)
+		return err;
+	if (!row.has_key)
+		return fail_as_no_strings(&(struct strings){ &reader->walker, .name = "key" });
+	if (reader->rows.series.count && row.parts != reader->parts)
+		return walker_fail(&reader->walker,
+				   "this key has %zu parts, and the one before %zu", row.parts,
+				   reader->parts);
+	if (!row.has[needed])
+		return fail_as_no_number(reader, needed);
+	add_row(reader, &row);
+	return 0;
 }
 
 static int visit_map_member(void *context, const char *name)
 {
 	struct reader *reader = context;
 	struct json_object *value = NULL;
-	int err = strcmp(name, "series") == 0 ? walker_array(&reader->walker, visit_series, reader)
-					      : walker_value(&reader->walker, &value);
+	int err;
 
+	if (strcmp(name, "series") == 0)
+		err = walker_array(&reader->walker, visit_series, reader);
+	else if (strcmp(name, "labels") == 0)
+		err = read_strings(reader, name, &reader->labels, &reader->label_count);
+	else
+		err = walker_value(&reader->walker, &value);
 	json_object_object_add(reader->members, name, value);
 	return err;
 }
 
-/* The labels are in reader->key. */
 static struct snapshot_map *find_or_add_map(struct reader *reader, const char *name,
-					    enum snapshot_kind kind, size_t label_count)
+					    enum snapshot_kind kind)
 {
+	size_t label_count = reader->label_count;
 	struct dictionary_entry *entry = dictionary_add(&reader->maps, name, strlen(name), NULL);
 	const char *unit = string_member(reader->members, "unit"), **labels;
 	struct snapshot_map *map;
@@ -165,7 +215,7 @@ static struct snapshot_map *find_or_add_map(struct reader *reader, const char *n
 		return entry->pointer;
 	labels = xcalloc(label_count, sizeof(*labels));
 	for (size_t i = 0; i < label_count; i++)
-		labels[i] = i ? series_next_part(labels[i - 1]) : reader->key.bytes;
+		labels[i] = i ? series_next_part(labels[i - 1]) : reader->labels.bytes;
 	entry->pointer = map = snapshot_add_map(reader->snapshot, name, kind, labels, label_count);
 	free(labels);
 	if (unit && strcmp(unit, "nanoseconds") == 0)
@@ -182,6 +232,13 @@ static int add_rows(struct reader *reader, struct snapshot_map *map)
 	if (map->kind == SNAPSHOT_GAUGE) {
 		map->series.count = 0;
 		snapshot_forget_index(map);
+	}
+	if (!map->series.count) {
+		__auto_type empty = map->series;
+
+		map->series = reader->rows.series;
+		reader->rows.series = empty;
+		snapshot_merge_equal(map);
 	}
 	vector_each(row, &reader->rows.series) {
 		struct series *known = snapshot_find(map, row);
@@ -200,8 +257,6 @@ static int finish_map(struct reader *reader)
 	const char *kind_name = string_member(reader->members, "kind");
 	enum snapshot_kind kind = 0;
 	struct snapshot_map *map;
-	size_t label_count;
-	int err;
 
 	if (!name || !kind_name || !json_object_object_get_ex(reader->members, "series", NULL))
 		return walker_fail(&reader->walker,
@@ -212,10 +267,9 @@ static int finish_map(struct reader *reader)
 	while (strcmp(kind_name, snapshot_kind_names[kind]) != 0)
 		if (++kind == ARRAY_SIZE(snapshot_kind_names))
 			return walker_fail(&reader->walker, "unknown kind '%s'", kind_name);
-	err = read_strings(reader, reader->members, "labels", &label_count);
-	if (err)
-		return err;
-	map = find_or_add_map(reader, name, kind, label_count);
+	if (!json_object_object_get_ex(reader->members, "labels", NULL))
+		return fail_as_no_strings(&(struct strings){ &reader->walker, .name = "labels" });
+	map = find_or_add_map(reader, name, kind);
 	if (map->kind != kind || (reader->rows.series.count && reader->parts != map->label_count) ||
 	    (kind == SNAPSHOT_HISTOGRAM ? reader->has_values : reader->has_sums))
 		return walker_fail(&reader->walker,
@@ -242,7 +296,7 @@ static int read_remarks(struct reader *reader, const char *name, struct json_obj
 	bool unobserved = strcmp(name, "unobserved") == 0;
 
 	if (!json_object_is_type(list, json_type_array))
-		return walker_fail(&reader->walker, "\"%s\" must be a list", name);
+		return walker_fail_member(&reader->walker, name, "a list");
 	for (size_t i = 0; i < json_object_array_length(list); i++) {
 		struct json_object *item = json_object_array_get_idx(list, i);
 		const char *subject = string_member(item, unobserved ? "program" : "event");
@@ -321,5 +375,6 @@ int report_read(struct snapshot *snapshot, const char *path, struct error *error
 	dictionary_free(&reader.maps);
 	vector_free(&reader.rows.series);
 	free(reader.key.bytes);
+	free(reader.labels.bytes);
 	return err;
 }

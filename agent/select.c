@@ -21,6 +21,7 @@ struct sorter {
 	const struct snapshot_map *map;
 	enum snapshot_order order;
 	struct entry *spare;
+	const struct entry *unwanted; /* from here on, the order does not matter */
 };
 
 static wide_int rank(const struct sorter *sorter, const struct series *series)
@@ -107,7 +108,8 @@ static void sort_from(const struct sorter *sorter, struct entry *entries, size_t
 			return;
 	}
 	sort_by_digit(entries, count, sorter->spare, varying);
-	for (size_t start = 0, end = 0; start < count; start = end) {
+	for (size_t start = 0, end = 0; start < count && entries + start < sorter->unwanted;
+	     start = end) {
 		while (end < count && entries[end].digit == entries[start].digit)
 			end++;
 		if (end - start > 1)
@@ -115,40 +117,50 @@ static void sort_from(const struct sorter *sorter, struct entry *entries, size_t
 	}
 }
 
-/* -1 or 1 for a negative or other whole number, and 2 for text, which comes after numbers. */
-static int classify(const char *part)
+static bool is_whole_number(const char *part)
 {
 	const char *digit = part + (*part == '-');
 
-	if (!isdigit((unsigned char)*digit) || digit[strspn(digit, "0123456789")])
-		return 2;
-	return *part == '-' ? -1 : 1;
+	return isdigit((unsigned char)*digit) && !digit[strspn(digit, "0123456789")];
 }
 
-static int compare_parts(const char *a, const char *b)
+/* Negative numbers come first, then other numbers, then text. A longer number is a larger one. */
+static char *encode_part(char *to, const char *part, size_t size)
 {
-	int class = classify(a), order = COMPARE(class, classify(b));
+	uint32_t length = htobe32((uint32_t)size);
+	char *start = to + 1;
 
-	if (order || class == 2)
-		return order ? order : strcmp(a, b);
-	order = COMPARE(strlen(a), strlen(b));
-	if (!order)
-		order = strcmp(a, b);
-	return class * order;
-}
-
-static int compare_keys(const void *left, const void *right)
-{
-	const struct series *a = ((const struct entry *)left)->series;
-	const struct series *b = ((const struct entry *)right)->series;
-
-	for (size_t at = 0; at < a->key_size; at += strlen(a->key + at) + 1) {
-		int order = compare_parts(a->key + at, b->key + at);
-
-		if (order)
-			return order;
+	if (!is_whole_number(part)) {
+		*to = 2;
+		return mempcpy(start, part, size);
 	}
-	return 0;
+	*to = *part != '-';
+	to = mempcpy(mempcpy(start, &length, sizeof(length)), part, size);
+	for (; *part == '-' && start < to; start++)
+		*start = (char)~*start;
+	return to;
+}
+
+/* Stand-ins for the series, whose keys' bytes are in the order that people expect of the keys. */
+static struct series *encode_keys(const struct snapshot_map *map, char **bytes)
+{
+	struct series *encoded = xrealloc_bulk(NULL, map->series.count, sizeof(*encoded));
+	size_t size = map->series.count * map->label_count * (1 + sizeof(uint32_t));
+	char *to;
+
+	vector_each(series, &map->series)
+		size += series->key_size;
+	to = *bytes = xrealloc_bulk(NULL, size, 1);
+	for (size_t i = 0; i < map->series.count; i++) {
+		const char *part = map->series.items[i].key, *start = to;
+
+		for (size_t label = 0; label < map->label_count; label++, part += size) {
+			size = strlen(part) + 1;
+			to = encode_part(to, part, size);
+		}
+		encoded[i] = (struct series){ .key = start, .key_size = (uint32_t)(to - start) };
+	}
+	return encoded;
 }
 
 /* Leaves only the first `kept` series. */
@@ -157,15 +169,18 @@ static void sort_series(struct snapshot_map *map, enum snapshot_order order, siz
 	size_t count = map->series.count;
 	struct entry *entries = xrealloc_bulk(NULL, 2 * count, sizeof(*entries));
 	struct series *sorted = xrealloc_bulk(NULL, kept, sizeof(*sorted));
+	char *keys = NULL;
+	struct series *encoded = order == SNAPSHOT_BY_KEY ? encode_keys(map, &keys) : NULL;
+	const struct series *judged = encoded ?: map->series.items;
 
 	for (size_t i = 0; i < count; i++)
-		entries[i].series = &map->series.items[i];
-	if (order == SNAPSHOT_BY_KEY)
-		qsort(entries, count, sizeof(*entries), compare_keys);
-	else
-		sort_from(&(struct sorter){ map, order, entries + count }, entries, count, 0);
+		entries[i].series = &judged[i];
+	sort_from(&(struct sorter){ map, order, entries + count, entries + kept }, entries, count,
+		  encoded ? VALUE_DIGITS : 0);
 	for (size_t i = 0; i < kept; i++)
-		sorted[i] = *entries[i].series;
+		sorted[i] = map->series.items[entries[i].series - judged];
+	free(keys);
+	free(encoded);
 	free(entries);
 	free(map->series.items);
 	map->series.items = sorted;

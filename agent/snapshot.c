@@ -180,17 +180,40 @@ struct series *snapshot_append(struct snapshot_map *map, const char *key, size_t
 	return series;
 }
 
-/* The slot that holds the key, or the free one where it belongs. */
-static uint32_t *find_slot(const struct snapshot_map *map, const struct series *like)
-{
-	for (size_t at = XXH3_64bits(like->key, like->key_size);; at++) {
-		uint32_t *slot = &map->index[at & (map->index_size - 1)];
-		const struct series *series = *slot ? &map->series.items[*slot - 1] : NULL;
+struct series_slot {
+	uint32_t position; /* plus one, or zero */
+	uint32_t hash;	   /* spares a search the memory of the series that it passes */
+};
 
-		if (!series || (series->key_size == like->key_size &&
-				memcmp(series->key, like->key, like->key_size) == 0))
+static uint32_t hash_of(const struct series *series)
+{
+	return (uint32_t)XXH3_64bits(series->key, series->key_size);
+}
+
+/* The slot that holds the key, or the free one where it belongs. */
+static struct series_slot *find_slot(const struct snapshot_map *map, const struct series *like)
+{
+	uint32_t hash = hash_of(like);
+
+	for (size_t at = hash;; at++) {
+		struct series_slot *slot = &map->index[at & (map->index_size - 1)];
+
+		if (!slot->position)
+			slot->hash = hash;
+		if (!slot->position ||
+		    (slot->hash == hash &&
+		     series_same_key(&map->series.items[slot->position - 1], like)))
 			return slot;
 	}
+}
+
+/* For a loop that looks up each of the map's series: asks early for a later one's slot. */
+static void prefetch_slot(const struct snapshot_map *map, const struct series *series)
+{
+	const ptrdiff_t ahead = 8;
+
+	if (map->series.items + map->series.count - series > ahead)
+		__builtin_prefetch(&map->index[hash_of(series + ahead) & (map->index_size - 1)]);
 }
 
 static void make_empty_index(struct snapshot_map *map)
@@ -198,7 +221,8 @@ static void make_empty_index(struct snapshot_map *map)
 	snapshot_forget_index(map);
 	for (map->index_size = 16; map->index_size <= 2 * map->series.count;)
 		map->index_size *= 2;
-	map->index = xcalloc(map->index_size, sizeof(*map->index));
+	map->index = xrealloc_bulk(NULL, map->index_size, sizeof(*map->index));
+	memset(map->index, 0, map->index_size * sizeof(*map->index));
 }
 
 /* As in the index: plus one, or zero. */
@@ -207,8 +231,9 @@ static uint32_t position_of(struct snapshot_map *map, const struct series *like)
 	if (map->index_size <= 2 * map->series.count)
 		make_empty_index(map);
 	for (; map->indexed < map->series.count; map->indexed++)
-		*find_slot(map, &map->series.items[map->indexed]) = (uint32_t)map->indexed + 1;
-	return *find_slot(map, like);
+		find_slot(map, &map->series.items[map->indexed])->position =
+			(uint32_t)map->indexed + 1;
+	return find_slot(map, like)->position;
 }
 
 struct series *snapshot_find(struct snapshot_map *map, const struct series *like)
@@ -295,13 +320,14 @@ size_t snapshot_merge_equal(struct snapshot_map *map)
 
 	make_empty_index(map);
 	vector_each(series, &map->series) {
-		uint32_t *slot = find_slot(map, series);
+		struct series_slot *slot = find_slot(map, series);
 
-		if (*slot) {
-			snapshot_add_series(map, &map->series.items[*slot - 1], series);
+		prefetch_slot(map, series);
+		if (slot->position) {
+			snapshot_add_series(map, &map->series.items[slot->position - 1], series);
 		} else {
 			map->series.items[map->indexed++] = *series;
-			*slot = (uint32_t)map->indexed;
+			slot->position = (uint32_t)map->indexed;
 		}
 	}
 	map->series.count = map->indexed;

@@ -106,7 +106,7 @@ struct snapshot_map {
 
 	/* Private. */
 	struct arena *arena;
-	uint32_t *index; /* by key, made on demand: a series' position plus one, or zero */
+	struct series_slot *index; /* by key, made on demand */
 	size_t index_size;
 	size_t indexed; /* the series before this one are in it */
 	bool keys_mended;
@@ -228,6 +228,11 @@ static inline struct snapshot_share snapshot_share_of(const struct snapshot_map 
 static inline const char *series_next_part(const char *part)
 {
 	return part + strlen(part) + 1;
+}
+
+static inline bool series_same_key(const struct series *a, const struct series *b)
+{
+	return a->key_size == b->key_size && memcmp(a->key, b->key, a->key_size) == 0;
 }
 
 /* Sorting scatters the keys: a loop over many series calls this for each, to ask for them early. */
