@@ -227,5 +227,6 @@ const struct command add_command = {
 	.help = "Usage: tally add [OPTION]... MAP [LABEL=VALUE]... [N]\n"
 		"Add N, or 1, to a series of a map; on a histogram, observe N. A map that does not\n"
 		"exist is made as a counter with these labels, and with these options:\n\n" CLI_MAP_HELP,
+	.operands = OPERANDS_MAP,
 	.run = run,
 };

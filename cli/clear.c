@@ -62,6 +62,7 @@ const struct command clear_command = {
 	.help = "Usage: tally clear MAP...\n"
 		"Make every series of a map read zero. Its keys stay, programs go on counting,\n"
 		"and the totals that Prometheus sees do not fall.\n",
+	.operands = OPERANDS_MAPS,
 	.run = run_clear,
 };
 
@@ -71,5 +72,6 @@ const struct command rm_command = {
 	.help = "Usage: tally rm MAP...\n"
 		"Delete a map. Programs that have it open go on counting into the old one, unseen.\n"
 		"The map of a rule that the agent has in force begins anew.\n",
+	.operands = OPERANDS_MAPS,
 	.run = run_rm,
 };

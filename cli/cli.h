@@ -12,6 +12,17 @@
 #define EXIT_USAGE 2
 #define EXIT_WRAPPER 125 /* any failure of ours, in a command that passes on another's status */
 
+/* What a command takes beside its options, for the shells to complete. */
+enum operands {
+	OPERANDS_NONE,
+	OPERANDS_FILES,
+	OPERANDS_DIRECTORIES,
+	OPERANDS_MAP,
+	OPERANDS_MAPS,
+	OPERANDS_COMMAND,
+	OPERANDS_MAPS_OR_COMMAND /* the command after a rule, or after "--" */
+};
+
 /*
  * A subcommand's file defines one of these; it is declared below and listed in main.c.
  *
@@ -22,8 +33,9 @@
 struct command {
 	const char *name;
 	const char *summary;
-	const char *help;		   /* all that --help prints, from "Usage: " on */
-	bool wraps;			   /* fails with EXIT_WRAPPER, after a wrong call too */
+	const char *help; /* all that --help prints, from "Usage: " on */
+	bool wraps;	  /* fails with EXIT_WRAPPER, after a wrong call too */
+	enum operands operands;
 	int (*run)(int argc, char **argv); /* argv[0] is its name; returns the exit status */
 };
 
@@ -55,9 +67,9 @@ int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /*
- * getopt_long() that deals with --help, unknown options and missing arguments by itself. `shorts`
- * may begin with '+', to stop at the first word that is no option. `longs` ends with
- * CLI_OPTIONS_END.
+ * getopt_long() that deals with --help, completion, unknown options and missing arguments by
+ * itself. `shorts` may begin with '+', to stop at the first word that is no option. `longs` ends
+ * with CLI_OPTIONS_END.
  */
 int cli_next_option(int argc, char **argv, const char *shorts, const struct option *longs);
 
@@ -99,6 +111,9 @@ enum {
 	"      --width 32|64    bits in a value (default 64)\n" \
 	"      --saturate       stop at the end of the range instead of wrapping\n"
 /* clang-format on */
+
+/* The values of --sort and --width. */
+extern const char *const cli_orders[4], *const cli_widths[2];
 
 /* These take all of `text` or end with a usage error that names `what`, such as "--limit". */
 uint64_t cli_parse_number(const char *what, const char *text, uint64_t least, uint64_t most);

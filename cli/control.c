@@ -196,6 +196,7 @@ const struct command disable_command = {
 	.help = "Usage: tally disable NAME...\n"
 		"Stop counting for the rules of that name, or for a rule as it was given to 'enable'.\n"
 		"Returns once running programs have stopped. The map stays.\n",
+	.operands = OPERANDS_MAPS,
 	.run = run_disable,
 };
 
@@ -215,6 +216,7 @@ const struct command save_command = {
 	.help = "Usage: tally save FILE\n"
 		"Write the agent's rules to FILE, or with '-' to standard output, one a line.\n"
 		"A FILE that ends in .lttng becomes an LTTng session file, with the rules that one can hold.\n",
+	.operands = OPERANDS_FILES,
 	.run = run_save,
 };
 
@@ -226,5 +228,6 @@ const struct command load_command = {
 		"nothing. A line holds what would follow 'tally enable', and '#' starts a comment.\n"
 		"FILE may also be one of LTTng's session files.\n\n"
 		"  -n, --dry-run        check the file and print its rules; needs no agent\n",
+	.operands = OPERANDS_FILES,
 	.run = run_load,
 };

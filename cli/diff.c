@@ -134,5 +134,6 @@ const struct command diff_command = {
 	.help = "Usage: tally diff [OPTION]... BEFORE.json AFTER.json\n"
 		"Show the series that changed between two reports, largest change first.\n\n"
 		"      --fail-above N%  exit with 3 if a series grew by more than that\n" CLI_OUTPUT_HELP,
+	.operands = OPERANDS_FILES,
 	.run = run,
 };

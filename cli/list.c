@@ -125,5 +125,6 @@ const struct command list_command = {
 	.name = "list",
 	.summary = "Show what can be counted in a program",
 	.help = help,
+	.operands = OPERANDS_FILES,
 	.run = run,
 };

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/complete.h"
 #include "config.h"
 #include "util/path.h"
 #include "util/text.h"
@@ -85,6 +86,23 @@ static int run(int argc, char **argv)
 	return command->run ? cli_run(command, argc, argv) : exec_program(command->name, argv);
 }
 
+/* `argv` is the option, and then the words that have been typed. */
+static int complete(int argc, char **argv)
+{
+	if (argc > 2 && strcmp(argv[1], "help") != 0) {
+		argv[0] = argv[1];
+		argv[1] = COMPLETE_OPTION;
+		return run(argc, argv);
+	}
+	puts("words");
+	if (argc == 2 && argv[1][0] == '-')
+		puts("--help\n--version");
+	else if (argc <= 3)
+		for (const struct command *const *command = commands; *command; command++)
+			complete_word((*command)->name, (*command)->summary);
+	return cli_flush_stdout();
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 2) {
@@ -93,6 +111,8 @@ int main(int argc, char **argv)
 	}
 	if (is_either(argv[1], "--version", "-V"))
 		puts("tally " PACKAGE_VERSION);
+	else if (strcmp(argv[1], COMPLETE_OPTION) == 0)
+		return complete(argc - 1, argv + 1);
 	else if (argc > 2 && strcmp(argv[1], "help") == 0)
 		return run(2, (char *[]){ argv[2], "--help", NULL });
 	else if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/complete.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -49,6 +50,11 @@ int cli_run(const struct command *command, int argc, char **argv)
 
 int cli_next_option(int argc, char **argv, const char *shorts, const struct option *longs)
 {
+	if (argc > 2 && strcmp(argv[1], COMPLETE_OPTION) == 0) {
+		complete_arguments(argc - 1, argv + 1, shorts, longs);
+		exit(cli_flush_stdout());
+	}
+
 	bool in_order = *shorts == '+';
 	char *all = xasprintf("%s:h%s", in_order ? "+" : "", shorts + in_order);
 	int before = optind;
@@ -139,16 +145,16 @@ size_t cli_parse_choice(const char *what, const char *text, const char *const *n
 	cli_usage_error("%s: '%s' is not %s", what, text, list);
 }
 
+const char *const cli_widths[] = { "32", "64" };
+
 bool cli_map_option(struct map_settings *settings, int option)
 {
-	static const char *const widths[] = { "32", "64" };
-
 	switch (option) {
 	case OPTION_CAPACITY:
 		settings->capacity = cli_parse_number("--capacity", optarg, 1, TALLY_CAPACITY_MAX);
 		return true;
 	case OPTION_WIDTH:
-		settings->width = 32U << cli_parse_choice("--width", optarg, widths, 2);
+		settings->width = 32U << cli_parse_choice("--width", optarg, cli_widths, 2);
 		return true;
 	case OPTION_SATURATE:
 		settings->saturate = true;

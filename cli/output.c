@@ -5,15 +5,15 @@
 
 #include "cli/cli.h"
 
+const char *const cli_orders[] = {
+	[SNAPSHOT_BY_VALUE] = "value",
+	[SNAPSHOT_BY_SUM] = "sum",
+	[SNAPSHOT_BY_KEY] = "key",
+	[SNAPSHOT_UNSORTED] = "none",
+};
+
 bool cli_output_option(struct cli_output *output, int option)
 {
-	static const char *const orders[] = {
-		[SNAPSHOT_BY_VALUE] = "value",
-		[SNAPSHOT_BY_SUM] = "sum",
-		[SNAPSHOT_BY_KEY] = "key",
-		[SNAPSHOT_UNSORTED] = "none",
-	};
-
 	switch (option) {
 	case 'o':
 		output->path = optarg;
@@ -25,7 +25,7 @@ bool cli_output_option(struct cli_output *output, int option)
 		return true;
 	case OPTION_SORT:
 		output->selection.order = (enum snapshot_order)cli_parse_choice(
-			"--sort", optarg, orders, ARRAY_SIZE(orders));
+			"--sort", optarg, cli_orders, ARRAY_SIZE(cli_orders));
 		output->order_chosen = true;
 		return true;
 	case OPTION_LIMIT:

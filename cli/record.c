@@ -225,6 +225,7 @@ static const struct command record_command = {
 			CLI_MAP_HELP "\nExamples:\n"
 		"  tally record -o run.vcd -e 'malloc hist arg0' -- ./server && gtkwave run.gtkw\n"
 		"  tally record -o load.svg -d 1m 'http_*'\n",
+	.operands = OPERANDS_MAPS_OR_COMMAND,
 	.run = run,
 };
 

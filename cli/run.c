@@ -32,5 +32,6 @@ const struct command run_command = {
 		"Become COMMAND, with libtally-preload.so added to LD_PRELOAD. It and its descendants\n"
 		"obey the rules of 'tally agent', whether that starts before them or after.\n",
 	.wraps = true,
+	.operands = OPERANDS_COMMAND,
 	.run = run,
 };

@@ -170,5 +170,6 @@ const struct command show_command = {
 		"      --reset          start again from zero, losing nothing in between\n"
 		"      --info           print each map's bytes, keys, capacity and drops\n"
 		"      --dir [NAME=]DIR read this directory too, under a 'source' label\n" CLI_OUTPUT_HELP,
+	.operands = OPERANDS_MAPS,
 	.run = run,
 };

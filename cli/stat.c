@@ -149,5 +149,6 @@ const struct command stat_command = {
 		"  tally stat -e 'handle_request time' -p 4242 -d 10s\n"
 		"'tally list FILE' shows the places in a program.\n",
 	.wraps = true,
+	.operands = OPERANDS_COMMAND,
 	.run = run_stat,
 };

@@ -188,6 +188,7 @@ static const struct command timeline_command = {
 		"      --sort ORDER          value (largest first; the default), sum, key or none\n"
 		"      --limit N             only the first N series of each map (in a table, 20)\n"
 		"      --non-zero            leave out series that are zero\n",
+	.operands = OPERANDS_DIRECTORIES,
 	.run = run,
 };
 

@@ -254,6 +254,7 @@ static const struct command top_command = {
 		"  -I, --interval TIME  time between readings (default 1s)\n"
 		"      --dir [NAME=]DIR read this directory too, under a 'source' label\n" WATCH_HELP
 			CLI_MAP_HELP,
+	.operands = OPERANDS_MAPS_OR_COMMAND,
 	.run = run,
 };
 
