@@ -37,5 +37,10 @@ include agent/build.am
 include timeline/build.am
 include cli/build.am
 include systemd/build.am
+include man/build.am
 include tests/build.am
 include benchmarks/build.am
+
+# Whole folders are distributed, but not what running their programs leaves in them.
+dist-hook:
+	find $(distdir) \( -name __pycache__ -o -name '*~' \) -prune -exec rm -rf {} +

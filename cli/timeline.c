@@ -173,10 +173,10 @@ static int run(int argc, char **argv)
 
 static const struct command timeline_command = {
 	.name = "timeline",
-	.help = "Usage: tally timeline TRACE-DIR -o FILE [OPTION]...\n"
+	.help = "Usage: tally timeline TRACE-DIR -o OUT [OPTION]...\n"
 		"Draw the CTF traces of LTTng or perf under TRACE-DIR as waveforms, report what looks\n"
 		"wrong in them, and print their statistics.\n\n"
-		"  -o, --output FILE         the waveforms: .vcd, .fst or .svg\n"
+		"  -o, --output OUT          the waveforms: .vcd, .fst or .svg\n"
 		"      --symbols FILE[@0xN]  name addresses from an ELF file or kallsyms, moved by N\n"
 		"      --load-window TIME    average the load of CPUs over so long (default 10ms)\n"
 		"      --long-irq TIME       report irqs that take longer (default 100us)\n"
