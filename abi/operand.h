@@ -17,6 +17,9 @@ enum abi_operand_kind {
 #define ABI_OPERAND_SIGNED 0x1u
 #define ABI_OPERAND_FLOAT 0x2u
 #define ABI_OPERAND_THREAD 0x4u /* the address is relative to the thread pointer */
+/* Only the low 32 bits of the index count, with or without a sign. */
+#define ABI_OPERAND_INT_INDEX 0x8u
+#define ABI_OPERAND_UNSIGNED_INDEX 0x10u
 
 #define ABI_NO_REGISTER 0xffu
 
@@ -40,6 +43,8 @@ struct abi_operand_symbol {
 	const char *name; /* within the argument string; NULL if there is none */
 	size_t length;
 	bool thread_local_offset; /* add its offset from the thread pointer instead */
+	uint8_t low_bits; /* if not zero, only so many bits of that sum count: the base has the rest
+			   */
 };
 
 /* Parses the argument at *cursor and steps past it. Returns false at the end of the string. */

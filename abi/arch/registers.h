@@ -1,6 +1,8 @@
 /* The registers that bytecode can load, by their DWARF numbers. */
 #pragma once
 
-#define ABI_REGISTER_COUNT 16
-#define ABI_REGISTER_FRAME_POINTER 6
-#define ABI_REGISTER_STACK_POINTER 7
+#if defined(__x86_64__)
+#include "abi/arch/x86_64/registers.h"
+#elif defined(__aarch64__)
+#include "abi/arch/aarch64/registers.h"
+#endif

@@ -1,12 +1,7 @@
 /* What each processor supplies to parse its assembler's operands. */
 #pragma once
 
-#include "abi/operand.h"
-
-/* Text that is being read. */
-struct abi_text {
-	const char *next, *end;
-};
+#include "abi/operand_text.h"
 
 /*
  * Parses what follows an argument's `@`. The operand comes with its size, no registers and a

@@ -1,4 +1,5 @@
 /* The arguments of SDT markers. */
+#include "abi/arch/registers.h"
 #include "abi/operand.h"
 #include "probe/arch/convention.h"
 #include "probe/compile/nodes.h"
@@ -27,6 +28,29 @@ static const struct term *symbol_term(struct compilation *compilation,
 	return term_leaf(compilation->arena, ABI_OP_LOAD_ADDRESS, symbol->st_value);
 }
 
+static const struct term *index_term(struct compilation *compilation,
+				     const struct abi_operand *operand)
+{
+	const struct term *index = term_scope_register(compilation, operand->index);
+
+	if (operand->flags & (ABI_OPERAND_INT_INDEX | ABI_OPERAND_UNSIGNED_INDEX))
+		index = term_extend(compilation->arena, index, 32,
+				    operand->flags & ABI_OPERAND_INT_INDEX);
+	return term_with_number(compilation->arena, ABI_OP_MULTIPLY, index, operand->scale);
+}
+
+static const struct term *displacement(struct compilation *compilation,
+				       const struct abi_operand *operand,
+				       const struct abi_operand_symbol *symbol, struct span span)
+{
+	struct arena *arena = compilation->arena;
+	const struct term *sum =
+		add(arena, symbol->name ? symbol_term(compilation, symbol, span) : NULL,
+		    term_number(arena, (uint64_t)operand->offset));
+
+	return symbol->low_bits ? term_extend(arena, sum, symbol->low_bits, false) : sum;
+}
+
 /* A constant's value, or the address of what is in memory. */
 static const struct term *sum_of_parts(struct compilation *compilation,
 				       const struct abi_operand *operand,
@@ -40,13 +64,8 @@ static const struct term *sum_of_parts(struct compilation *compilation,
 	if (operand->kind == ABI_OPERAND_MEMORY && operand->base != ABI_NO_REGISTER)
 		sum = add(arena, sum, term_scope_register(compilation, operand->base));
 	if (operand->kind == ABI_OPERAND_MEMORY && operand->index != ABI_NO_REGISTER)
-		sum = add(arena, sum,
-			  term_with_number(arena, ABI_OP_MULTIPLY,
-					   term_scope_register(compilation, operand->index),
-					   operand->scale));
-	if (symbol->name)
-		sum = add(arena, sum, symbol_term(compilation, symbol, span));
-	return add(arena, sum, term_number(arena, (uint64_t)operand->offset));
+		sum = add(arena, sum, index_term(compilation, operand));
+	return add(arena, sum, displacement(compilation, operand, symbol, span));
 }
 
 static struct value operand_value(struct compilation *compilation,
@@ -61,6 +80,12 @@ static struct value operand_value(struct compilation *compilation,
 
 	if (type.kind == VALUE_FLOAT)
 		return (struct value){ .type = type };
+	if (operand->kind == ABI_OPERAND_REGISTER && operand->base >= ABI_REGISTER_COUNT)
+		return value_computed(
+			compilation, type,
+			term_unavailable(
+				compilation, span,
+				"this argument is in a floating-point or vector register"));
 	switch (operand->kind) {
 	case ABI_OPERAND_REGISTER:
 		return value_computed(

@@ -42,66 +42,9 @@ static const char xmm_names[XMM_REGISTERS][6] = {
 	"xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15",
 };
 
-static char lower(char c)
-{
-	return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
-}
-
-/* The next character that is not a blank, or NUL at the end. */
-static char peek(struct parser *parser)
-{
-	struct abi_text *text = &parser->text;
-
-	while (text->next < text->end && *text->next == ' ')
-		text->next++;
-	return (char)(text->next < text->end ? *text->next : '\0');
-}
-
 static bool lies_ahead(const struct parser *parser, char c)
 {
 	return memchr(parser->text.next, c, (size_t)(parser->text.end - parser->text.next));
-}
-
-static bool take(struct parser *parser, char c)
-{
-	if (peek(parser) != c)
-		return false;
-	parser->text.next++;
-	return true;
-}
-
-static bool is_word_character(char c)
-{
-	return (lower(c) >= 'a' && lower(c) <= 'z') || (c >= '0' && c <= '9') || c == '_' ||
-	       c == '.' || c == '$' || (unsigned char)c > 0x7f;
-}
-
-/* The length of the name or number that comes next. */
-static size_t word_length(struct parser *parser)
-{
-	size_t length = 0;
-
-	peek(parser);
-	while (parser->text.next + length < parser->text.end &&
-	       is_word_character(parser->text.next[length]))
-		length++;
-	return length;
-}
-
-/* In either case. */
-static bool take_word(struct parser *parser, const char *word)
-{
-	size_t length = 0;
-
-	peek(parser);
-	for (; word[length]; length++)
-		if (parser->text.next + length == parser->text.end ||
-		    lower(parser->text.next[length]) != word[length])
-			return false;
-	if (length == 0 || word_length(parser) != length)
-		return false;
-	parser->text.next += length;
-	return true;
 }
 
 static bool take_register_name(struct parser *parser, struct reg *reg)
@@ -111,69 +54,39 @@ static bool take_register_name(struct parser *parser, struct reg *reg)
 	for (uint8_t number = 0; number < GENERAL_REGISTERS; number++) {
 		for (size_t form = 0; form < sizeof(sizes); form++) {
 			*reg = (struct reg){ number, sizes[form], form == 4 ? 8 : 0 };
-			if (take_word(parser, general_names[number][form]))
+			if (abi_text_take_word(&parser->text, general_names[number][form]))
 				return true;
 		}
 	}
 	for (uint8_t i = 0; i < XMM_REGISTERS; i++) {
 		*reg = (struct reg){ .number = (uint8_t)(FIRST_XMM + i), .size = 16 };
-		if (take_word(parser, xmm_names[i]))
+		if (abi_text_take_word(&parser->text, xmm_names[i]))
 			return true;
 	}
 	*reg = (struct reg){ .number = RIP, .size = 8 };
-	return take_word(parser, "rip");
+	return abi_text_take_word(&parser->text, "rip");
 }
 
 static bool take_register(struct parser *parser, struct reg *reg)
 {
 	const char *start = parser->text.next;
 
-	if ((parser->intel || take(parser, '%')) && take_register_name(parser, reg))
+	if ((parser->intel || abi_text_take(&parser->text, '%')) && take_register_name(parser, reg))
 		return true;
 	parser->text.next = start;
 	return false;
 }
 
-static unsigned digit_value(char c)
-{
-	if (c >= '0' && c <= '9')
-		return (unsigned)(c - '0');
-	return lower(c) >= 'a' && lower(c) <= 'f' ? (unsigned)(lower(c) - 'a' + 10) : UINT8_MAX;
-}
-
-static bool take_number(struct parser *parser, uint64_t *value)
-{
-	size_t length = word_length(parser);
-	const char *digits = parser->text.next;
-	bool hexadecimal = length > 2 && digits[0] == '0' && lower(digits[1]) == 'x';
-	unsigned radix = length > 1 && digits[0] == '0' ? 8 : 10;
-
-	if (hexadecimal)
-		radix = 16;
-	*value = 0;
-	for (size_t i = hexadecimal ? 2 : 0; i < length; i++)
-		if (digit_value(digits[i]) >= radix ||
-		    __builtin_mul_overflow(*value, radix, value) ||
-		    __builtin_add_overflow(*value, digit_value(digits[i]), value))
-			return false;
-	parser->text.next += length;
-	return length > 0;
-}
-
 static bool take_symbol(struct parser *parser)
 {
 	struct abi_operand_symbol *symbol = parser->symbol;
-	size_t length = word_length(parser);
 
-	if (length == 0 || symbol->name || digit_value(*parser->text.next) < 10)
+	if (!abi_text_take_symbol(&parser->text, symbol))
 		return false;
-	symbol->name = parser->text.next;
-	symbol->length = length;
-	parser->text.next += length;
 
 	/* Other suffixes name entries in the linker's tables, which have no symbols. */
-	symbol->thread_local_offset = take(parser, '@');
-	return !symbol->thread_local_offset || take_word(parser, "tpoff");
+	symbol->thread_local_offset = abi_text_take(&parser->text, '@');
+	return !symbol->thread_local_offset || abi_text_take_word(&parser->text, "tpoff");
 }
 
 /* A scale of 0 stands for none given. */
@@ -197,7 +110,8 @@ static bool add_register(struct abi_operand *operand, struct reg reg, uint64_t s
 static bool take_scale(struct parser *parser, char mark, uint64_t *scale)
 {
 	*scale = 0;
-	return !take(parser, mark) || (take_number(parser, scale) && *scale != 0);
+	return !abi_text_take(&parser->text, mark) ||
+	       (abi_text_take_number(&parser->text, scale) && *scale != 0);
 }
 
 static bool take_term(struct parser *parser, bool negative, bool in_brackets)
@@ -209,9 +123,9 @@ static bool take_term(struct parser *parser, bool negative, bool in_brackets)
 	if (in_brackets && take_register(parser, &reg))
 		return !negative && take_scale(parser, '*', &number) &&
 		       add_register(operand, reg, number);
-	if (!take_number(parser, &number))
+	if (!abi_text_take_number(&parser->text, &number))
 		return !negative && take_symbol(parser);
-	if (in_brackets && take(parser, '*'))
+	if (in_brackets && abi_text_take(&parser->text, '*'))
 		return !negative && number != 0 && take_register(parser, &reg) &&
 		       add_register(operand, reg, number);
 	operand->offset = (int64_t)((uint64_t)operand->offset + (negative ? -number : number));
@@ -221,10 +135,10 @@ static bool take_term(struct parser *parser, bool negative, bool in_brackets)
 static bool take_sum(struct parser *parser, bool in_brackets)
 {
 	do {
-		take(parser, '+');
-		if (!take_term(parser, take(parser, '-'), in_brackets))
+		abi_text_take(&parser->text, '+');
+		if (!take_term(parser, abi_text_take(&parser->text, '-'), in_brackets))
 			return false;
-	} while (peek(parser) == '+' || peek(parser) == '-');
+	} while (abi_text_peek(&parser->text) == '+' || abi_text_peek(&parser->text) == '-');
 	return true;
 }
 
@@ -232,10 +146,11 @@ static void take_segment(struct parser *parser)
 {
 	const char *start = parser->text.next;
 
-	if (parser->intel || take(parser, '%')) {
-		bool thread = take_word(parser, "fs");
+	if (parser->intel || abi_text_take(&parser->text, '%')) {
+		bool thread = abi_text_take_word(&parser->text, "fs");
 
-		if ((thread || take_word(parser, "ds")) && take(parser, ':')) {
+		if ((thread || abi_text_take_word(&parser->text, "ds")) &&
+		    abi_text_take(&parser->text, ':')) {
 			parser->operand->flags |= thread ? ABI_OPERAND_THREAD : 0;
 			return;
 		}
@@ -249,13 +164,14 @@ static bool take_att_registers(struct parser *parser)
 	uint64_t scale;
 	struct reg reg;
 
-	if (peek(parser) != ',' &&
+	if (abi_text_peek(&parser->text) != ',' &&
 	    !(take_register(parser, &reg) && add_register(parser->operand, reg, 0)))
 		return false;
-	if (take(parser, ',') && !(take_register(parser, &reg) && take_scale(parser, ',', &scale) &&
-				   add_register(parser->operand, reg, scale ?: 1)))
+	if (abi_text_take(&parser->text, ',') &&
+	    !(take_register(parser, &reg) && take_scale(parser, ',', &scale) &&
+	      add_register(parser->operand, reg, scale ?: 1)))
 		return false;
-	return take(parser, ')');
+	return abi_text_take(&parser->text, ')');
 }
 
 static bool take_memory(struct parser *parser)
@@ -264,11 +180,11 @@ static bool take_memory(struct parser *parser)
 
 	parser->operand->kind = ABI_OPERAND_MEMORY;
 	take_segment(parser);
-	if (peek(parser) != opening && !take_sum(parser, false))
+	if (abi_text_peek(&parser->text) != opening && !take_sum(parser, false))
 		return false;
-	if (!take(parser, opening))
+	if (!abi_text_take(&parser->text, opening))
 		return true;
-	return parser->intel ? take_sum(parser, true) && take(parser, ']')
+	return parser->intel ? take_sum(parser, true) && abi_text_take(&parser->text, ']')
 			     : take_att_registers(parser);
 }
 
@@ -282,10 +198,10 @@ static bool take_constant(struct parser *parser)
 static bool take_intel_size(struct parser *parser)
 {
 	struct parser after = *parser;
-	size_t length = word_length(&after);
+	size_t length = abi_text_word_length(&after.text);
 
 	after.text.next += length;
-	if (!take_word(&after, "ptr"))
+	if (!abi_text_take_word(&after.text, "ptr"))
 		return false;
 	*parser = after;
 	return true;
@@ -295,8 +211,10 @@ static bool take_intel_value(struct parser *parser)
 {
 	if (take_intel_size(parser) || lies_ahead(parser, '['))
 		return take_memory(parser);
-	if (lies_ahead(parser, ' ') && take_word(parser, "offset"))
-		return (!take_word(parser, "flat") || take(parser, ':')) && take_constant(parser);
+	if (lies_ahead(parser, ' ') && abi_text_take_word(&parser->text, "offset"))
+		return (!abi_text_take_word(&parser->text, "flat") ||
+			abi_text_take(&parser->text, ':')) &&
+		       take_constant(parser);
 
 	/* Bare, a number is itself but a name is what it names. */
 	if (!take_constant(parser))
@@ -320,7 +238,7 @@ static bool take_operand(struct parser *parser)
 	}
 	if (parser->intel)
 		return take_intel_value(parser);
-	return take(parser, '$') ? take_constant(parser) : take_memory(parser);
+	return abi_text_take(&parser->text, '$') ? take_constant(parser) : take_memory(parser);
 }
 
 /* The program counter only says how the symbol is reached. */
@@ -338,7 +256,7 @@ bool abi_arch_operand(struct abi_text text, struct abi_operand *operand,
 {
 	struct parser parser = { text, .operand = operand, .symbol = symbol };
 
-	parser.intel = peek(&parser) != '$' && !lies_ahead(&parser, '%');
-	return take_operand(&parser) && peek(&parser) == '\0' &&
+	parser.intel = abi_text_peek(&parser.text) != '$' && !lies_ahead(&parser, '%');
+	return take_operand(&parser) && abi_text_peek(&parser.text) == '\0' &&
 	       drop_program_counter(operand, symbol);
 }
