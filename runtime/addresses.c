@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "abi/arch/registers.h"
 #include "runtime/grace.h"
 #include "runtime/peek.h"
 
@@ -184,7 +185,8 @@ uint64_t address_user_caller(uint64_t return_address, uint64_t stack_pointer,
 
 		if (!library || !step_out(library, &frame))
 			break;
-		return_address = frame.return_address;
+		return_address = frame.return_address =
+			abi_plain_return_address(frame.return_address);
 	}
 	grace_leave(phase);
 	return return_address;

@@ -28,12 +28,16 @@ static struct caller_frame step_out(struct arena *arena, struct abi_frame_row ro
 					  ? frame_pointer
 					  : load(arena, ABI_REGISTER_STACK_POINTER);
 	const struct term *stack = plus(arena, base, row.size);
+	const struct term *return_address =
+		row.return_address
+			? term_read(arena, plus(arena, stack, row.return_address), sizeof(uint64_t))
+			: load(arena, CONVENTION_RETURN_ADDRESS_REGISTER);
 
 	if (row.frame_pointer)
 		frame_pointer =
 			term_read(arena, plus(arena, stack, row.frame_pointer), sizeof(uint64_t));
 	return (struct caller_frame){
-		term_read(arena, plus(arena, stack, row.return_address), sizeof(uint64_t)),
+		term_extend(arena, return_address, convention_return_address_bits(), false),
 		stack,
 		frame_pointer,
 	};
@@ -61,8 +65,10 @@ static bool find_caller(struct compilation *compilation, struct caller_frame *fr
 	}
 	if (!site_is_at_call(site))
 		row = frame_row_at(site->module, site->scope.address);
+	if (row.base == ABI_FRAME_UNKNOWN)
+		return false;
 	*frame = step_out(arena, row);
-	return row.base != ABI_FRAME_UNKNOWN;
+	return true;
 }
 
 struct value compile_caller(struct compilation *compilation, struct span span, bool user)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "abi/arch/registers.h"
+#include "probe/arch/convention.h"
 #include "probe/code/unwind.h"
 
 /* Where a register is saved, from the caller's stack pointer; zero if it has not been. */
@@ -21,6 +22,17 @@ static bool saved_at(Dwarf_Frame *frame, int number, int16_t *offset)
 	return *offset == (int64_t)ops[1].number;
 }
 
+/* A thread's outermost frame says that it has none. */
+static bool has_return_address(Dwarf_Frame *frame, int column)
+{
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	return dwarf_frame_register(frame, column, room, &ops, &count) == 0 &&
+	       (count || (!ops && column < ABI_REGISTER_COUNT &&
+			  column == CONVENTION_RETURN_ADDRESS_REGISTER));
+}
+
 static bool describe(Dwarf_Frame *frame, int return_column, struct abi_frame_row *row)
 {
 	Dwarf_Op *cfa;
@@ -33,7 +45,8 @@ static bool describe(Dwarf_Frame *frame, int return_column, struct abi_frame_row
 		    : cfa->number == ABI_REGISTER_FRAME_POINTER ? ABI_FRAME_FRAME_POINTER
 								: ABI_FRAME_UNKNOWN;
 	return row->base != ABI_FRAME_UNKNOWN && row->size == (int64_t)cfa->number2 &&
-	       saved_at(frame, return_column, &row->return_address) && row->return_address &&
+	       saved_at(frame, return_column, &row->return_address) &&
+	       has_return_address(frame, return_column) &&
 	       saved_at(frame, ABI_REGISTER_FRAME_POINTER, &row->frame_pointer);
 }
 
@@ -79,7 +92,10 @@ void frames_add_all(struct site_module *module, struct table_builder *table)
 
 	unwind_index_open(&index, module->module);
 	for (uint64_t address = 0, end = 0; address < UINT32_MAX; address = end) {
-		add_row(table, address, read_row(module, address, &end));
+		struct abi_frame_row row = read_row(module, address, &end);
+
+		/* The runtime steps out of calls, which have overwritten a link register. */
+		add_row(table, address, row.return_address ? row : (struct abi_frame_row){ 0 });
 		/* Between functions, only the index knows where the next one starts. */
 		if (end <= address)
 			unwind_entry_before(&index, address, &entry, &end);

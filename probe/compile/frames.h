@@ -4,7 +4,10 @@
 #include "probe/compile/site.h"
 #include "probe/table_builder.h"
 
-/* The row that holds at an address. Its base is ABI_FRAME_UNKNOWN if no row can say it. */
+/*
+ * The row that holds at an address. Its base is ABI_FRAME_UNKNOWN if no row can say it. Its return
+ * address is zero while that is still in the link register.
+ */
 struct abi_frame_row frame_row_at(struct site_module *module, uint64_t address);
 
 /* Adds the rows of all the module's code. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "abi/arch/registers.h"
+#include "probe/arch/convention.h"
 
 static void record(struct compilation *compilation, enum compile_outcome outcome, struct span span,
 		   const char *format, va_list arguments)
@@ -139,8 +140,9 @@ static const struct term **translate(struct compilation *compilation, const stru
 		top[1] = term_leaf(arena, ABI_OP_LOAD_ADDRESS, op->operand);
 		return top + 1;
 	case DEBUG_OP_REGISTER:
-		top[1] = is_result ? term_leaf(arena, ABI_OP_LOAD_REGISTER, op->operand)
-				   : term_scope_register(compilation, op->operand);
+		top[1] = is_result && convention_returns_in(op->operand)
+				 ? term_leaf(arena, ABI_OP_LOAD_REGISTER, op->operand)
+				 : term_scope_register(compilation, op->operand);
 		return top + 1;
 	case DEBUG_OP_LOAD:
 		*top = term_read(arena, *top, (unsigned)op->operand);

@@ -11,17 +11,13 @@ enum {
 	RBX,
 	RSI,
 	RDI,
-	RBP,
-	RSP,
-	R8,
+	R8 = 8,
 	R9,
-	GENERAL_REGISTERS = 16,
 	XMM0 = 17
 };
 
 #define WORD UINT64_C(8)
 #define VECTOR_ARGUMENTS 8
-#define MAX_FIELDS 100000
 
 static const uint8_t argument_registers[] = { RDI, RSI, RDX, RCX, R8, R9 };
 static const uint8_t result_registers[] = { RAX, RDX };
@@ -43,11 +39,6 @@ struct shape {
 	bool by_reference; /* a C++ object that may not be copied bit by bit */
 	unsigned fields;
 };
-
-bool register_is_general(uint64_t number)
-{
-	return number < GENERAL_REGISTERS;
-}
 
 bool register_holds_argument(uint64_t number)
 {
@@ -128,7 +119,7 @@ static enum word_class scalar_class(const struct debug_type *type)
 static void add_field(struct shape *shape, const struct debug_type *type, uint64_t offset,
 		      unsigned depth)
 {
-	if (depth == DEBUG_MAX_DEPTH || ++shape->fields > MAX_FIELDS) {
+	if (depth == DEBUG_MAX_DEPTH || ++shape->fields > CONVENTION_MAX_FIELDS) {
 		shape->worst = CLASS_UNKNOWN;
 	} else if (type->kind == DEBUG_TYPE_STRUCT || type->kind == DEBUG_TYPE_UNION) {
 		add_record(shape, type, offset, depth);
@@ -152,21 +143,15 @@ static struct shape classify(const struct debug_type *type)
 	return shape;
 }
 
-static void put(struct passing *passing, uint8_t atom, uint64_t number, uint64_t number2)
-{
-	passing->ops[passing->count++] =
-		(Dwarf_Op){ .atom = atom, .number = number, .number2 = number2 };
-}
-
 static void put_registers(struct passing *passing, const struct shape *shape,
 			  const uint8_t *registers, struct call_state *call)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(shape->words); i++) {
 		if (shape->words[i] == CLASS_GENERAL)
-			put(passing, DW_OP_regx, registers[call->general++], 0);
+			passing_add(passing, DW_OP_regx, registers[call->general++], 0);
 		else if (shape->words[i] != CLASS_NONE)
-			put(passing, DW_OP_regx, XMM0 + call->vector++, 0);
-		put(passing, DW_OP_piece, WORD, 0);
+			passing_add(passing, DW_OP_regx, XMM0 + call->vector++, 0);
+		passing_add(passing, DW_OP_piece, WORD, 0);
 	}
 }
 
@@ -181,7 +166,7 @@ bool convention_start(struct call_state *call, const struct debug_type *result,
 	if (shape.by_reference || shape.worst == CLASS_MEMORY) {
 		/* The caller passes an address for the result, and gets it back. */
 		call->general++;
-		put(passing, DW_OP_bregx, RAX, 0);
+		passing_add(passing, DW_OP_bregx, RAX, 0);
 		return true;
 	}
 	put_registers(passing, &shape, result_registers, &returned);
@@ -193,29 +178,6 @@ static unsigned words_of(const struct shape *shape, enum word_class class)
 	return (unsigned)(shape->words[0] == class) + (shape->words[1] == class);
 }
 
-static uint64_t round_up(uint64_t value, uint64_t multiple)
-{
-	return (value + multiple - 1) / multiple * multiple;
-}
-
-static void put_on_stack(struct passing *passing, struct call_state *call, uint64_t size,
-			 uint64_t alignment)
-{
-	call->stack = round_up(call->stack, alignment);
-	put(passing, DW_OP_bregx, RSP, WORD + call->stack); /* above the return address */
-	call->stack += round_up(size, WORD);
-}
-
-static void put_reference(struct passing *passing, struct call_state *call)
-{
-	if (call->general < ARRAY_SIZE(argument_registers)) {
-		put(passing, DW_OP_bregx, argument_registers[call->general++], 0);
-		return;
-	}
-	put_on_stack(passing, call, WORD, WORD);
-	put(passing, DW_OP_deref, 0, 0);
-}
-
 bool convention_next(struct call_state *call, const struct debug_type *type,
 		     struct passing *passing)
 {
@@ -223,11 +185,11 @@ bool convention_next(struct call_state *call, const struct debug_type *type,
 
 	passing->count = 0;
 	if (shape.by_reference)
-		put_reference(passing, call);
+		passing_by_reference(passing, call);
 	else if (shape.worst >= CLASS_X87 ||
 		 call->general + words_of(&shape, CLASS_GENERAL) > ARRAY_SIZE(argument_registers) ||
 		 call->vector + words_of(&shape, CLASS_VECTOR) > VECTOR_ARGUMENTS)
-		put_on_stack(passing, call, type->size, shape.alignment);
+		passing_on_stack(passing, call, type->size, shape.alignment);
 	else
 		put_registers(passing, &shape, argument_registers, call);
 	return shape.by_reference || shape.worst != CLASS_UNKNOWN;
