@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "agent/join/process.h"
 #include "agent/launch.h"
@@ -25,12 +26,12 @@ static int find_elf(Dwfl_Module *module, void **data, const char *name, Dwarf_Ad
 		    char **file_name, Elf **elf)
 {
 	const struct image *image = *data;
-	char *path = xasprintf("/proc/%d/root%s", image->thread, name);
-	char *in_memory = xasprintf("[vdso: %d]", image->thread);
+	char *path = xasprintf("/proc/%d/root%s", image->tracee->id, name);
+	char *in_memory = xasprintf("[vdso: %d]", image->tracee->id);
 	struct process_mapping mapping;
 	int fd = -1;
 
-	if (process_mapping_at(image->thread, base, &mapping) &&
+	if (process_mapping_at(image->tracee->id, base, &mapping) &&
 	    (fd = open_if_mapped(path, &mapping)) < 0)
 		fd = open_if_mapped(name, &mapping);
 	if (fd < 0)
@@ -73,28 +74,66 @@ static int survey(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr
 	struct image *image = *data = context;
 	enum module_role role = role_by_name(name);
 
-	(void)base;
+	if (role == MODULE_VDSO)
+		image->vdso = base;
 	if (role == MODULE_LIBC)
 		image->libc = module;
 	image->has_runtime |= role == MODULE_RUNTIME;
 	return DWARF_CB_OK;
 }
 
-bool image_update(struct image *image, pid_t thread)
+/* Each of these callbacks is given the image, whose one thread is the tracee. */
+static pid_t next_thread(Dwfl *dwfl, void *image, void **thread)
 {
+	(void)dwfl;
+	if (*thread)
+		return 0;
+	*thread = image;
+	return ((const struct image *)image)->tracee->id;
+}
+
+/* libdw would stop at a signed return address. Other addresses lose nothing by this. */
+static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *image)
+{
+	(void)dwfl;
+	if (pread(((const struct image *)image)->tracee->memory, word, sizeof(*word),
+		  (off_t)address) != sizeof(*word))
+		return false;
+	*word = abi_plain_return_address(*word);
+	return true;
+}
+
+static bool set_registers(Dwfl_Thread *thread, void *image)
+{
+	const struct context *context = &((const struct image *)image)->tracee->context;
+	uint64_t registers[ABI_REGISTER_COUNT];
+
+	context_registers(context, registers);
+	for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
+		registers[i] = abi_plain_return_address(registers[i]);
+	dwfl_thread_state_register_pc(thread, context_pc(context));
+	return dwfl_thread_state_registers(thread, 0, ARRAY_SIZE(registers), registers);
+}
+
+bool image_update(struct image *image, const struct tracee *tracee)
+{
+	static const Dwfl_Thread_Callbacks unwinding = { .next_thread = next_thread,
+							 .memory_read = read_word,
+							 .set_initial_registers = set_registers };
 	static const Dwfl_Callbacks callbacks = { .find_elf = find_elf,
 						  .find_debuginfo = find_no_debug_file };
 	int err;
 
-	*image = (struct image){ image->dwfl ?: dwfl_begin(&callbacks), .thread = thread };
+	*image = (struct image){ image->dwfl ?: dwfl_begin(&callbacks), .tracee = tracee };
 	if (!image->dwfl)
 		return false;
 	dwfl_report_begin(image->dwfl);
-	err = dwfl_linux_proc_report(image->dwfl, thread);
+	err = dwfl_linux_proc_report(image->dwfl, tracee->id);
 	if (dwfl_report_end(image->dwfl, NULL, NULL) != 0 || err)
 		return false;
 	dwfl_getmodules(image->dwfl, survey, image, 0);
-	return dwfl_pid(image->dwfl) > 0 || dwfl_linux_proc_attach(image->dwfl, thread, true) == 0;
+	return dwfl_pid(image->dwfl) > 0 ||
+	       dwfl_attach_state(image->dwfl, NULL, tracee->id, &unwinding, image);
 }
 
 void image_close(struct image *image)
@@ -153,9 +192,12 @@ static int take_frame(Dwfl_Frame *state, void *context)
 		return DWARF_CB_ABORT;
 	inside = frame.address - !is_exact;
 	module = dwfl_addrmodule(dwfl_thread_dwfl(dwfl_frame_thread(state)), inside);
-	frame.was_interrupted = depth && is_exact;
+	dwfl_frame_reg(state, ABI_REGISTER_STACK_POINTER, &frame.stack_pointer);
 	frame.role = depth && module == walk->module ? walk->frames->items[depth - 1].role
 						     : role_of(module, inside);
+	/* The vDSO calls nobody, but may end handlers with code that has no unwind table. */
+	frame.was_interrupted =
+		depth && (is_exact || (frame.role == MODULE_VDSO && module != walk->module));
 	if (frame.role == MODULE_LIBC)
 		frame.function = dwfl_module_addrname(module, inside) ?: "";
 	vector_push(walk->frames, frame);
@@ -165,6 +207,6 @@ static int take_frame(Dwfl_Frame *state, void *context)
 
 void image_frames(const struct image *image, image_frames_t *frames)
 {
-	dwfl_getthread_frames(image->dwfl, image->thread, take_frame,
+	dwfl_getthread_frames(image->dwfl, image->tracee->id, take_frame,
 			      &(struct walk){ .frames = frames });
 }

@@ -3,6 +3,7 @@
 
 #include <elfutils/libdwfl.h>
 
+#include "agent/join/tracee.h"
 #include "util/vector.h"
 
 enum module_role {
@@ -18,13 +19,14 @@ enum module_role {
 /* Start with all zeroes. It must not move. */
 struct image {
 	Dwfl *dwfl;
-	pid_t thread;
+	const struct tracee *tracee;
 	Dwfl_Module *libc; /* or NULL */
+	uint64_t vdso;	   /* or zero */
 	bool has_runtime;
 };
 
 struct image_frame {
-	uint64_t address;
+	uint64_t address, stack_pointer;
 	enum module_role role;
 	const char *function; /* if it is one that libc exports; else empty */
 	bool was_interrupted; /* by a signal, whose handler the frames before it belong to */
@@ -33,7 +35,7 @@ struct image_frame {
 typedef VECTOR(struct image_frame) image_frames_t;
 
 /* Catches up with the process, by way of a thread that we have stopped. */
-bool image_update(struct image *image, pid_t thread);
+bool image_update(struct image *image, const struct tracee *tracee);
 void image_close(struct image *image);
 
 /* Its address, or zero. For thread-local variables, only differences have a meaning. */

@@ -54,7 +54,7 @@ static int try_thread(struct injection *work, pid_t thread)
 
 	if (result)
 		return explain_stop(work, thread, result);
-	work->hazard = image_update(&work->image, thread)
+	work->hazard = image_update(&work->image, &work->tracee)
 			       ? moment_hazard(&work->tracee, &work->image)
 			       : "where its memory could not be read";
 	/* Only now can it no longer exec, or give this thread a filter. */

@@ -193,7 +193,7 @@ int load_runtime(struct tracee *tracee, const struct image *image, const char *r
 
 	if (!find_symbols(&loading, image))
 		return error_set(error, -ENOEXEC, "its C library is not glibc 2.35 or later");
-	tracee_divert(tracee, loading.dlopen);
+	tracee_divert(tracee, loading.dlopen, image->vdso);
 	errno_address = tracee_call(tracee, loading.errno_location, TRACEE_ARGUMENTS(0));
 	dlerror_address = errno_address - loading.errno_offset + loading.dlerror_offset;
 	tracee_read(tracee, errno_address, &program_errno, sizeof(program_errno));

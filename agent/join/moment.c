@@ -7,18 +7,14 @@
 #include <unistd.h>
 
 #include "agent/join/process.h"
+#include "probe/arch/convention.h"
 
 enum disturbance moment_disturbance(pid_t thread)
 {
-	char text[PROCESS_TEXT_SIZE], *at;
-	uint64_t arguments[CONTEXT_ARGUMENTS];
-	long number;
+	struct process_system_call call = process_system_call(thread);
+	const uint64_t *arguments = call.arguments;
 
-	process_text(thread, "syscall", text);
-	number = strtol(text, &at, 10);
-	for (size_t i = 0; i < CONTEXT_ARGUMENTS; i++)
-		arguments[i] = strtoull(at, &at, 16);
-	switch (number) {
+	switch (call.number) {
 #ifdef SYS_epoll_wait
 	case SYS_epoll_wait:
 #endif
@@ -76,17 +72,17 @@ static bool may_be_under_lock(long system_call)
 /* Such as memcpy: the program has called it, and it has not so much as saved a register. */
 static bool is_in_leaf(const struct tracee *tracee, const image_frames_t *frames)
 {
-	return context_system_call(&tracee->context) < 0 && frames->count > 1 &&
+	return tracee->context.system_call < 0 && frames->count > 1 &&
 	       frames->items[1].role == MODULE_ORDINARY &&
-	       frames->items[1].address == context_leaf_return(&tracee->context, tracee->memory);
+	       frames->items[1].stack_pointer ==
+		       frames->items[0].stack_pointer + CONVENTION_CALL_FRAME_SIZE;
 }
 
 static const char *innermost_hazard(const struct tracee *tracee, const image_frames_t *frames)
 {
 	enum module_role role = frames->items->role;
 
-	if (context_was_waiting(&tracee->context) ||
-	    !may_be_under_lock(context_system_call(&tracee->context)))
+	if (tracee->context.was_waiting || !may_be_under_lock(tracee->context.system_call))
 		return NULL;
 	if (role == MODULE_UNKNOWN)
 		return "in code that belongs to no file";
@@ -98,12 +94,12 @@ static const char *innermost_hazard(const struct tracee *tracee, const image_fra
 /* An allocator waits for nothing but its locks. The rest of its module may be the whole program. */
 static bool is_plainly_idle(const struct tracee *tracee, const image_frames_t *frames)
 {
-	if (!context_was_waiting(&tracee->context))
+	if (!tracee->context.was_waiting)
 		return false;
 	vector_each(frame, frames)
 		if (strstr(frame->function, "pthread_cond_"))
 			return true;
-	return context_system_call(&tracee->context) != SYS_futex;
+	return tracee->context.system_call != SYS_futex;
 }
 
 static const char *frames_hazard(const struct tracee *tracee, const image_frames_t *frames)
@@ -136,7 +132,7 @@ const char *moment_hazard(const struct tracee *tracee, const struct image *image
 	const char *hazard;
 
 	image_frames(image, &frames);
-	hazard = frames_hazard(tracee, &frames);
+	hazard = tracee->context.hazard ?: frames_hazard(tracee, &frames);
 	vector_free(&frames);
 	if (!hazard && shares_parents_memory(tracee->id))
 		return "on its parent's memory, after vfork";

@@ -62,6 +62,20 @@ long process_number(pid_t pid, const char *field)
 	return strtol(text, NULL, 10);
 }
 
+struct process_system_call process_system_call(pid_t thread)
+{
+	struct process_system_call call;
+	char text[PROCESS_TEXT_SIZE], *at;
+
+	process_text(thread, "syscall", text);
+	call.number = strtol(text, &at, 10);
+	if (at == text)
+		call.number = -1;
+	for (size_t i = 0; i < ARRAY_SIZE(call.arguments); i++)
+		call.arguments[i] = strtoull(at, &at, 16);
+	return call;
+}
+
 uint64_t process_start_time(pid_t pid)
 {
 	const int fields_after_name = 20;

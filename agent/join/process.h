@@ -20,6 +20,13 @@ void process_status(pid_t pid, const char *field, char text[PROCESS_TEXT_SIZE]);
 /* The same as a number, which is zero if there is none. */
 long process_number(pid_t pid, const char *field);
 
+struct process_system_call {
+	long number; /* negative if the thread is running, or waits outside any call */
+	uint64_t arguments[6];
+};
+
+struct process_system_call process_system_call(pid_t thread);
+
 /* In clock ticks since boot; zero if it cannot be told. */
 uint64_t process_start_time(pid_t pid);
 

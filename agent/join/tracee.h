@@ -28,8 +28,8 @@ void tracee_release(struct tracee *tracee);
 /* Whether it is in a restartable sequence, which the kernel would not know to restart. */
 bool tracee_is_in_sequence(const struct tracee *tracee);
 
-/* Readies it for calls, given the address of any of libc's code. */
-void tracee_divert(struct tracee *tracee, uint64_t libc_code);
+/* Readies it for calls, given the address of any of libc's code, and the vDSO's. */
+void tracee_divert(struct tracee *tracee, uint64_t libc_code, uint64_t vdso);
 
 #define TRACEE_ARGUMENTS(...) ((const uint64_t[CONTEXT_ARGUMENTS]){ __VA_ARGS__ })
 uint64_t tracee_call(struct tracee *tracee, uint64_t function, const uint64_t *arguments);

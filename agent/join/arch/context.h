@@ -4,16 +4,25 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
-#include <sys/user.h>
+
+#include "abi/arch/registers.h"
+
+#if defined(__x86_64__)
+#include "agent/join/arch/x86_64.h"
+#elif defined(__aarch64__)
+#include "agent/join/arch/aarch64.h"
+#endif
 
 #define CONTEXT_ARGUMENTS 6
 
 struct context {
-	struct user_regs_struct general;
+	struct machine_state machine;
 	uint64_t signal_mask;
-	size_t extended_size;
-	uint8_t extended[16 * 1024]; /* floating point, vectors and the like */
+	long system_call;   /* the number of the one that it is coming out of, or -1 */
+	bool was_waiting;   /* that call was cut short by the stop, and is to go on */
+	const char *hazard; /* NULL, or what it is doing that could not be put back */
 };
 
 struct machine_code {
@@ -21,7 +30,12 @@ struct machine_code {
 	size_t size;
 };
 
-/* To be found in libc: a system call that is followed by a return, and the end of a handler. */
+#define MACHINE_CODE(bytes)              \
+	{                                \
+		bytes, sizeof(bytes) - 1 \
+	}
+
+/* To be found in libc or the vDSO: a system call and a return, and the end of a handler. */
 extern const struct machine_code system_call_code, sigreturn_code;
 
 /* To be put in the process: calls a function, and shows its result in a harmless system call. */
@@ -34,23 +48,28 @@ struct detour {
 	uint64_t frame;
 };
 
-/* These two leave the signal mask to the caller. */
-int context_save(pid_t thread, struct context *context);
+/* After EINTR. An interrupted close() has let go of its descriptor. */
+static inline bool context_may_repeat(long system_call)
+{
+	return system_call >= 0 && system_call != SYS_close;
+}
+
+/*
+ * Reads a thread that has just been halted, but for its signal mask. A call that the stop made fail
+ * with EINTR is to begin again, unless a handler is to run. -EAGAIN: job control has stopped it.
+ */
+int context_take(pid_t thread, struct context *context);
+
+/* For a thread that has been halted again. Leaves the signal mask to the caller. */
 int context_restore(pid_t thread, struct context *context);
+
+/* Comes last, when it has its own registers. Signals that came meanwhile interrupt its call. */
+void context_resume(pid_t thread, const struct context *context);
 
 uint64_t context_pc(const struct context *context);
 
-/* Where the return address is, in a function that has put nothing on the stack. */
-uint64_t context_leaf_return(const struct context *context, int memory);
-
-/* The number of the system call that it is coming out of, or -1. */
-long context_system_call(const struct context *context);
-
-/* Whether that call was cut short by the stop. */
-bool context_was_waiting(const struct context *context);
-
-/* Has a call that the stop made fail with EINTR begin again, unless a handler is to run. */
-void context_hide_interruption(pid_t thread, struct context *context);
+/* By their DWARF numbers. */
+void context_registers(const struct context *context, uint64_t registers[ABI_REGISTER_COUNT]);
 
 /* Whether it would refuse to return to an address that no call has pushed. */
 bool thread_has_shadow_stack(pid_t thread);

@@ -3,13 +3,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "agent/join/arch/context.h"
 #include "agent/join/process.h"
+#include "agent/join/stops.h"
 
 #define RED_ZONE 128
 #define SYSCALL_SIZE 2
@@ -31,17 +29,15 @@
 #define UC_SIGCONTEXT_SS 0x2
 
 /* clang-format off */
-#define CODE(bytes) { bytes, sizeof(bytes) - 1 }
-
-const struct machine_code system_call_code = CODE(
+const struct machine_code system_call_code = MACHINE_CODE(
 	"\x0f\x05"			/* syscall */
 	"\xc3");			/* ret */
 
-const struct machine_code sigreturn_code = CODE(
+const struct machine_code sigreturn_code = MACHINE_CODE(
 	"\x48\xc7\xc0\x0f\x00\x00\x00"	/* mov $SYS_rt_sigreturn, %rax */
 	"\x0f\x05");			/* syscall */
 
-const struct machine_code caller_code = CODE(
+const struct machine_code caller_code = MACHINE_CODE(
 	"\x41\xff\xd3"			/* call *%r11 */
 	"\x48\x89\xc7"			/* mov %rax, %rdi */
 	"\x48\x89\xdc"			/* mov %rbx, %rsp */
@@ -59,76 +55,61 @@ struct signal_frame {
 	uint64_t signal_mask;
 };
 
-static int transfer(enum __ptrace_request request, pid_t thread, uintptr_t set, void *bytes,
-		    size_t *size)
-{
-	struct iovec vector = { bytes, *size };
-
-	if (ptrace(request, thread, set, &vector) != 0)
-		return -errno;
-	*size = vector.iov_len;
-	return 0;
-}
-
 static int set_general(pid_t thread, const struct user_regs_struct *registers)
 {
-	return ptrace(PTRACE_SETREGS, thread, NULL, registers) == 0 ? 0 : -errno;
+	return stop_request(PTRACE_SETREGS, thread, 0, (uintptr_t)registers);
 }
 
-int context_save(pid_t thread, struct context *context)
+int context_take(pid_t thread, struct context *context)
 {
-	if (ptrace(PTRACE_GETREGS, thread, NULL, &context->general) != 0)
-		return -errno;
-	context->extended_size = sizeof(context->extended);
-	return transfer(PTRACE_GETREGSET, thread, NT_X86_XSTATE, context->extended,
-			&context->extended_size);
+	struct machine_state *state = &context->machine;
+	struct user_regs_struct *general = &state->general;
+	long size = stop_request(PTRACE_GETREGS, thread, 0, (uintptr_t)general)
+			    ?: stop_registers(PTRACE_GETREGSET, thread, NT_X86_XSTATE,
+					      state->extended, sizeof(state->extended));
+
+	if (size < 0)
+		return (int)size;
+	state->extended_size = (size_t)size;
+	context->system_call = (long)general->orig_rax;
+	if (context_may_repeat(context->system_call) && (long)general->rax == -EINTR) {
+		general->rax = (unsigned long long)-ERESTARTNOHAND;
+		set_general(thread, general);
+	}
+	context->was_waiting = context->system_call >= 0 && (long)general->rax <= -ERESTARTSYS &&
+			       (long)general->rax >= -ERESTART_RESTARTBLOCK;
+	return 0;
 }
 
 int context_restore(pid_t thread, struct context *context)
 {
-	int err = transfer(PTRACE_SETREGSET, thread, NT_X86_XSTATE, context->extended,
-			   &context->extended_size);
+	struct machine_state *state = &context->machine;
+	long size = stop_registers(PTRACE_SETREGSET, thread, NT_X86_XSTATE, state->extended,
+				   state->extended_size);
 
-	return err ? err : set_general(thread, &context->general);
+	return size < 0 ? (int)size : set_general(thread, &state->general);
+}
+
+/* The registers tell the kernel all that it needs. */
+void context_resume(pid_t thread, const struct context *context)
+{
+	(void)thread, (void)context;
 }
 
 uint64_t context_pc(const struct context *context)
 {
-	return context->general.rip;
+	return context->machine.general.rip;
 }
 
-uint64_t context_leaf_return(const struct context *context, int memory)
+void context_registers(const struct context *context, uint64_t registers[ABI_REGISTER_COUNT])
 {
-	uint64_t address;
+	const struct user_regs_struct *r = &context->machine.general;
+	const uint64_t ordered[ABI_REGISTER_COUNT] = {
+		r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
+		r->r8,	r->r9,	r->r10, r->r11, r->r12, r->r13, r->r14, r->r15,
+	};
 
-	return pread(memory, &address, sizeof(address), (off_t)context->general.rsp) ==
-			       sizeof(address)
-		       ? address
-		       : 0;
-}
-
-long context_system_call(const struct context *context)
-{
-	return (long)context->general.orig_rax;
-}
-
-bool context_was_waiting(const struct context *context)
-{
-	long result = (long)context->general.rax;
-
-	return context_system_call(context) >= 0 && result <= -ERESTARTSYS &&
-	       result >= -ERESTART_RESTARTBLOCK;
-}
-
-/* An interrupted close() has let go of its descriptor. */
-void context_hide_interruption(pid_t thread, struct context *context)
-{
-	long number = context_system_call(context);
-
-	if (number < 0 || number == SYS_close || (long)context->general.rax != -EINTR)
-		return;
-	context->general.rax = (unsigned long long)-ERESTARTNOHAND;
-	set_general(thread, &context->general);
+	memcpy(registers, ordered, sizeof(ordered));
 }
 
 bool thread_has_shadow_stack(pid_t thread)
@@ -144,8 +125,9 @@ static struct _fpx_sw_bytes describe_extended(const struct context *context)
 	struct _fpx_sw_bytes layout = { FP_XSTATE_MAGIC1, .xstate_size = XSAVE_LEAST_SIZE };
 	uint64_t in_use;
 
-	memcpy(&layout.xstate_bv, context->extended + XSAVE_SOFTWARE_BYTES, sizeof(uint64_t));
-	memcpy(&in_use, context->extended + XSAVE_HEADER, sizeof(in_use));
+	memcpy(&layout.xstate_bv, context->machine.extended + XSAVE_SOFTWARE_BYTES,
+	       sizeof(uint64_t));
+	memcpy(&in_use, context->machine.extended + XSAVE_HEADER, sizeof(in_use));
 	layout.xstate_bv &= in_use | ~XSAVE_TILE_DATA;
 	for (unsigned int feature = 2; feature < 64; feature++) {
 		unsigned int size, offset, unused;
@@ -162,8 +144,8 @@ static struct _fpx_sw_bytes describe_extended(const struct context *context)
 /* rt_sigreturn forgets how to resume a system call, so one that was waiting begins afresh. */
 static struct sigcontext machine_context(const struct context *context, uint64_t extended)
 {
-	const struct user_regs_struct *r = &context->general;
-	bool repeats = context_was_waiting(context);
+	const struct user_regs_struct *r = &context->machine.general;
+	bool repeats = context->was_waiting;
 
 	/* clang-format off */
 	return (struct sigcontext){
@@ -188,7 +170,7 @@ int context_write_frame(const struct context *context, int memory, struct detour
 {
 	static const uint32_t end_mark = FP_XSTATE_MAGIC2;
 	struct _fpx_sw_bytes layout = describe_extended(context);
-	uint64_t extended = (context->general.rsp - RED_ZONE - layout.extended_size) &
+	uint64_t extended = (context->machine.general.rsp - RED_ZONE - layout.extended_size) &
 			    -(uint64_t)XSAVE_ALIGNMENT;
 	struct signal_frame frame = {
 		.return_address = detour->sigreturn,
@@ -200,9 +182,10 @@ int context_write_frame(const struct context *context, int memory, struct detour
 	};
 
 	detour->frame = extended - sizeof(frame);
-	return layout.xstate_size <= context->extended_size &&
+	return layout.xstate_size <= context->machine.extended_size &&
 			       put(memory, detour->frame, &frame, sizeof(frame)) &&
-			       put(memory, extended, context->extended, layout.xstate_size) &&
+			       put(memory, extended, context->machine.extended,
+				   layout.xstate_size) &&
 			       put(memory, extended + XSAVE_SOFTWARE_BYTES, &layout,
 				   sizeof(layout)) &&
 			       put(memory, extended + layout.xstate_size, &end_mark,
@@ -214,7 +197,7 @@ int context_write_frame(const struct context *context, int memory, struct detour
 static struct user_regs_struct with_arguments(const struct context *context,
 					      const uint64_t *arguments)
 {
-	struct user_regs_struct registers = context->general;
+	struct user_regs_struct registers = context->machine.general;
 
 	registers.orig_rax = (unsigned long long)-1;
 	registers.eflags &= ~DIRECTION_FLAG;
