@@ -93,11 +93,15 @@ fetch_python_tests() {
 			./usr/lib/python3.11/test
 }
 
-# Configures build/ if need be, and runs make there with the given arguments.
-make_in_build() {
+generate_configure() {
 	mkdir -p "$build" "$top/m4"
 	[[ -x $top/configure && -f $top/Makefile.in ]] ||
 		autoreconf --install "$top" 2>&1 | sed '/^libtoolize:\|: installing /d'
+}
+
+# Configures build/ if need be, and runs make there with the given arguments.
+make_in_build() {
+	generate_configure
 	[[ -f $build/Makefile ]] || (cd "$build" && ../configure --quiet --enable-werror)
 	make -C "$build" --no-print-directory -j"$(nproc)" "$@"
 }
