@@ -131,10 +131,10 @@ static char *encode_part(char *to, const char *part, size_t size)
 	char *start = to + 1;
 
 	if (!is_whole_number(part)) {
-		*to = 2;
+		*to = '\2';
 		return mempcpy(start, part, size);
 	}
-	*to = *part != '-';
+	*to = *part == '-' ? '\0' : '\1';
 	to = mempcpy(mempcpy(start, &length, sizeof(length)), part, size);
 	for (; *part == '-' && start < to; start++)
 		*start = (char)~*start;

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "benchmarks/subjects.h"
+#include "util/alloc.h"
 
 #define SMALL 1000
 #define LARGE 1000000
@@ -302,8 +303,11 @@ static void make_maps(void *context, uint64_t count)
 	}
 }
 
-#define for_each_call(call, calls) \
-	for (const struct call *call = calls; call < calls + sizeof(calls) / sizeof(*calls); call++)
+static void time_handles(const struct call *calls, size_t count, const char *how)
+{
+	for (size_t i = 0; i < count; i++)
+		time_handle(&calls[i], how);
+}
 
 /* The library chooses its way of adding once, so this comes first, in a process of its own. */
 static void time_atomic_lanes(void)
@@ -313,7 +317,7 @@ static void time_atomic_lanes(void)
 
 	if (child == 0) {
 		setenv("TALLY_NO_RSEQ", "1", 1);
-		for_each_call(call, updates) time_handle(call, ", atomic lanes");
+		time_handles(updates, ARRAY_SIZE(updates), ", atomic lanes");
 		measure_expect("the atomic lanes", strcmp(tally_add_method(), "atomic"), 0);
 		exit(EXIT_SUCCESS);
 	}
@@ -329,11 +333,11 @@ int main(void)
 	measure_scratch_dir();
 	measure_heading("The other calls of the C API");
 	time_atomic_lanes();
-	for_each_call(call, updates) time_handle(call, "");
-	for_each_call(call, queries) time_handle(call, "");
+	time_handles(updates, ARRAY_SIZE(updates), "");
+	time_handles(queries, ARRAY_SIZE(queries), "");
 	print(whole_life, "", 0, measure_ns(make_maps, whole_life, 1));
-	for_each_call(call, keyed_calls)
-	{
+	for (const struct call *call = keyed_calls; call < keyed_calls + ARRAY_SIZE(keyed_calls);
+	     call++) {
 		time_keys(call, SMALL);
 		time_keys(call, call->options.kind == TALLY_HISTOGRAM ? LARGE / 10 : LARGE);
 	}

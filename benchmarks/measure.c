@@ -134,6 +134,20 @@ static const char *judge(const struct measure_row *row, struct cell *target)
 	return met ? "yes" : "NO";
 }
 
+static void keep_result(const struct measure_row *row)
+{
+	const char *path = getenv("TALLY_BENCH_RESULTS");
+	FILE *file = path ? fopen(path, "ae") : NULL;
+
+	if (!path)
+		return;
+	if (!file ||
+	    fprintf(file, "%s\t%s\t%g\t%s\t%g\n", row->what, row->unit, row->ours,
+		    row->peer_name ?: "", row->peer) < 0 ||
+	    fclose(file) != 0)
+		err(EXIT_FAILURE, "%s", path);
+}
+
 void measure_print(struct measure_row row)
 {
 	struct cell ours = cell_of(row.ours, " ", row.unit), ratio = ratio_of(&row),
@@ -143,6 +157,7 @@ void measure_print(struct measure_row row)
 
 	printf(COLUMNS, row.what, ours.text, row.peer_name ? row.peer_name : "", peer.text,
 	       ratio.text, target.text, verdict);
+	keep_result(&row);
 	fflush(stdout);
 }
 

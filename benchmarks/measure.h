@@ -52,6 +52,8 @@ struct measure_row {
 };
 
 void measure_heading(const char *title);
+
+/* Also adds a line to the file that $TALLY_BENCH_RESULTS names, if any. */
 void measure_print(struct measure_row row);
 void measure_skipped(const char *what, const char *reason);
 

@@ -10,7 +10,7 @@
 #include "util/path.h"
 
 #define RUNS 5
-#define CALLS "1000000"
+#define CALLS "200000"
 #define KERNEL_CALLS "20000"
 #define SAME_COST 1.1 /* within the noise of a measurement */
 
@@ -38,6 +38,19 @@ static const struct form forms[] = {
 	{ "if, with arithmetic", "entry", "entry if (arg0 & 4095) + 1 > 0", "1000", 0, NULL },
 	{ "by caller", "entry", "entry by caller", "1000", 0, NULL },
 	{ "by pid, arg0", "entry", "entry by pid, arg0", "1000", 0, NULL },
+	{ "%return", "entry", "entry%return", "1000", 0, NULL },
+	{ "FUNC+OFF", "marker", "marker+0", "1000", 0, NULL },
+	{ "sum arg0", "entry", "entry sum arg0 / 1000 + 1", "1000", 0, NULL },
+	{ "if, on a string", "entry", "entry if str(arg1) != \"/none\"", "1000", 0, NULL },
+	{ "if, with a glob", "entry", "entry if str(arg1) == \"/page/*\"", "1000", 0, NULL },
+	{ "by what a pointer leads to", "entry", "entry by name[6]", "1000", 0, NULL },
+	{ "by user_caller", "entry", "entry by user_caller", "1000", 0, NULL },
+	{ "by tid", "entry", "entry by tid", "1000", 0, NULL },
+	{ "by cpu", "entry", "entry by cpu", "1000", 0, NULL },
+	{ "by comm", "entry", "entry by comm", "1000", 0,
+	  "uprobe:%1$s:entry { @[comm] = count() }" },
+	{ "by arg0, time", "entry", "entry by arg0 time", "1000", 0, NULL },
+	{ "time to", "entry", "entry time to entry%return", "1000", 0, NULL },
 	{ "%return by retval", "entry", "entry%return by retval & 1", "1000", 0, NULL },
 };
 
@@ -46,6 +59,7 @@ static struct module *workload;
 struct sample {
 	int64_t calls;
 	double ns; /* zero if the threads never ran together */
+	double first_ns;
 };
 
 /* The workload's line is the first that starts with a digit. */
@@ -59,14 +73,9 @@ static struct sample sample_of(struct outcome outcome)
 	if (!at)
 		errx(EXIT_FAILURE, "the workload printed no result");
 	sample.calls = strtoll(at, &at, 10);
-	sample.ns = strtod(at, NULL);
+	sample.ns = strtod(at, &at);
+	sample.first_ns = strtod(at, NULL);
 	return sample;
-}
-
-static void keep_best(double *best, double ns)
-{
-	if (ns > 0 && (*best <= 0 || ns < *best))
-		*best = ns;
 }
 
 static double added_by_tally(const struct form *form, const char *threads)
@@ -78,8 +87,8 @@ static double added_by_tally(const struct form *form, const char *threads)
 		struct sample sample = sample_of(command_stat(form->rule, argv));
 
 		measure_expect(form->rule, (int64_t)command_counts(NULL, NULL), sample.calls);
-		keep_best(&counted, sample.ns);
-		keep_best(&bare, sample_of(command_run(argv)).ns);
+		counted = measure_least(counted, sample.ns);
+		bare = measure_least(bare, sample_of(command_run(argv)).ns);
 	}
 	return bare > 0 && counted > 0 ? counted - bare : 0;
 }
@@ -136,6 +145,30 @@ static void compare_with_one_thread(const struct form *form, double alone)
 	free(cpus);
 }
 
+static void compare_first_hits(const struct form *form, double uprobe)
+{
+	const char *argv[] = { workload->path, form->function, form->keys, "1", form->keys, NULL };
+	char *what = xasprintf("%s, first hits", form->what);
+	double ns = 0;
+
+	for (int i = 0; i < RUNS; i++)
+		ns = measure_least(ns, sample_of(command_stat(form->rule, argv)).first_ns);
+	measure_print((struct measure_row){ what, "ns", ns, uprobe > 0 ? "bare uprobe" : NULL,
+					    .peer = uprobe });
+	free(what);
+}
+
+static void compare_without_rseq(const struct form *form, double uprobe)
+{
+	char *what = xasprintf("%s, no rseq", form->what);
+
+	setenv("GLIBC_TUNABLES", "glibc.pthread.rseq=0", 1);
+	measure_print((struct measure_row){ what, "ns", added_by_tally(form, "1"),
+					    uprobe > 0 ? "bare uprobe" : NULL, .peer = uprobe });
+	unsetenv("GLIBC_TUNABLES");
+	free(what);
+}
+
 int main(int argc, char **argv)
 {
 	char *built = command_beside("workload"), *bpftrace = NULL;
@@ -163,6 +196,10 @@ int main(int argc, char **argv)
 			compare_with_bpftrace(form, bpftrace, ns);
 		if (form < forms + 2)
 			compare_with_one_thread(form, ns);
+		if (strstr(form->what, "100k"))
+			compare_first_hits(form, uprobe);
+		if (form->bpftrace && form->target > 0)
+			compare_without_rseq(form, uprobe);
 	}
 	module_close(workload);
 	free(bpftrace);

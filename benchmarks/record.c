@@ -11,16 +11,24 @@
 #define DURATION "2s"
 #define TARGET_PERCENT 2
 
-static struct tally_counter counters[SERIES];
+struct job {
+	const char *what, *glob, *file;
+	bool observes;
+	struct outcome outcome;
+	struct tally_counter counters[SERIES];
+	struct tally_histogram histograms[SERIES];
+};
+
 static bool is_recording;
 
-static void *record(void *outcome)
+static void *record(void *context)
 {
+	struct job *job = context;
 	char *tally = command_beside("../tally");
-	char *output = xasprintf("%s/out.vcd", measure_scratch_dir());
+	char *output = xasprintf("%s/%s", measure_scratch_dir(), job->file);
 
-	*(struct outcome *)outcome = command_run((const char *[]){
-		tally, "record", "-o", output, "-I", "10ms", "-d", DURATION, "hits", NULL });
+	job->outcome = command_run((const char *[]){ tally, "record", "-o", output, "-I", "10ms",
+						     "-d", DURATION, job->glob, NULL });
 	__atomic_store_n(&is_recording, false, __ATOMIC_RELAXED);
 	free(output);
 	free(tally);
@@ -28,11 +36,14 @@ static void *record(void *outcome)
 }
 
 /* Every series changes in every sample, and by another amount than its neighbours. */
-static void add_rounds(uint64_t rounds)
+static void add_rounds(const struct job *job, uint64_t rounds)
 {
-	for (uint64_t round = 0; round < rounds; round++)
-		for (int i = 0; i < SERIES; i++)
-			tally_add(counters[i], i + 1);
+	for (uint64_t round = 0; round < rounds; round++) {
+		for (int i = 0; !job->observes && i < SERIES; i++)
+			tally_add(job->counters[i], i + 1);
+		for (uint64_t i = 0; job->observes && i < SERIES; i++)
+			tally_observe(job->histograms[i], 20000 + (round * 97 + i) % 30000);
+	}
 }
 
 static double thread_ns(void)
@@ -41,44 +52,69 @@ static double thread_ns(void)
 }
 
 /* Means over the same number of adds: the best of short runs would be one that met no sample. */
-static void measure(void)
+static void measure(struct job *job)
 {
 	const uint64_t batch = 1000;
 	double start, meanwhile, alone;
-	struct outcome outcome;
 	uint64_t rounds = 0;
 	pthread_t recorder;
 
+	add_rounds(job, batch);
 	is_recording = true;
-	if (pthread_create(&recorder, NULL, record, &outcome))
+	if (pthread_create(&recorder, NULL, record, job))
 		errx(EXIT_FAILURE, "cannot start a thread");
 	start = thread_ns();
 	for (; __atomic_load_n(&is_recording, __ATOMIC_RELAXED); rounds += batch)
-		add_rounds(batch);
+		add_rounds(job, batch);
 	meanwhile = (thread_ns() - start) / (double)rounds / SERIES;
 	pthread_join(recorder, NULL);
 	start = thread_ns();
 	for (uint64_t done = 0; done < rounds; done += batch)
-		add_rounds(batch);
+		add_rounds(job, batch);
 	alone = (thread_ns() - start) / (double)rounds / SERIES;
-	measure_print((struct measure_row){ "1,000 busy series every 10 ms", "% CPU",
-					    100 * outcome.cpu_ns / outcome.wall_ns,
+	measure_print((struct measure_row){ job->what, "% CPU",
+					    100 * job->outcome.cpu_ns / job->outcome.wall_ns,
 					    .goal = MEASURE_UNDER, .target = TARGET_PERCENT });
-	measure_print((struct measure_row){ "An add meanwhile", "ns", meanwhile, "no recording",
-					    alone, MEASURE_AT_MOST_TIMES, 1.1 });
+	measure_print((struct measure_row){ "  an update meanwhile", "ns", meanwhile,
+					    "no recording", alone, MEASURE_AT_MOST_TIMES, 1.1 });
+}
+
+static struct tally_map *open_map(const char *name, enum tally_kind kind)
+{
+	struct tally_map *map;
+
+	measure_expect(name,
+		       tally_map_open(name,
+				      &(struct tally_options){ sizeof(struct tally_options),
+							       .kind = kind },
+				      &map),
+		       0);
+	return map;
 }
 
 int main(void)
 {
-	struct tally_map *map;
+	static struct job counters = { "1,000 counters", "hits", .file = "out.vcd" };
+	static struct job picture = { "1,000 counters, as a picture", "hits", .file = "out.svg" };
+	static struct job maps = { "1,000 maps of one counter", "one_*", .file = "out.vcd" };
+	static struct job histograms = { "1,000 histograms", "times", "out.vcd", .observes = true };
 
 	measure_scratch_dir();
-	measure_heading("Recording a waveform");
-	if (tally_map_open("hits", NULL, &map))
-		errx(EXIT_FAILURE, "cannot make the map");
-	for (int i = 0; i < SERIES; i++)
-		counters[i] = tally_counter_int(map, i);
-	add_rounds(1);
-	measure();
+	for (int i = 0; i < SERIES; i++) {
+		char *name = xasprintf("one_%d", i);
+		const char *key = name;
+
+		counters.counters[i] = picture.counters[i] =
+			tally_counter_int(open_map("hits", TALLY_COUNTER), i);
+		maps.counters[i] = tally_counter_int(open_map(name, TALLY_COUNTER), i);
+		histograms.histograms[i] =
+			tally_histogram(open_map("times", TALLY_HISTOGRAM), &key, 1);
+		free(name);
+	}
+	measure_heading("Recording busy series every 10 ms");
+	measure(&counters);
+	measure(&picture);
+	measure(&maps);
+	measure(&histograms);
 	return 0;
 }

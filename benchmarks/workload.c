@@ -2,7 +2,8 @@
  * What probes.c puts probes on: workload FUNCTION KEYS THREADS CALLS, the last a multiple of KEYS.
  *
  * Each thread calls the function in rounds, with a key's number and name. Prints the total of
- * calls, and the nanoseconds of CPU time per call in the best round that all threads ran together.
+ * calls, and the nanoseconds of CPU time per call: in the best round that all threads ran together,
+ * and in the first.
  */
 #include <pthread.h>
 #include <sched.h>
@@ -157,6 +158,7 @@ int main(int argc, char **argv)
 		pthread_create(&threads[thread], NULL, run, (void *)thread);
 	for (long thread = 0; thread < thread_count; thread++)
 		pthread_join(threads[thread], NULL);
-	printf("%ld %f\n", ROUNDS * thread_count * calls, best_round());
+	printf("%ld %f %f\n", ROUNDS * thread_count * calls, best_round(),
+	       rounds[0][0].cpu_ns / (double)calls);
 	return 0;
 }

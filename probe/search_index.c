@@ -27,7 +27,8 @@ static void enlist(struct function_lists *lists, uint64_t key, uint32_t function
 {
 	struct function_list *list = list_of(lists, key);
 
-	if (list->first && lists->links.items[list->first - 1].function == function)
+	if (lists->links.count && list->first &&
+	    lists->links.items[list->first - 1].function == function)
 		return;
 	vector_push(&lists->links, (struct function_link){ function, list->first });
 	list->first = (uint32_t)lists->links.count;
