@@ -255,14 +255,15 @@ static void write_message(struct inquiry *inquiry, char *lack, struct error *err
 {
 	const struct place *place = inquiry->place;
 	bool is_slip = near_names_has_slip(&inquiry->near);
-	char *near = inquiry->name_seen ? xstrdup("") : near_names_hint(&inquiry->near);
+	char *near = near_names_hint(&inquiry->near);
 
 	/* That the file is stripped is beside the point once there is a better explanation. */
 	if (lack && !inquiry->hints.entries.count && (!is_slip || !place_is_function(place)))
 		add_hint(inquiry, lack);
 	else
 		free(lack);
-	rule_error(error, inquiry->rule, place->span, "no %s matches%s", noun_for(place), near);
+	rule_error(error, inquiry->rule, place->span, "no %s matches%s", noun_for(place),
+		   inquiry->name_seen ? "" : near);
 	vector_each(hint, &inquiry->hints.entries) {
 		char *safe = text_escape(hint->key);
 
