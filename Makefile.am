@@ -1,8 +1,9 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include
-AM_CFLAGS = -std=gnu11 -fvisibility=hidden -Wall -Wextra -Wconversion -Wshadow \
+base_cflags = -std=gnu11 -fvisibility=hidden -Wall -Wextra -Wconversion -Wshadow \
 	-Wmissing-prototypes $(WERROR)
+AM_CFLAGS = $(base_cflags) $(SANITIZE)
 
 # Each folder's build.am adds to these.
 bin_PROGRAMS =

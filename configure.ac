@@ -23,6 +23,18 @@ AM_CONDITIONAL([ARCH_AARCH64], [test "$host_cpu" = aarch64])
 AC_ARG_ENABLE([werror], AS_HELP_STRING([--enable-werror], [fail on compiler warnings]))
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+# The runtime has no libc to report with, so it only traps on undefined behaviour. Programs link
+# gcc's libraries statically: shared, they must be loaded first, and only one obeys log_path.
+AC_ARG_ENABLE([sanitizers],
+	AS_HELP_STRING([--enable-sanitizers=LIST], [build for testing, with -fsanitize=LIST]))
+AS_CASE([$enable_sanitizers], ["" | no], [],
+	[yes], [AC_MSG_ERROR([--enable-sanitizers needs a list, such as address,undefined])],
+	[AC_DEFINE_UNQUOTED([SANITIZERS], ["$enable_sanitizers"], [Those that are built in.])
+	 AC_SUBST([SANITIZE], ["-fsanitize=$enable_sanitizers -fno-sanitize-recover=all"])
+	 AC_SUBST([AM_LDFLAGS], ["-static-libasan -static-libtsan -static-libubsan"])])
+AS_CASE([$enable_sanitizers], [*undefined*],
+	[AC_SUBST([SANITIZE_RUNTIME], ["-fsanitize=undefined -fsanitize-undefined-trap-on-error"])])
+
 AC_CHECK_HEADER([sys/rseq.h], [], [AC_MSG_ERROR([glibc 2.35 or later is required])])
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxHash is required])])
 AS_IF([test "$host_cpu" = x86_64],

@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,9 @@ TALLY = BUILD / "tally"
 PRELOAD = LIBS / "libtally-preload.so"
 MACHINE = platform.machine()
 TIMEOUT_SECONDS = 120
+CONFIG = (BUILD / "config.h").read_text()
+SANITIZERS = "".join(re.findall(r'#define SANITIZERS "(.*)"', CONFIG))
+SANITIZE = (f"-fsanitize={SANITIZERS}",) if SANITIZERS else ()
 
 _built = tempfile.TemporaryDirectory(prefix="tally-built-")
 
@@ -42,7 +46,7 @@ def build(source, *flags, name=None, compiler=None):
 
 def linked_with(library):
     """Flags for build() that link one of the libraries in the build tree."""
-    return f"-L{LIBS}", f"-Wl,-rpath,{LIBS}", f"-l{library}"
+    return f"-L{LIBS}", f"-Wl,-rpath,{LIBS}", f"-l{library}", *SANITIZE
 
 
 def needs(program):
@@ -55,8 +59,12 @@ def needs_machine(name):
 
 def needs_feature(name):
     """For what configure may leave out."""
-    return unittest.skipUnless(f"#define HAVE_{name} " in (BUILD / "config.h").read_text(),
-                               f"built without {name.lower()}")
+    return unittest.skipUnless(f"#define HAVE_{name} " in CONFIG, f"built without {name.lower()}")
+
+
+def unsanitized(reason):
+    """For what cannot work in a build with sanitizers, or would show nothing new there."""
+    return unittest.skipIf(SANITIZERS, f"with sanitizers, {reason}")
 
 
 class Report:

@@ -39,6 +39,7 @@ class Case(harness.TestCase):
             path.unlink()
 
 
+@harness.unsanitized("the libraries are not those that users get")
 class Building(Case):
     def check_compiler(self, compiler):
         for flags in [("-std=c11", "-O0"), ("-std=c11", "-fPIC", "-flto"), ("-std=c++11",)]:
@@ -105,15 +106,18 @@ class Surroundings(Case):
         self.check_user(self.user, method="atomic", env={"TALLY_NO_RSEQ": "1"})
 
     @harness.needs("valgrind")
+    @harness.unsanitized("Valgrind cannot run")
     def test_valgrind(self):
         self.check_user("valgrind", "--quiet", self.user, method="atomic")
 
+    @harness.unsanitized("no other can be added")
     def test_sanitizers(self):
         for sanitizer in "address,undefined", "thread":
             with self.subTest(sanitizer):
                 self.check_user("setarch", "-R",
                                 harness.build("c_api_user.c", f"-fsanitize={sanitizer}", *SHARED))
 
+    @harness.unsanitized("a plain program cannot load the library")
     def test_plugin_comes_and_goes(self):
         plugin = harness.build("c_api_plugin.c", "-shared", "-fPIC", *SHARED)
         self.assertEqual(self.run_command(harness.build("c_api_host.c"), plugin).stdout, "0\n")
@@ -187,6 +191,7 @@ class Examples(Case):
             "http_request_seconds": {"": 24}, "http_sent_bytes_total": {"": received},
             "http_in_flight": {"": 0}, "http_worker_deaths_total": {"": len(workers)}})
 
+    @harness.unsanitized("a plain program cannot load the library")
     def test_python(self):
         for _ in range(2):
             output = self.run_command(sys.executable, EXAMPLES / "word_lengths.py",

@@ -172,7 +172,8 @@ class Clients(scrapes.TestCase):
         self.assertGreater(size, 50 * MIB)
         for _ in range(7):
             self.stalled()
-        self.assertLess(resident_bytes(agent), 256 * MIB + 2 * size)
+        if not harness.SANITIZERS:
+            self.assertLess(resident_bytes(agent), 256 * MIB + 2 * size)
         self.assertRegex(self.get().body[-500:], rb"\ntally_agent_cut_scrapes_total [1-7]\n")
 
     def test_a_crowd_is_served_whole(self):

@@ -9,6 +9,7 @@ from pathlib import Path
 import harness
 
 
+@harness.unsanitized("the libraries are not those that users get")
 class Installed(harness.TestCase):
     @classmethod
     def setUpClass(cls):

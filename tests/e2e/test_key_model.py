@@ -6,6 +6,7 @@ MODEL = harness.SOURCE / "tests" / "models" / "keys.pml"
 
 
 @harness.needs("spin")
+@harness.unsanitized("the model is the same")
 class KeyModel(harness.TestCase):
     def verify(self, *flags):
         self.run_command("spin", *flags, "-a", MODEL)

@@ -177,6 +177,7 @@ class Record(harness.TestCase):
         self.assertIn("work: 10 dropped", process.stderr)
         self.assertEqual(Waves.read(self.path).last("work.dropped"), 10)
 
+    @harness.unsanitized("the program has further functions")
     def test_skipped_sites_are_told(self):
         process = self.record("-e", "* by size", self.phases(), status=7)
         self.assertRegex(process.stderr, r"(?s)skipped.*never.*no variable size")

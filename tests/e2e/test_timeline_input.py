@@ -114,6 +114,8 @@ class Input(TimelineCase):
         self.assertEqual((self.dir / "out.vcd").read_text(), "old")
 
     def test_truncated_metadata(self):
+        # libbabeltrace2's parser loses 16 bytes of its own at a syntax error.
+        self.env["LSAN_OPTIONS"] = "detect_leaks=0"
         for metadata in b"", metadata_packet(1), metadata_packet(1)[:9], b"/* CTF 1.8 */ trace {":
             (self.trace / "metadata").write_bytes(metadata)
             self.assertRegex(self.refusal(), "truncated.*metadata")
@@ -169,6 +171,7 @@ class Input(TimelineCase):
         for name in "table", "json", "csv", "prometheus", "openmetrics", "sql":
             self.assertIn("NET_RX", self.tally("timeline", "trace", "-o", "out.vcd", "--format", name).stdout)
 
+    @harness.unsanitized("memory cannot be limited")
     def test_memory_does_not_follow_the_events(self):
         busy_machine(2, 400000).write(self.trace)
         room = 6 << 20

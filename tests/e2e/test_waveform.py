@@ -69,6 +69,7 @@ class Waveform(harness.TestCase):
         waves = Waves.read(self.dir / "a.vcd")
         self.assertEqual(waves["late.n~15000"], [(15000000, 15000)])
 
+    @harness.unsanitized("address space cannot be limited")
     def test_memory_does_not_follow_the_values(self):
         for name in "a.vcd", "a.svg":
             self.write(name, 300000, preexec_fn=limit(resource.RLIMIT_AS, 16 << 20))

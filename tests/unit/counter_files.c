@@ -210,6 +210,7 @@ START_TEST(only_the_named_group_may_read_and_nobody_else_write)
 	struct tally_cursor *cursor;
 	struct tally_map *map;
 
+	skip_if_sanitized("a process cannot change its user");
 	if (geteuid() != 0 || !group)
 		skip_test("needs root");
 	tally_add(tally_counter_str(open_map("private", NULL), "x"), 1);

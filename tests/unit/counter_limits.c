@@ -187,6 +187,7 @@ START_TEST(address_space_follows_use)
 	struct rlimit limit = { address_space_in_use() + (3 << 20), RLIM_INFINITY };
 	struct tally_map *map;
 
+	skip_if_sanitized("address space cannot be limited");
 	setrlimit(RLIMIT_AS, &limit);
 	map = open_map("map", NULL);
 	expect_some_dropped_and_none_lost(map, KEYS);
@@ -206,6 +207,7 @@ START_TEST(a_map_grows_where_it_cannot_be_mapped_again)
 
 START_TEST(a_map_is_made_without_proc)
 {
+	skip_if_sanitized("/proc is needed");
 	mount_small_directory("size=512k,mode=700");
 	ck_assert_int_eq(mount("none", "/proc", "tmpfs", 0, ""), 0);
 	tally_add(tally_counter_str(open_map("map", NULL), "x"), 1);
@@ -226,6 +228,7 @@ START_TEST(a_reserved_map_needs_no_system_call)
 			       .capacity = _i == TALLY_HISTOGRAM ? 10 : 550, .reserve = 1));
 	struct totals totals;
 
+	skip_if_sanitized("any function may make a system call");
 	expect_success(start_child(count_without_system_calls, map));
 	totals = totals_of(map, 0);
 	ck_assert_uint_eq(totals.series, map->options.capacity);

@@ -80,10 +80,12 @@ static void set_up(void)
 			results[site - hard_sites][input] = call_hard_site(input, site->function);
 }
 
+/* A static function of Tally's own may have the same name. */
 static uint64_t address_of(const char *name)
 {
 	vector_each(function, &module->functions)
-		if (strcmp(function->name, name) == 0)
+		if (strcmp(function->name, name) == 0 &&
+		    !(function->file && strstr(function->file, ".c")))
 			return function->address;
 	ck_abort_msg("no function %s", name);
 	return 0;

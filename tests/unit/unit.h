@@ -10,6 +10,12 @@ void add_tests(TCase *tests);
 #define UNIT_SKIP_PREFIX "SKIP "
 #define skip_test(reason) ck_abort_msg(UNIT_SKIP_PREFIX "%s", reason)
 
+#ifdef __SANITIZE_ADDRESS__
+#define skip_if_sanitized(reason) skip_test("with sanitizers, " reason)
+#else
+#define skip_if_sanitized(reason) (void)0
+#endif
+
 /* The path of a file among the public samples beside the checkout. Skips the test without it. */
 const char *shared_file(const char *name);
 
