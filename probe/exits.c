@@ -159,7 +159,7 @@ static const char *add_indirect_jump(const struct search *search, const struct i
 		return NULL;
 	after_epilogue = follows_epilogue(search->part, instruction);
 	/* Some compilers describe no epilogue, so that the frame seems to be there still. */
-	if (!unwind_frame_is_empty(&search->map->unwind, jump->address))
+	if (!runs_without_frame(search->map, instruction))
 		return after_epilogue ? REFUSAL_UNCLEAR_JUMP : NULL;
 	if (!after_epilogue && uses_array_of_labels(search, jump))
 		return NULL;
@@ -174,8 +174,8 @@ static const char *add_indirect_jump(const struct search *search, const struct i
 
 static const char *add_return(const struct search *search, const struct instruction *instruction)
 {
-	if (instruction > search->part->instructions.items && instruction[-1].flow == FLOW_NEXT &&
-	    region_effects(search->part, instruction - 1).writes_stack_top)
+	if (instruction_returns_elsewhere(search->part->instructions.items, instruction,
+					  region_bytes(search->part, instruction->address)))
 		return REFUSAL_ODD_RETURN;
 	vector_push(search->exits,
 		    (struct function_exit){ .address = instruction->address, .kind = EXIT_RETURN });

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "probe/module.h"
+#include "probe/vdso.h"
 
 #define VERSION_HIDDEN 0x8000u
 #define VERSION_INDEX 0x7fffu
@@ -163,6 +164,8 @@ static bool add_dynamic_symbol(struct module *module, const Elf64_Sym *symbol, u
 	if (defines_function(symbol)) {
 		struct module_function *function = add_function(module, symbol, name);
 
+		if (module_is_vdso(module))
+			function->name = vdso_plain_name(name);
 		function->version = version.name;
 		function->hidden_version = index & VERSION_HIDDEN;
 		function->exported = true;

@@ -1,10 +1,6 @@
 #include "probe/planner.h"
 
-#include "probe/patch/blanks.h"
-#include "probe/patch/emit.h"
 #include "probe/patch/live.h"
-#include "probe/patch/liveness.h"
-#include "probe/patch/site.h"
 #include "probe/refusals.h"
 
 static sites_t distinct_sites(const struct point_request *requests, size_t count)
@@ -28,34 +24,31 @@ static void place_sites(struct layout *layout, sites_t *sites, struct table_buil
 	sites_t placed = { 0 };
 
 	vector_each(site, sites) {
-		site->refusal = site->refusal ?: site_place(layout, site);
+		site->refusal = site->refusal ?: layout_place(layout, site);
 		if (site->refusal)
 			continue;
 		if (site->kind != POINT_SYSCALL)
-			site_add_point(site, liveness_at(layout->map, site), table);
+			site_add_point(site, layout_liveness(layout, site), table);
 		vector_push(&placed, *site);
 	}
-	if (table->flags & ABI_TABLE_EXTENSIBLE)
-		add_blank_sites(layout, layout->windows.items, layout->windows.count, &placed,
-				table);
-	emit_patches(layout, &placed, table);
+	layout_emit(layout, &placed, table);
 	vector_free(&placed);
 }
 
 static void plan_sites(struct code_map *map, sites_t *sites, struct table_builder *table)
 {
-	struct layout layout;
+	struct reference_index index;
+	struct layout *layout;
 
-	layout_init(&layout, map);
-	vector_each(site, sites)
-		site->refusal = site_locate(&layout, site);
-	reference_index_collect(&layout.references);
-	protect_restartable_sequences(&layout);
+	reference_index_init(&index, map);
+	locate_sites(&index, sites);
+	layout = layout_new(&index, sites);
 	if (table->flags & ABI_TABLE_LIVE)
-		place_live_sites(&layout, sites, table);
+		place_live_sites(&index, layout, sites, table);
 	else
-		place_sites(&layout, sites, table);
-	layout_free(&layout);
+		place_sites(layout, sites, table);
+	layout_free(layout);
+	reference_index_free(&index);
 }
 
 static const char *refusal_of_module(const struct module *module)

@@ -8,7 +8,7 @@
 enum point_kind {
 	/* The start of a function. Fires once per call, however often a loop comes back there. */
 	POINT_ENTRY = ABI_POINT_ENTRY,
-	/* The nop of an SDT marker, where the compiler keeps nothing in the flags. */
+	/* The nop of an SDT marker. */
 	POINT_MARKER = ABI_POINT_MARKER,
 	/* Any instruction. Fires each time, before it runs. */
 	POINT_INSTRUCTION = ABI_POINT_INSTRUCTION,

@@ -10,6 +10,8 @@
 #define REFUSAL_NOT_AN_INSTRUCTION "its address is in the middle of an instruction"
 #define REFUSAL_WRONG_INSTRUCTION "the instruction there is not of the expected kind"
 #define REFUSAL_RSEQ "it is inside a restartable sequence"
+#define REFUSAL_EXCLUSIVE "it is part of a load-exclusive and store-exclusive sequence"
+#define REFUSAL_TOO_LARGE "its module has more code than a branch can cross (120 MiB)"
 
 #define NO_ROOM "there is no room for a jump: "
 #define REFUSAL_TOO_SHORT NO_ROOM "other code follows too closely"

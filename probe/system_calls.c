@@ -12,7 +12,7 @@ static bool number_reaches_call(struct code_map *map, uint64_t load, uint64_t ca
 	if (!first || !last || last->flow != FLOW_SYSTEM_CALL)
 		return false;
 	while (++first < last)
-		if ((first->flow != FLOW_NEXT && first->flow != FLOW_BRANCH) ||
+		if (!instruction_goes_on(first) || instruction_calls(first) ||
 		    region_effects(region, first).writes_system_call_number)
 			return false;
 	return true;

@@ -16,6 +16,19 @@ uint32_t table_builder_add_string(struct table_builder *builder, const char *str
 	return table_builder_add_bytes(builder, string, strlen(string) + 1);
 }
 
+struct abi_patch table_builder_begin_patch(const struct table_builder *builder)
+{
+	return (struct abi_patch){ .pieces.first = (uint32_t)builder->pieces.count,
+				   .edits.first = (uint32_t)builder->edits.count };
+}
+
+void table_builder_end_patch(struct table_builder *builder, struct abi_patch patch)
+{
+	patch.pieces.count = (uint32_t)builder->pieces.count - patch.pieces.first;
+	patch.edits.count = (uint32_t)builder->edits.count - patch.edits.first;
+	vector_push(&builder->patches, patch);
+}
+
 struct abi_table table_builder_view(struct table_builder *builder)
 {
 	if (!builder->data.count || builder->data.items[builder->data.count - 1])

@@ -22,6 +22,10 @@ struct table_builder {
 uint32_t table_builder_add_bytes(struct table_builder *builder, const void *bytes, size_t size);
 uint32_t table_builder_add_string(struct table_builder *builder, const char *string);
 
+/* A patch is made of the pieces and edits that are appended between these two. */
+struct abi_patch table_builder_begin_patch(const struct table_builder *builder);
+void table_builder_end_patch(struct table_builder *builder, struct abi_patch patch);
+
 /* Ends the data with a zero and views the builder as a table, valid until it next changes. */
 struct abi_table table_builder_view(struct table_builder *builder);
 

@@ -13,6 +13,13 @@ bool module_is_vdso(const struct module *module)
 	return module->soname && strcmp(module->soname, VDSO_NAME) == 0;
 }
 
+const char *vdso_plain_name(const char *name)
+{
+	size_t length = strlen(MACHINE_VDSO_PREFIX);
+
+	return strncmp(name, MACHINE_VDSO_PREFIX, length) == 0 ? name + length : name;
+}
+
 bool vdso_stands_in_for(const char *name)
 {
 	static const char *const names[] = { MACHINE_VDSO_IFUNCS };

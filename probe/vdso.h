@@ -11,6 +11,9 @@
 
 bool module_is_vdso(const struct module *module);
 
+/* The name that the C library has for one of the vDSO's functions. */
+const char *vdso_plain_name(const char *name);
+
 /* Whether the vDSO's function of this name stands in for the C library's. */
 bool vdso_stands_in_for(const char *name);
 

@@ -39,5 +39,21 @@
 	(free((vector)->items), (vector)->items = NULL, \
 	 (void)((vector)->count = (vector)->room = 0))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `index` is a declarator */
+/* The first of `count` items for which `is_before`, an expression in `index`, is false. */
+#define PARTITION(count, index, is_before)                        \
+	({                                                        \
+		size_t low_ = 0, high_ = (count);                 \
+		while (low_ < high_) {                            \
+			size_t index = low_ + (high_ - low_) / 2; \
+			if (is_before)                            \
+				low_ = (index) + 1;               \
+			else                                      \
+				high_ = (index);                  \
+		}                                                 \
+		low_;                                             \
+	})
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* For comparison functions: -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

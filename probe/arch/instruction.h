@@ -24,18 +24,20 @@ enum instruction_trait {
 	TRAIT_FILLER = 0x01,	    /* what gaps are filled with: a nop or a breakpoint */
 	TRAIT_LANDING_MARK = 0x02,  /* what indirect branches must land on */
 	TRAIT_FIXED = 0x04,	    /* works only where it is */
-	TRAIT_SHORT = 0x08,	    /* a branch of MACHINE_SHORT_REACH */
+	TRAIT_SHORT = 0x08,	    /* a branch that cannot reach a stub */
 	TRAIT_TAKES_ADDRESS = 0x10, /* computes its target and does not access it */
+	TRAIT_FRAMELESS = 0x20, /* is seen to run with no frame, whatever unwind information says */
+	TRAIT_EXCLUSIVE = 0x40, /* from a load-exclusive to its store */
 };
 
 struct instruction {
 	uint64_t address;
 	int32_t distance; /* from the end to the target, if there is a field */
 	uint8_t length;
-	uint8_t field;	    /* offset of the PC-relative field, or zero */
-	uint8_t flow;	    /* enum flow */
-	uint8_t traits : 5; /* enum instruction_trait */
-	uint8_t pin : 3;    /* enum pin, for the code map to fill in */
+	uint8_t field;	  /* what gives its target, in the processor's own terms; or zero */
+	uint8_t traits;	  /* enum instruction_trait */
+	uint8_t flow : 4; /* enum flow */
+	uint8_t pin : 3;  /* enum pin, for the code map to fill in */
 };
 
 bool instruction_decode(const uint8_t *bytes, size_t size, uint64_t address,
@@ -69,17 +71,12 @@ static inline bool instruction_jumps(const struct instruction *instruction)
 
 /* In the following, `bytes` are the instruction's own. */
 
-/* Whether what starts `offset` bytes in is the same instruction without an optional prefix. */
-bool instruction_has_inner_start(const struct instruction *instruction, const uint8_t *bytes,
-				 uint64_t offset);
+/* Whether a return goes somewhere other than to the caller. It looks back as far as `first`. */
+bool instruction_returns_elsewhere(const struct instruction *first,
+				   const struct instruction *instruction, const uint8_t *bytes);
 
-/* Whether all that it does is to push a register. */
-bool instruction_saves_register(const struct instruction *instruction, const uint8_t *bytes);
-
-/* Whether an absolute address could be an operand that starts `offset` bytes in. */
-bool instruction_has_constant_at(const struct instruction *instruction, uint64_t offset);
-
-#define ALL_FLAGS 0x8d5u
+/* The slot that some code jumps through, if it is what a PLT entry would be; or zero. */
+uint64_t instructions_plt_slot(const uint8_t *bytes, size_t size, uint64_t address);
 
 struct effects {
 	unsigned flags_read; /* among ALL_FLAGS */
@@ -89,7 +86,6 @@ struct effects {
 	bool follows_pointer;	   /* accesses memory that is neither the stack nor the module's */
 	bool reads_red_zone;
 	bool writes_red_zone;
-	bool writes_stack_top;
 	bool moves_stack;
 	bool releases_stack;
 	bool writes_system_call_number;
@@ -104,12 +100,22 @@ enum jump_origin {
 	JUMP_POINTER_ARRAY,   /* the same, from the array at `base` */
 	JUMP_INDEXED_POINTER, /* the same, from the array that register `base` points to */
 	JUMP_RELATIVE_TABLE,  /* a table's address plus one of its 32-bit entries */
+	JUMP_OFFSET_TABLE,    /* the label `base` plus an entry of `offsets` */
 	JUMP_COMPUTED,	      /* any other sum; `base` is its constant term, if it has one */
+};
+
+struct offset_table {
+	uint64_t address; /* or zero, if it is not known */
+	uint32_t count;	  /* likewise */
+	uint8_t entry_size;
+	uint8_t scale;
+	bool is_signed;
 };
 
 struct jump_source {
 	enum jump_origin origin;
 	uint64_t base;
+	struct offset_table offsets;
 };
 
 /* Looks back from the jump as far as `first`. */

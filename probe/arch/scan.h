@@ -4,8 +4,11 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "probe/arch/instruction.h"
 
 struct span {
 	uint64_t start;
@@ -21,16 +24,22 @@ enum sighting {
 };
 
 struct scan {
-	/* Targets outside these are of no interest, but for SIGHTING_ADDRESS. */
+	/* Targets outside these are of no interest, but as the address of a JUMP_RELATIVE_TABLE. */
 	uint64_t from;
 	uint64_t to;
 	void (*report)(void *context, enum sighting sighting, uint64_t field, uint64_t target);
 	void *context;
 };
 
-void scan_far_references(const struct span *code, const struct scan *scan);
+/* Constants are sighted only in the code of a program with a fixed address. */
+void scan_references(const struct span *code, const struct scan *scan, bool is_fixed);
+
+/* What that leaves out, since chance bytes look like it too often. It is near its target. */
 void scan_short_branches(const struct span *code, const struct scan *scan);
-void scan_constants(const struct span *code, const struct scan *scan);
+
+/* Whether what was sighted at `field` is a part of the instruction that lies over it. */
+bool sighting_is_real(enum sighting sighting, uint64_t field, uint64_t target,
+		      const struct instruction *instruction);
 
 /* The next system call instruction at or after an address, or zero. */
 uint64_t scan_for_system_call(const struct span *code, uint64_t address);

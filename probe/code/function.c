@@ -20,16 +20,18 @@ bool region_is_cold_part(struct code_map *map, const struct region *region)
 
 uint64_t plt_slot_at(struct code_map *map, uint64_t address)
 {
-	struct instruction jump;
-	const uint8_t *bytes;
+	const struct span *span = code_span_at(map, address);
+	uint64_t slot = span ? instructions_plt_slot(span->bytes + (address - span->start),
+						     span->end - address, address)
+			     : 0;
 
-	if (!code_decode(map, address, &jump, &bytes) ||
-	    ((jump.traits & TRAIT_LANDING_MARK) &&
-	     !code_decode(map, instruction_end(&jump), &jump, &bytes)))
-		return 0;
-	if (jump.flow != FLOW_INDIRECT_JUMP || !jump.field || code_name_at(map, address))
-		return 0;
-	return instruction_target(&jump);
+	return slot && !code_name_at(map, address) ? slot : 0;
+}
+
+bool runs_without_frame(struct code_map *map, const struct instruction *instruction)
+{
+	return (instruction->traits & TRAIT_FRAMELESS) ||
+	       unwind_frame_is_empty(&map->unwind, instruction->address);
 }
 
 bool follows_epilogue(const struct region *region, const struct instruction *jump)
@@ -103,8 +105,7 @@ bool jump_is_never_taken(struct code_map *map, const struct region *region,
 	uint64_t target = instruction_target(jump);
 
 	return is_end_label(map, region, target) && !follows_epilogue(region, jump) &&
-	       !(unwind_frame_is_empty(&map->unwind, jump->address) &&
-		 unwind_frame_is_empty(&map->unwind, target));
+	       !(runs_without_frame(map, jump) && unwind_frame_is_empty(&map->unwind, target));
 }
 
 /*

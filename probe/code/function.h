@@ -22,6 +22,8 @@ bool region_is_cold_part(struct code_map *map, const struct region *region);
 /* The slot that an address jumps through, if all that is there is a PLT entry; or zero. */
 uint64_t plt_slot_at(struct code_map *map, uint64_t address);
 
+bool runs_without_frame(struct code_map *map, const struct instruction *instruction);
+
 /* Whether a jump ends a run of instructions that takes a frame down, as a tail call does. */
 bool follows_epilogue(const struct region *region, const struct instruction *jump);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "probe/arch/region.h"
 #include "probe/code/function.h"
 #include "probe/code/pins.h"
 
@@ -68,6 +69,7 @@ static void free_map(struct code_map *map)
 	dictionary_free(&map->imports);
 	unwind_index_close(&map->unwind);
 	vector_free(&map->symbols);
+	vector_free(&map->data);
 	vector_free(&map->spans);
 	free(map);
 }
@@ -316,26 +318,6 @@ static void distrust(struct region *region)
 	}
 }
 
-/* A branch into the middle of an instruction shows that data was taken for code. */
-static bool branches_agree(struct region *region)
-{
-	vector_each(branch, &region->instructions) {
-		uint64_t target = instruction_target(branch);
-		struct instruction *hit;
-
-		if (!instruction_jumps(branch) && branch->flow != FLOW_CALL)
-			continue;
-		hit = region_instruction_over(region, target);
-		if (!hit || hit->address == target)
-			continue;
-		if (!instruction_has_inner_start(hit, region_bytes(region, hit->address),
-						 target - hit->address))
-			return false;
-		hit->traits |= TRAIT_FIXED;
-	}
-	return true;
-}
-
 static void decode_region(struct code_map *map, struct region *region, uint64_t limit)
 {
 	struct instruction next;
@@ -346,7 +328,7 @@ static void decode_region(struct code_map *map, struct region *region, uint64_t 
 		append(region, &next);
 	if (region->end == region->declared_end)
 		decode_tail(map, region, limit);
-	if (region->end < region->declared_end || !branches_agree(region))
+	if (region->end < region->declared_end || !region_examine(map, region))
 		distrust(region);
 	if (!region->instructions.count)
 		return;
@@ -354,6 +336,7 @@ static void decode_region(struct code_map *map, struct region *region, uint64_t 
 	region->instructions.items =
 		xreallocarray(region->instructions.items, region->instructions.room, sizeof(next));
 	pin_region(map, region);
+	region_trace_frames(map, region);
 }
 
 /* Says where the region before an address starts, and what it cannot go past. */

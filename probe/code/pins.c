@@ -1,6 +1,9 @@
 #include "probe/code/pins.h"
 
+#include <limits.h>
 #include <string.h>
+
+#define MOST_UNCOUNTED_CASES 256
 
 int compare_addresses(const void *a, const void *b)
 {
@@ -106,6 +109,46 @@ static void pin_absolute_table(struct code_map *map, struct region *region,
 	region->table_leads_to_successor &= region->has_table;
 }
 
+static bool read_offset(const struct module *module, const struct jump_source *source,
+			uint64_t index, uint64_t *target)
+{
+	const struct offset_table *table = &source->offsets;
+	const void *bytes =
+		module_bytes(module, table->address + index * table->entry_size, table->entry_size);
+	uint64_t entry = 0, sign = (uint64_t)table->is_signed << (CHAR_BIT * table->entry_size - 1);
+
+	if (!bytes)
+		return false;
+	memcpy(&entry, bytes, table->entry_size);
+	*target = source->base + ((entry ^ sign) - sign) * table->scale;
+	return true;
+}
+
+/* Whether a small entry that may lie past the end of its table still looks like a case. */
+static bool could_be_case(const struct region *region, uint64_t target)
+{
+	const struct instruction *instruction = region_instruction_at(region, target);
+	const struct instruction *before =
+		instruction ? region_work_before(region, instruction) : NULL;
+
+	return !before || !instruction_goes_on(before) || instruction_calls(before);
+}
+
+static void pin_offset_table(struct code_map *map, struct region *region,
+			     struct indirect_jump *jump)
+{
+	const struct offset_table *table = &jump->source.offsets;
+	uint64_t count = table->count ?: MOST_UNCOUNTED_CASES, target;
+
+	jump->uses_table = region->has_table = true;
+	for (uint64_t i = 0;
+	     table->address && i < count && read_offset(map->module, &jump->source, i, &target);
+	     i++)
+		if ((table->count || could_be_case(region, target)) &&
+		    !pin_case(map, region, target))
+			break;
+}
+
 static void add_indirect_jump(struct code_map *map, struct region *region,
 			      const struct instruction *instruction)
 {
@@ -117,6 +160,8 @@ static void add_indirect_jump(struct code_map *map, struct region *region,
 
 	if (jump.source.origin == JUMP_POINTER_ARRAY)
 		pin_absolute_table(map, region, &jump);
+	else if (jump.source.origin == JUMP_OFFSET_TABLE)
+		pin_offset_table(map, region, &jump);
 	vector_push(&region->indirect_jumps, jump);
 }
 

@@ -153,11 +153,8 @@ void reference_index_collect(struct reference_index *index)
 
 	if (index->from >= index->to)
 		return;
-	vector_each(span, &index->map->spans) {
-		scan_far_references(span, &scan);
-		if (fixed_address)
-			scan_constants(span, &scan);
-	}
+	vector_each(span, &index->map->spans)
+		scan_references(span, &scan, fixed_address);
 	add_tables(index);
 	add_symbols_and_relocations(index);
 	if (fixed_address)
@@ -203,14 +200,8 @@ bool reference_is_real(const struct reference_index *index, const struct referen
 	struct region *region = reference->kind < REFERENCE_POINTER
 					? code_region_at(index->map, reference->source)
 					: NULL;
-	uint64_t offset;
 
 	*instruction = region ? region_instruction_over(region, reference->source) : NULL;
-	if (!*instruction)
-		return true;
-	offset = reference->source - (*instruction)->address;
-	if (reference->kind == REFERENCE_CONSTANT)
-		return instruction_has_constant_at(*instruction, offset);
-	return offset && offset == (*instruction)->field &&
-	       instruction_target(*instruction) == reference->target;
+	return !*instruction || sighting_is_real((enum sighting)reference->kind, reference->source,
+						 reference->target, *instruction);
 }

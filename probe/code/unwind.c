@@ -8,6 +8,8 @@
 
 #define ENCODING_FORMAT 0x0f
 #define ENCODING_BASE 0x70
+/* Augmentations without data: return addresses are signed with key B, and the stack is tagged. */
+#define FLAG_LETTERS "BG"
 
 /* Reads loaded bytes. After a failure it gives zeroes. */
 struct reader {
@@ -126,7 +128,7 @@ static void read_augmentation(struct reader *reader, const char *letters, struct
 			read_number(reader, read_byte(reader));
 		else if (*letters == 'S')
 			common->signal_frame = true;
-		else
+		else if (!strchr(FLAG_LETTERS, *letters))
 			reader->failed = true;
 	}
 }
@@ -169,8 +171,7 @@ static bool read_entry(const struct module *module, uint64_t record, struct unwi
 		read_leb128(&reader, false);
 		entry->lsda = read_address(&reader, common.lsda_encoding);
 	}
-	/* A signal trampoline's entry starts a byte early, inside whatever comes before it. */
-	entry->start += common.signal_frame;
+	entry->start += common.signal_frame ? MACHINE_SIGNAL_ENTRY_LEAD : 0;
 	return !reader.failed && entry->start < entry->end;
 }
 
@@ -235,7 +236,8 @@ bool unwind_entry_before(const struct unwind_index *index, uint64_t address,
 	return low &&
 	       read_entry(index->module, index->base + (uint64_t)row_at(index, low - 1).record,
 			  entry) &&
-	       entry->start - row_start(index, low - 1) <= 1 && entry->start <= address;
+	       entry->start - row_start(index, low - 1) <= MACHINE_SIGNAL_ENTRY_LEAD &&
+	       entry->start <= address;
 }
 
 bool unwind_entry_successor(const struct unwind_index *index, const struct unwind_entry *entry,

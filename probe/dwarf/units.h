@@ -11,22 +11,6 @@
 /* DIEs that nest deeper than this, or refer to one another for longer, are taken for damage. */
 #define DEBUG_MAX_DEPTH 1000
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): `index` is a declarator */
-/* The first of `count` items for which `is_before`, an expression in `index`, is false. */
-#define PARTITION(count, index, is_before)                        \
-	({                                                        \
-		size_t low_ = 0, high_ = (count);                 \
-		while (low_ < high_) {                            \
-			size_t index = low_ + (high_ - low_) / 2; \
-			if (is_before)                            \
-				low_ = (index) + 1;               \
-			else                                      \
-				high_ = (index);                  \
-		}                                                 \
-		low_;                                             \
-	})
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 struct bytes {
 	const uint8_t *start;
 	size_t size;

@@ -1,7 +1,5 @@
 #include "probe/patch/blanks.h"
 
-#include "probe/patch/site.h"
-
 static struct site site_at(struct region *region, struct instruction *instruction,
 			   enum point_kind kind)
 {
@@ -20,7 +18,7 @@ static const struct instruction *head_of(const struct region *region,
 			      (instruction[-1].traits & TRAIT_LANDING_MARK));
 }
 
-static bool find_entry(struct layout *layout, struct region *region,
+static bool find_entry(const struct reference_index *index, struct region *region,
 		       struct instruction *instruction, struct site *entry)
 {
 	const struct instruction *head = head_of(region, instruction);
@@ -28,24 +26,25 @@ static bool find_entry(struct layout *layout, struct region *region,
 	*entry = site_at(region, instruction, POINT_ENTRY);
 	entry->address = head->address;
 	entry->label = LABEL_START;
-	return head->pin == PIN_START || code_name_at(layout->map, head->address);
+	return head->pin == PIN_START || code_name_at(index->map, head->address);
 }
 
 /* No other code is changed for the sake of a blank site. */
-static bool needs_no_bypass(struct layout *layout, const struct site *site)
+static bool needs_no_bypass(const struct reference_index *index, const struct site *site)
 {
 	branches_t bypasses = { 0 };
-	bool is_plain = !site_check(layout, site, &bypasses) && !bypasses.count;
+	bool is_plain = !site_check(index, site, &bypasses) && !bypasses.count;
 
 	vector_free(&bypasses);
 	return is_plain;
 }
 
-bool hides_entry(struct layout *layout, struct region *region, struct instruction *instruction)
+bool hides_entry(const struct reference_index *index, struct region *region,
+		 struct instruction *instruction)
 {
 	struct site entry;
 
-	return find_entry(layout, region, instruction, &entry) && !needs_no_bypass(layout, &entry);
+	return find_entry(index, region, instruction, &entry) && !needs_no_bypass(index, &entry);
 }
 
 /* A loop to the entry is diverted at its exit point too. Other branches are spared the cost. */
@@ -60,19 +59,20 @@ static bool may_need_exit(const struct region *region, const struct instruction 
 	       ((first->traits & TRAIT_LANDING_MARK) && target == instruction_end(first));
 }
 
-static void list_sites(struct layout *layout, struct region *region,
-		       struct instruction *instruction, sites_t *found)
+void list_blank_sites(const struct reference_index *index, struct region *region,
+		      struct instruction *instruction, sites_t *found)
 {
 	bool is_filler = instruction->traits & TRAIT_FILLER;
 	struct site site;
 
-	if (find_entry(layout, region, instruction, &site) && needs_no_bypass(layout, &site))
+	if (find_entry(index, region, instruction, &site) && needs_no_bypass(index, &site))
 		vector_push(found, site);
 	site.kind = POINT_INSTRUCTION;
 	site.label = LABEL_AFTER_ENTRY;
-	if (site.address != instruction->address && needs_no_bypass(layout, &site))
+	if (site.address != instruction->address && needs_no_bypass(index, &site))
 		vector_push(found, site);
-	if (is_filler && (instruction->length > 1 || instruction->traits & TRAIT_FIXED))
+	if (is_filler &&
+	    (instruction->length > MACHINE_MARKER_SIZE || instruction->traits & TRAIT_FIXED))
 		return;
 	if (is_filler)
 		vector_push(found, site_at(region, instruction, POINT_MARKER));
@@ -81,20 +81,15 @@ static void list_sites(struct layout *layout, struct region *region,
 		vector_push(found, site_at(region, instruction, POINT_EXIT));
 }
 
-void add_blank_sites(struct layout *layout, const struct window *windows, size_t count,
-		     sites_t *sites, struct table_builder *table)
+void add_blank_sites(sites_t *sites, sites_t *blanks, struct table_builder *table)
 {
 	size_t asked_for = sites->count;
-	sites_t found = { 0 };
 
-	for (const struct window *window = windows; count--; window++)
-		for (struct instruction *at = window->first; at <= window->last; at++)
-			list_sites(layout, window->region, at, &found);
-	vector_sort(&found, compare_sites);
-	vector_each(site, &found)
-		if ((site == found.items || compare_sites(site - 1, site)) &&
+	vector_sort(blanks, compare_sites);
+	vector_each(site, blanks)
+		if ((site == blanks->items || compare_sites(site - 1, site)) &&
 		    !bsearch(site, sites->items, asked_for, sizeof(*site), compare_sites))
 			site_add_point(vector_push(sites, *site), 0, table);
 	vector_sort(sites, compare_sites);
-	vector_free(&found);
+	vector_free(blanks);
 }

@@ -59,26 +59,9 @@ static struct function *owner_of(struct code_map *map, struct region *region)
 	return region->owner ?: function_of(map, region);
 }
 
-static void watch(struct layout *layout, const struct site *site)
+static const char *locate(struct code_map *map, struct site *site)
 {
-	struct function *function;
-
-	reference_index_watch(&layout->references,
-			      site->address > SEARCH_REACH ? site->address - SEARCH_REACH : 0,
-			      site->address + SEARCH_REACH);
-	if (site->kind != POINT_EXIT)
-		return;
-	function = owner_of(layout->map, site->region);
-	if (function == layout->last_watched)
-		return;
-	layout->last_watched = function;
-	vector_each(part, &function->parts)
-		reference_index_watch(&layout->references, (*part)->start, (*part)->end);
-}
-
-const char *site_locate(struct layout *layout, struct site *site)
-{
-	const char *refusal = find_instruction(layout->map, site);
+	const char *refusal = find_instruction(map, site);
 
 	if (refusal)
 		return refusal;
@@ -94,10 +77,6 @@ const char *site_locate(struct layout *layout, struct site *site)
 		if (site->kind != POINT_ENTRY)
 			site->label = LABEL_AFTER_ENTRY;
 	}
-	if (site->kind == POINT_SYSCALL)
-		layout_mark(layout, site->address, 1, MARK_SYSCALL);
-	layout_mark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
-	watch(layout, site);
 	return NULL;
 }
 
@@ -111,21 +90,21 @@ static void protect_sequence(struct code_map *map, uint64_t start, uint64_t leng
 		return;
 	for (at -= start > region->start; at->address < start + length; at++) {
 		at->traits |= TRAIT_FIXED;
-		at->traits &= ~TRAIT_FILLER & 0x1f;
+		at->traits &= (uint8_t)~TRAIT_FILLER;
 		at->pin = PIN_SEQUENCE;
 		if (instruction_end(at) == region->end)
 			break;
 	}
 }
 
-void protect_restartable_sequences(struct layout *layout)
+static void protect_restartable_sequences(const struct reference_index *index)
 {
-	const struct module *module = layout->map->module;
+	const struct module *module = index->map->module;
 	const struct module_section *section = module_section(module, "__rseq_cs");
 
 	if (!section || !section->bytes)
 		return;
-	vector_each(reference, &layout->references.references) {
+	vector_each(reference, &index->references) {
 		uint64_t offset = reference->source - offsetof(struct rseq_cs, start_ip) -
 				  section->header->sh_addr;
 		struct rseq_cs descriptor;
@@ -134,8 +113,39 @@ void protect_restartable_sequences(struct layout *layout)
 		    offset / sizeof(descriptor) >= section->header->sh_size / sizeof(descriptor))
 			continue;
 		memcpy(&descriptor, section->bytes + offset, sizeof(descriptor));
-		protect_sequence(layout->map, reference->target, descriptor.post_commit_offset);
+		protect_sequence(index->map, reference->target, descriptor.post_commit_offset);
 	}
+}
+
+static void watch(struct reference_index *index, const struct site *site,
+		  const struct function **last_watched)
+{
+	const uint64_t reach = MACHINE_SEARCH_REACH;
+	struct function *function;
+
+	reference_index_watch(index, site->address > reach ? site->address - reach : 0,
+			      site->address + reach);
+	if (site->kind != POINT_EXIT)
+		return;
+	function = owner_of(index->map, site->region);
+	if (function == *last_watched)
+		return;
+	*last_watched = function;
+	vector_each(part, &function->parts)
+		reference_index_watch(index, (*part)->start, (*part)->end);
+}
+
+void locate_sites(struct reference_index *index, sites_t *sites)
+{
+	const struct function *last_watched = NULL;
+
+	vector_each(site, sites) {
+		site->refusal = locate(index->map, site);
+		if (!site->refusal)
+			watch(index, site, &last_watched);
+	}
+	reference_index_collect(index);
+	protect_restartable_sequences(index);
 }
 
 /* Whether a jump to a function's entry comes from its own body. */
@@ -152,39 +162,44 @@ static bool is_from_own_body(struct code_map *map, const struct site *site, uint
 	       function_holds(function_of(map, site->region), source);
 }
 
-static const char *find_loops(struct layout *layout, const struct site *site, branches_t *loops)
+static const char *find_loops(const struct reference_index *index, const struct site *site,
+			      branches_t *loops)
 {
+	const struct region *region = site->region;
+	bool is_hidden = site->address == region->start && region->table_leads_to_start;
 	references_t found = { 0 };
 
-	references_into(&layout->references, site->address, site->address + 1, &found);
+	references_into(index, site->address, site->address + 1, &found);
 	vector_each(reference, &found) {
 		struct instruction *jump;
 
+		/* It comes from the part that could not be decoded. */
+		is_hidden |= reference->kind == REFERENCE_JUMP &&
+			     reference->source >= region->end &&
+			     reference->source < region->declared_end;
 		if (reference->kind == REFERENCE_JUMP &&
-		    is_from_own_body(layout->map, site, reference->source) &&
-		    reference_is_real(&layout->references, reference, &jump) &&
-		    !is_self_tail_call(code_region_at(layout->map, jump->address), jump))
+		    is_from_own_body(index->map, site, reference->source) &&
+		    reference_is_real(index, reference, &jump) &&
+		    !is_self_tail_call(code_region_at(index->map, jump->address), jump))
 			vector_push(loops, jump);
 	}
 	vector_free(&found);
-	return site->address == site->region->start && site->region->table_leads_to_start
-		       ? REFUSAL_LOOP
-		       : NULL;
+	return is_hidden ? REFUSAL_LOOP : NULL;
 }
 
 /* What goes to the instruction after a landing mark has not passed the mark. */
-static const char *find_jumps_past_mark(struct layout *layout, const struct site *site,
-					branches_t *jumps)
+static const char *find_jumps_past_mark(const struct reference_index *index,
+					const struct site *site, branches_t *jumps)
 {
 	uint64_t address = site->instruction->address;
 	const char *refusal = site->instruction->pin ? REFUSAL_LOOP : NULL;
 	references_t found = { 0 };
 
-	references_into(&layout->references, address, address + 1, &found);
+	references_into(index, address, address + 1, &found);
 	vector_each(reference, &found) {
 		struct instruction *source;
 
-		if (!reference_is_real(&layout->references, reference, &source))
+		if (!reference_is_real(index, reference, &source))
 			continue;
 		if (source && reference->kind == REFERENCE_JUMP)
 			vector_push(jumps, source);
@@ -196,11 +211,11 @@ static const char *find_jumps_past_mark(struct layout *layout, const struct site
 }
 
 /* Some of what makes an exit doubtful shows only in the rest of the module. */
-static const char *check_exit(struct layout *layout, const struct site *site)
+static const char *check_exit(const struct reference_index *index, const struct site *site)
 {
-	struct function *function = owner_of(layout->map, site->region);
+	struct function *function = owner_of(index->map, site->region);
 
-	function_check_entrances(function, &layout->references);
+	function_check_entrances(function, index);
 	if (function->shares_code)
 		return REFUSAL_SHARED;
 	if (function->has_bare_label && site->instruction->flow == FLOW_INDIRECT_JUMP &&
@@ -209,28 +224,66 @@ static const char *check_exit(struct layout *layout, const struct site *site)
 	return NULL;
 }
 
-const char *site_check(struct layout *layout, const struct site *site, branches_t *bypasses)
+const char *site_check(const struct reference_index *index, const struct site *site,
+		       branches_t *bypasses)
 {
 	const char *refusal = NULL;
 
 	if (site->instruction->pin == PIN_SEQUENCE)
 		return REFUSAL_RSEQ;
+	if (site->instruction->traits & TRAIT_EXCLUSIVE)
+		return REFUSAL_EXCLUSIVE;
 	if (site->kind == POINT_ENTRY)
-		refusal = find_loops(layout, site, bypasses);
+		refusal = find_loops(index, site, bypasses);
 	if (site->kind == POINT_EXIT)
-		refusal = check_exit(layout, site);
+		refusal = check_exit(index, site);
 	if (!refusal && site->instruction->address != site->address)
-		refusal = find_jumps_past_mark(layout, site, bypasses);
+		refusal = find_jumps_past_mark(index, site, bypasses);
 	return refusal;
 }
 
-const char *site_place(struct layout *layout, const struct site *site)
+bool may_be_expected_to_fault(const struct reference_index *index, const struct region *region,
+			      const struct instruction *instruction)
 {
-	branches_t bypasses = { 0 };
-	const char *refusal = site_check(layout, site, &bypasses);
+	references_t found = { 0 };
+	struct instruction *source;
+	bool known = false;
 
-	layout_unmark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
-	refusal = refusal ?: move_instruction(layout, site->region, site->instruction, &bypasses);
-	vector_free(&bypasses);
-	return refusal;
+	if (instruction->address != region->declared_end || region->declared_end != region->start ||
+	    !region_effects(region, instruction).follows_pointer)
+		return false;
+	references_into(index, region->start, region->start + 1, &found);
+	vector_each(reference, &found)
+		known |= reference->kind >= REFERENCE_ADDRESS &&
+			 reference->kind <= REFERENCE_POINTER &&
+			 reference_is_real(index, reference, &source);
+	vector_free(&found);
+	return known;
+}
+
+void pieces_add_point(struct table_builder *table, const struct site *site)
+{
+	vector_push(&table->pieces,
+		    (struct abi_piece){ .kind = ABI_PIECE_POINT, .point = site->point });
+}
+
+const struct site *pieces_add_points(struct table_builder *table,
+				     const struct instruction *instruction,
+				     const struct site **next, const struct site *end,
+				     uint32_t labels[LABELS])
+{
+	const struct site *exit = NULL, *site = *next;
+
+	for (enum label label = LABEL_START; label < LABELS; label++) {
+		labels[label] = (uint32_t)table->pieces.count;
+		for (; site < end && site->instruction == instruction && site->label == label;
+		     site++) {
+			if (site->kind == POINT_EXIT)
+				exit = site;
+			else if (site->kind != POINT_SYSCALL)
+				pieces_add_point(table, site);
+		}
+	}
+	*next = site;
+	return exit;
 }

@@ -4,9 +4,6 @@
 
 #include "probe/arch/instruction.h"
 
-#define PREFIX_LOCK 0xf0
-#define PREFIX_REX_B 0x41
-#define OPCODE_PUSH 0x50 /* plus the register */
 #define MODRM_RM_SIB 4
 #define MODRM_RM_RIP 5
 #define REGISTER_NUMBER_RSP 4
@@ -119,31 +116,11 @@ bool instruction_decode(const uint8_t *bytes, size_t size, uint64_t address,
 	*instruction = (struct instruction){
 		.address = address,
 		.length = decoded.length,
-		.flow = (uint8_t)flow_of(&decoded),
-		.traits = traits_of(&decoded) & 0x1f,
+		.flow = flow_of(&decoded) & 0xf,
+		.traits = (uint8_t)traits_of(&decoded),
 	};
 	find_field(&decoded, instruction);
 	return true;
-}
-
-bool instruction_has_inner_start(const struct instruction *instruction, const uint8_t *bytes,
-				 uint64_t offset)
-{
-	return offset == 1 && instruction->length > 1 && bytes[0] == PREFIX_LOCK;
-}
-
-bool instruction_saves_register(const struct instruction *instruction, const uint8_t *bytes)
-{
-	size_t prefixes = bytes[0] == PREFIX_REX_B;
-
-	return instruction->length == prefixes + 1 && bytes[prefixes] >> 3 == OPCODE_PUSH >> 3;
-}
-
-bool instruction_has_constant_at(const struct instruction *instruction, uint64_t offset)
-{
-	return offset && offset != instruction->field &&
-	       (offset + sizeof(uint32_t) == instruction->length ||
-		offset + sizeof(uint64_t) == instruction->length);
 }
 
 static void decode_operands(const struct instruction *instruction, const uint8_t *bytes,
@@ -208,10 +185,6 @@ static void add_memory_accesses(const struct operands *operands, struct effects 
 				operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ;
 			effects->writes_red_zone |= writes;
 		}
-		/* A locked instruction there is a memory barrier that changes nothing. */
-		effects->writes_stack_top |=
-			writes && !operand->mem.disp.value &&
-			!(operands->instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK);
 	}
 }
 
@@ -240,15 +213,54 @@ struct effects instruction_effects(const struct instruction *instruction, const 
 			ALL_FLAGS;
 	effects.only_sets_flags = only_sets_flags(decoded->mnemonic);
 	effects.is_packed_arithmetic = is_packed_arithmetic(&operands);
-	effects.writes_stack_top = decoded->mnemonic == ZYDIS_MNEMONIC_PUSH;
 	add_memory_accesses(&operands, &effects);
 	effects.moves_stack = writes_register(&operands, ZYDIS_REGISTER_RSP);
 	effects.releases_stack =
 		effects.moves_stack && (decoded->mnemonic == ZYDIS_MNEMONIC_POP ||
 					decoded->mnemonic == ZYDIS_MNEMONIC_LEAVE ||
 					decoded->mnemonic == ZYDIS_MNEMONIC_ADD);
-	effects.writes_system_call_number = writes_register(&operands, ZYDIS_REGISTER_RAX);
+	effects.writes_system_call_number = instruction->flow == FLOW_SYSTEM_CALL ||
+					    writes_register(&operands, ZYDIS_REGISTER_RAX);
 	return effects;
+}
+
+static bool writes_stack_top(const struct operands *operands)
+{
+	/* A locked instruction there is a memory barrier that changes nothing. */
+	if (operands->instruction.attributes & ZYDIS_ATTRIB_HAS_LOCK)
+		return false;
+	for (unsigned i = 0; i < operands->instruction.operand_count_visible; i++) {
+		const ZydisDecodedOperand *operand = &operands->items[i];
+
+		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    operand->mem.base == ZYDIS_REGISTER_RSP && !operand->mem.disp.value &&
+		    (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			return true;
+	}
+	return operands->instruction.mnemonic == ZYDIS_MNEMONIC_PUSH;
+}
+
+bool instruction_returns_elsewhere(const struct instruction *first,
+				   const struct instruction *instruction, const uint8_t *bytes)
+{
+	struct operands operands;
+
+	if (instruction == first || instruction[-1].flow != FLOW_NEXT)
+		return false;
+	decode_operands(instruction - 1, bytes - instruction[-1].length, &operands);
+	return writes_stack_top(&operands);
+}
+
+uint64_t instructions_plt_slot(const uint8_t *bytes, size_t size, uint64_t address)
+{
+	struct instruction jump;
+
+	if (!instruction_decode(bytes, size, address, &jump) ||
+	    ((jump.traits & TRAIT_LANDING_MARK) &&
+	     !instruction_decode(bytes + jump.length, size - jump.length, instruction_end(&jump),
+				 &jump)))
+		return 0;
+	return jump.flow == FLOW_INDIRECT_JUMP && jump.field ? instruction_target(&jump) : 0;
 }
 
 /* A walk back through straight-line code. */
@@ -286,9 +298,10 @@ static struct jump_source source_of_load(const ZydisDecodedOperandMem *memory)
 	if (memory->base == ZYDIS_REGISTER_RSP)
 		return from_origin(JUMP_UNKNOWN);
 	if (memory->scale == sizeof(uint64_t) && memory->base == ZYDIS_REGISTER_NONE)
-		return (struct jump_source){ JUMP_POINTER_ARRAY, (uint64_t)memory->disp.value };
+		return (struct jump_source){ .origin = JUMP_POINTER_ARRAY,
+					     .base = (uint64_t)memory->disp.value };
 	if (memory->scale == sizeof(uint64_t) && !memory->disp.value)
-		return (struct jump_source){ JUMP_INDEXED_POINTER, memory->base };
+		return (struct jump_source){ .origin = JUMP_INDEXED_POINTER, .base = memory->base };
 	return from_origin(JUMP_POINTER);
 }
 
@@ -318,16 +331,16 @@ static struct jump_source source_of_result(struct slice *slice, ZydisRegister re
 	case ZYDIS_MNEMONIC_ADD:
 		if (from->type == ZYDIS_OPERAND_TYPE_REGISTER)
 			return source_of_sum(slice, result, from->reg.value);
-		return (struct jump_source){ JUMP_COMPUTED,
-					     from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE
-						     ? from->imm.value.u
-						     : 0 };
+		return (struct jump_source){ .origin = JUMP_COMPUTED,
+					     .base = from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE
+							     ? from->imm.value.u
+							     : 0 };
 	case ZYDIS_MNEMONIC_LEA:
 		if (from->mem.base == ZYDIS_REGISTER_RIP)
 			return from_origin(JUMP_POINTER);
 		if (from->mem.disp.value)
-			return (struct jump_source){ JUMP_COMPUTED,
-						     (uint64_t)from->mem.disp.value };
+			return (struct jump_source){ .origin = JUMP_COMPUTED,
+						     .base = (uint64_t)from->mem.disp.value };
 		return source_of_sum(slice, from->mem.base, from->mem.index);
 	case ZYDIS_MNEMONIC_SUB:
 		return from_origin(JUMP_COMPUTED);

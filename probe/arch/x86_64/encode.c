@@ -1,8 +1,10 @@
-#include "probe/arch/encode.h"
+#include "probe/arch/x86_64/encode.h"
 
 #include <string.h>
 
+#define PREFIX_REX_B 0x41
 #define OPCODE_TWO_BYTES 0x0f
+#define OPCODE_PUSH 0x50 /* plus the register */
 #define OPCODE_JCC 0x80
 #define OPCODE_INT3 0xcc
 #define OPCODE_CALL 0xe8
@@ -167,4 +169,11 @@ struct encoding encode_push_return_address(void)
 	APPEND(&code, 0x48, 0x89, 0x44, 0x24, 0x08); /* mov %rax,8(%rsp) */
 	APPEND(&code, 0x58);			     /* pop %rax */
 	return code;
+}
+
+bool instruction_saves_register(const struct instruction *instruction, const uint8_t *bytes)
+{
+	size_t prefixes = bytes[0] == PREFIX_REX_B;
+
+	return instruction->length == prefixes + 1 && bytes[prefixes] >> 3 == OPCODE_PUSH >> 3;
 }

@@ -104,7 +104,7 @@ static inline uint64_t far_target(const struct span *code, size_t field)
 	       (uint64_t)(int64_t)(int32_t)load_word(code->bytes + field);
 }
 
-void scan_far_references(const struct span *code, const struct scan *scan)
+static void scan_far_references(const struct span *code, const struct scan *scan)
 {
 	size_t size = code->end - code->start;
 
@@ -177,7 +177,7 @@ static inline bytes_t is_wanted_word(const uint8_t *bytes, const struct scan *sc
 	return (bytes_t)found;
 }
 
-void scan_constants(const struct span *code, const struct scan *scan)
+static void scan_constants(const struct span *code, const struct scan *scan)
 {
 	size_t size = code->end - code->start;
 
@@ -193,6 +193,26 @@ void scan_constants(const struct span *code, const struct scan *scan)
 								scan->from));
 		}
 	}
+}
+
+void scan_references(const struct span *code, const struct scan *scan, bool is_fixed)
+{
+	scan_far_references(code, scan);
+	if (is_fixed)
+		scan_constants(code, scan);
+}
+
+bool sighting_is_real(enum sighting sighting, uint64_t field, uint64_t target,
+		      const struct instruction *instruction)
+{
+	uint64_t offset = field - instruction->address;
+
+	if (sighting != SIGHTING_CONSTANT)
+		return offset && offset == instruction->field &&
+		       instruction_target(instruction) == target;
+	return offset && offset != instruction->field &&
+	       (offset + sizeof(uint32_t) == instruction->length ||
+		offset + sizeof(uint64_t) == instruction->length);
 }
 
 static inline bytes_t is_system_call(const uint8_t *bytes, const struct scan *scan)

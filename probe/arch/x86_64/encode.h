@@ -33,3 +33,6 @@ struct encoding encode_padded_call(size_t size);
 /* These keep every register but the stack pointer. The field is for the address. */
 struct encoding encode_drop_word(void);
 struct encoding encode_push_return_address(void);
+
+/* Whether all that it does is to push a register, which encode_drop_word() undoes. */
+bool instruction_saves_register(const struct instruction *instruction, const uint8_t *bytes);

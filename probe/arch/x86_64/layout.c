@@ -1,21 +1,31 @@
-#include "probe/patch/layout.h"
+#include "probe/arch/x86_64/layout.h"
 
-void layout_init(struct layout *layout, struct code_map *map)
+struct layout *layout_new(const struct reference_index *index, const sites_t *sites)
 {
+	struct layout *layout = xcalloc(1, sizeof(*layout));
+
+	layout->map = index->map;
+	layout->references = index;
 	/* Pages far from every site are never touched. */
-	*layout = (struct layout){ .map = map,
-				   .marks = xcalloc(map->end - map->start + MACHINE_JUMP_SIZE, 1) };
-	reference_index_init(&layout->references, map);
+	layout->marks = xcalloc(index->map->end - index->map->start + MACHINE_JUMP_SIZE, 1);
+	vector_each(site, sites) {
+		if (site->refusal)
+			continue;
+		if (site->kind == POINT_SYSCALL)
+			layout_mark(layout, site->address, 1, MARK_SYSCALL);
+		layout_mark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
+	}
+	return layout;
 }
 
 void layout_free(struct layout *layout)
 {
-	reference_index_free(&layout->references);
 	free(layout->marks);
 	vector_free(&layout->changes);
 	vector_free(&layout->windows);
 	vector_free(&layout->relays);
 	vector_free(&layout->redirects);
+	free(layout);
 }
 
 bool layout_has_mark(const struct layout *layout, uint64_t address, size_t size, unsigned mark)

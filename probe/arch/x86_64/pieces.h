@@ -1,8 +1,8 @@
 /* Appends the pieces of stubs to a table. */
 #pragma once
 
-#include "probe/arch/encode.h"
-#include "probe/patch/layout.h"
+#include "probe/arch/x86_64/encode.h"
+#include "probe/arch/x86_64/layout.h"
 
 /* Copies code into the table's data. The fixup applies if the code has a field. */
 struct abi_code store_code(struct table_builder *table, const struct encoding *code,
@@ -10,7 +10,6 @@ struct abi_code store_code(struct table_builder *table, const struct encoding *c
 
 void pieces_add_code(struct table_builder *table, struct encoding code, enum abi_fixup_kind fixup,
 		     uint64_t target);
-void pieces_add_point(struct table_builder *table, const struct site *site);
 
 /* `exit` is the site of its exit point, or NULL. A jump's last piece leads to its old target. */
 void pieces_add_instruction(struct table_builder *table, const struct layout *layout,

@@ -1,4 +1,4 @@
-#include "probe/patch/pieces.h"
+#include "probe/arch/x86_64/pieces.h"
 
 struct abi_code store_code(struct table_builder *table, const struct encoding *code,
 			   enum abi_fixup_kind fixup, uint64_t target)
@@ -19,12 +19,6 @@ void pieces_add_code(struct table_builder *table, struct encoding code, enum abi
 	vector_push(&table->pieces,
 		    (struct abi_piece){ .kind = ABI_PIECE_CODE,
 					.code = store_code(table, &code, fixup, target) });
-}
-
-void pieces_add_point(struct table_builder *table, const struct site *site)
-{
-	vector_push(&table->pieces,
-		    (struct abi_piece){ .kind = ABI_PIECE_POINT, .point = site->point });
 }
 
 void pieces_add_instruction(struct table_builder *table, const struct layout *layout,

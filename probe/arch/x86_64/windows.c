@@ -1,5 +1,5 @@
-#include "probe/patch/windows.h"
-
+/* Searches for a safe way to move an instruction, trying the cheapest ways first. */
+#include "probe/arch/x86_64/layout.h"
 #include "probe/code/pins.h"
 #include "probe/refusals.h"
 
@@ -234,26 +234,6 @@ static bool is_trap_padding(const struct region *region, const struct instructio
 	return false;
 }
 
-bool may_be_expected_to_fault(const struct layout *layout, const struct window *window)
-{
-	const struct reference_index *index = &layout->references;
-	const struct region *region = window->region;
-	references_t found = { 0 };
-	struct instruction *source;
-	bool known = false;
-
-	if (window_start(window) != region->declared_end || region->declared_end != region->start ||
-	    !region_effects(region, window->first).follows_pointer)
-		return false;
-	references_into(index, region->start, region->start + 1, &found);
-	vector_each(reference, &found)
-		known |= reference->kind >= REFERENCE_ADDRESS &&
-			 reference->kind <= REFERENCE_POINTER &&
-			 reference_is_real(index, reference, &source);
-	vector_free(&found);
-	return known;
-}
-
 static const char *check_instructions(const struct search *search, const struct window *window)
 {
 	static const char *const refusals[] = {
@@ -280,7 +260,9 @@ static const char *check_instructions(const struct search *search, const struct 
 	if (layout_has_mark(search->layout, window_start(window), door_size(window), MARK_TAKEN) ||
 	    layout_has_mark(search->layout, window_start(window), window_size(window), MARK_PAIRED))
 		return REFUSAL_TOO_SHORT;
-	return may_be_expected_to_fault(search->layout, window) ? REFUSAL_FIXED : NULL;
+	return may_be_expected_to_fault(search->layout->references, window->region, window->first)
+		       ? REFUSAL_FIXED
+		       : NULL;
 }
 
 /* Behind a call, code must run straight to the old call, and has lost the top of its red zone. */
@@ -300,7 +282,7 @@ bool is_way_in(const struct layout *layout, const struct region *region,
 	       const struct reference *reference, struct instruction **source)
 {
 	/* A mere number is believed only if it could be the address of an instruction. */
-	return reference_is_real(&layout->references, reference, source) &&
+	return reference_is_real(layout->references, reference, source) &&
 	       (region_instruction_at(region, reference->target) ||
 		reference->kind == REFERENCE_SYMBOL ||
 		(*source && reference->kind != REFERENCE_CONSTANT));
@@ -354,7 +336,7 @@ static const char *resolve_all(const struct search *search, const struct window 
 	const char *refusal = NULL;
 	uint64_t reached = 0;
 
-	if (!references_into(&search->layout->references,
+	if (!references_into(search->layout->references,
 			     window_start(window) + (window->door != DOOR_NONE),
 			     instruction_end(window->last), &found))
 		refusal = REFUSAL_BRANCH;
@@ -458,8 +440,8 @@ static const char *add_bypasses(const struct search *search, const struct instru
 	return REFUSAL_LOOP;
 }
 
-const char *move_instruction(struct layout *layout, struct region *region,
-			     struct instruction *instruction, const branches_t *bypasses)
+static const char *move_instruction(struct layout *layout, struct region *region,
+				    struct instruction *instruction, const branches_t *bypasses)
 {
 	unsigned attempts_left;
 	struct search search = { .layout = layout,
@@ -475,5 +457,16 @@ const char *move_instruction(struct layout *layout, struct region *region,
 		if (!refusal)
 			break;
 	}
+	return refusal;
+}
+
+const char *layout_place(struct layout *layout, const struct site *site)
+{
+	branches_t bypasses = { 0 };
+	const char *refusal = site_check(layout->references, site, &bypasses);
+
+	layout_unmark(layout, site->instruction->address, MACHINE_JUMP_SIZE, MARK_RESERVED);
+	refusal = refusal ?: move_instruction(layout, site->region, site->instruction, &bypasses);
+	vector_free(&bypasses);
 	return refusal;
 }

@@ -8,8 +8,7 @@
  */
 #pragma once
 
-#include "probe/code/references.h"
-#include "probe/planner.h"
+#include "probe/arch/layout.h"
 
 /* For each byte of code. The last four are set on an instruction's first byte only. */
 enum mark {
@@ -54,27 +53,6 @@ struct redirect {
 	uint64_t relay; /* for a short one */
 };
 
-/* Where control can join a moved instruction. Each comes after the points named. */
-enum label {
-	LABEL_START,
-	LABEL_AFTER_ENTRY,
-	LABEL_AFTER_LANDING_MARK, /* points asked for on a landing mark, which never moves */
-	LABELS,
-};
-
-/* Requests with one address and kind. */
-struct site {
-	uint64_t address;
-	enum point_kind kind;
-	struct region *region;
-	struct instruction *instruction; /* the one that must move */
-	enum label label;		 /* the last one before its point */
-	const char *refusal;
-	uint32_t point;
-};
-
-typedef VECTOR(struct site) sites_t;
-
 struct mark_change {
 	uint32_t offset;
 	uint8_t before;
@@ -82,8 +60,7 @@ struct mark_change {
 
 struct layout {
 	struct code_map *map;
-	struct reference_index references;
-	const struct function *last_watched;
+	const struct reference_index *references;
 	uint8_t *marks;
 	VECTOR(struct mark_change) changes;
 	VECTOR(struct window) windows;
@@ -98,9 +75,6 @@ struct checkpoint {
 	size_t relays;
 	size_t redirects;
 };
-
-void layout_init(struct layout *layout, struct code_map *map);
-void layout_free(struct layout *layout);
 
 /* Zero outside the module's code. */
 static inline unsigned marks_at(const struct layout *layout, uint64_t address)
@@ -129,3 +103,7 @@ static inline size_t window_size(const struct window *window)
 
 /* How many bytes the window's door takes. */
 size_t door_size(const struct window *window);
+
+/* Whether control may come into the region by a reference. Sets `source` as reference_is_real(). */
+bool is_way_in(const struct layout *layout, const struct region *region,
+	       const struct reference *reference, struct instruction **source);

@@ -1,8 +1,8 @@
-#include "probe/patch/emit.h"
-
+/* Writes a finished layout out as patches. */
 #include <sys/param.h>
 
-#include "probe/patch/pieces.h"
+#include "probe/arch/x86_64/pieces.h"
+#include "probe/patch/blanks.h"
 
 /* Adjoining windows, whose instructions follow one another in the stub too. */
 struct run {
@@ -239,29 +239,6 @@ static void plan_edits(struct emitter *emitter)
 			plan_redirect(emitter, redirect);
 }
 
-/* Adds the labels and points before an instruction, but for an exit's point, which it gives. */
-static const struct site *add_points(struct emitter *emitter, const struct run *run,
-				     const struct instruction *instruction, size_t *next_site)
-{
-	const struct site *exit = NULL;
-
-	for (enum label label = LABEL_START; label < LABELS; label++) {
-		emitter->labels[label_of(run, instruction, label)] =
-			(uint32_t)emitter->table->pieces.count;
-		for (; *next_site < emitter->sites->count; ++*next_site) {
-			const struct site *site = &emitter->sites->items[*next_site];
-
-			if (site->instruction != instruction || site->label != label)
-				break;
-			if (site->kind == POINT_EXIT)
-				exit = site;
-			else if (site->kind != POINT_SYSCALL)
-				pieces_add_point(emitter->table, site);
-		}
-	}
-	return exit;
-}
-
 static void add_instruction(struct emitter *emitter, const struct run *run,
 			    const struct instruction *instruction, const struct site *exit)
 {
@@ -282,12 +259,16 @@ static void add_run(struct emitter *emitter, const struct run *run)
 {
 	const struct window *window = &run->window;
 	uint32_t start = (uint32_t)emitter->table->pieces.count;
-	size_t next_site = run->first_site;
+	const struct site *next = emitter->sites->items + run->first_site;
+	const struct site *end = emitter->sites->items + emitter->sites->count;
 
 	if (window->door == DOOR_CALL)
 		pieces_add_code(emitter->table, encode_drop_word(), ABI_FIXUP_NONE, 0);
 	for (const struct instruction *at = window->first; at <= window->last; at++)
-		add_instruction(emitter, run, at, add_points(emitter, run, at, &next_site));
+		add_instruction(
+			emitter, run, at,
+			pieces_add_points(emitter->table, at, &next, end,
+					  &emitter->labels[label_of(run, at, LABEL_START)]));
 	emitter->labels[run->first_label] = start;
 	pieces_add_return(emitter->table, window->last);
 }
@@ -316,8 +297,7 @@ static void add_edits(struct emitter *emitter, const struct run *run)
 static void add_patch(struct emitter *emitter, const struct run *leader)
 {
 	struct table_builder *table = emitter->table;
-	struct abi_patch patch = { .pieces.first = (uint32_t)table->pieces.count,
-				   .edits.first = (uint32_t)table->edits.count };
+	struct abi_patch patch = table_builder_begin_patch(table);
 
 	emitter->flags = 0;
 	emitter->pieces.count = 0;
@@ -327,16 +307,26 @@ static void add_patch(struct emitter *emitter, const struct run *leader)
 		table->pieces.items[pending->piece].code.target = emitter->labels[pending->label];
 	for (const struct run *run = leader; run; run = run->next)
 		add_edits(emitter, run);
-	patch.pieces.count = (uint32_t)table->pieces.count - patch.pieces.first;
-	patch.edits.count = (uint32_t)table->edits.count - patch.edits.first;
 	patch.flags = emitter->flags;
-	vector_push(&table->patches, patch);
+	table_builder_end_patch(table, patch);
 }
 
-void emit_patches(struct layout *layout, const sites_t *sites, struct table_builder *table)
+static void add_blanks(const struct layout *layout, sites_t *sites, struct table_builder *table)
 {
-	struct emitter emitter = { .layout = layout, .sites = sites, .table = table };
+	sites_t blanks = { 0 };
 
+	vector_each(window, &layout->windows)
+		for (struct instruction *at = window->first; at <= window->last; at++)
+			list_blank_sites(layout->references, window->region, at, &blanks);
+	add_blank_sites(sites, &blanks, table);
+}
+
+void layout_emit(struct layout *layout, sites_t *placed, struct table_builder *table)
+{
+	struct emitter emitter = { .layout = layout, .sites = placed, .table = table };
+
+	if (table->flags & ABI_TABLE_EXTENSIBLE)
+		add_blanks(layout, placed, table);
 	find_runs(&emitter);
 	plan_edits(&emitter);
 	vector_each(run, &emitter.runs)

@@ -1,5 +1,5 @@
-#include "probe/patch/liveness.h"
-
+/* What the program may still need at a point: the flags and the red zone. */
+#include "probe/arch/x86_64/layout.h"
 #include "probe/code/function.h"
 
 /* How many instructions are looked at before the answer is left to the calling convention. */
@@ -97,8 +97,9 @@ static uint32_t liveness_at_entry(const struct code_map *map, uint64_t address)
 	return as_flags(flags_are_read(&look, address, ALL_FLAGS), red_zone_is_read(map, address));
 }
 
-uint32_t liveness_at(struct code_map *map, const struct site *site)
+uint32_t layout_liveness(struct layout *layout, const struct site *site)
 {
+	struct code_map *map = layout->map;
 	const struct instruction *instruction = site->instruction;
 	struct look look = { map, LOOK_AHEAD, .unless_seen = site->kind != POINT_MARKER };
 
