@@ -9,7 +9,7 @@ import time
 import harness
 import named_maps
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 20 * harness.SLOWNESS
 
 
 def servant_path():

@@ -25,7 +25,9 @@ LIBS = BUILD / ".libs"
 TALLY = BUILD / "tally"
 PRELOAD = LIBS / "libtally-preload.so"
 MACHINE = platform.machine()
-TIMEOUT_SECONDS = 120
+# How much longer than on hardware a test should wait for something to happen.
+SLOWNESS = 10 if os.environ.get("TALLY_TEST_EMULATED") else 1
+TIMEOUT_SECONDS = 120 * SLOWNESS
 CONFIG = (BUILD / "config.h").read_text()
 SANITIZERS = "".join(re.findall(r'#define SANITIZERS "(.*)"', CONFIG))
 SANITIZE = (f"-fsanitize={SANITIZERS}",) if SANITIZERS else ()

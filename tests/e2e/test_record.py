@@ -26,7 +26,7 @@ class Record(harness.TestCase):
         return self.spawn(harness.TALLY, "record", "-o", self.path, "-I1ms", *arguments, **options)
 
     def await_value(self, row, value):
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 30 * harness.SLOWNESS
         while time.monotonic() < deadline:
             try:
                 if Waves.read(self.path).last(row) == value:

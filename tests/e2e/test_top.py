@@ -37,7 +37,7 @@ class TopCase(harness.TestCase):
         """Types the keys, and gives the screen once it shows the pattern."""
         if keys:
             self.tmux("send-keys", *keys)
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 20 * harness.SLOWNESS
         while not re.search(pattern, screen := self.tmux("capture-pane", "-p"), re.MULTILINE):
             self.assertLess(time.monotonic(), deadline, f"no {pattern!r} in\n{screen}")
             time.sleep(0.01)

@@ -17,7 +17,9 @@ import struct
 import threading
 from pathlib import Path
 
-PATIENCE_SECONDS = 30
+import harness
+
+PATIENCE_SECONDS = 30 * harness.SLOWNESS
 POSSIBLE_CPUS = int(re.findall(r"\d+", Path("/sys/devices/system/cpu/possible").read_text())[-1]) + 1
 
 ROOT = 0
