@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <sys/rseq.h>
 
 /* A debugger that steps through the sequence aborts it every time. */
 #define RSEQ_ATTEMPTS 3
@@ -20,7 +19,7 @@ void tally_force_atomics(void)
 
 bool tally_uses_rseq(void)
 {
-	return __rseq_size && !tally_relaxed(&atomics_forced);
+	return tally_libc_has_rseq() && !tally_relaxed(&atomics_forced);
 }
 
 const char *tally_add_method(void)
@@ -45,9 +44,7 @@ static uint32_t current_cpu(void)
 void tally_drop(struct tally_map *map, uint64_t amount)
 {
 	if (map && map->writable)
-		__atomic_fetch_add(
-			&map->header->dropped[current_cpu() % TALLY_DROPPED_STRIPES].count, amount,
-			__ATOMIC_RELAXED);
+		le_add(&map->header->dropped[current_cpu() % TALLY_DROPPED_STRIPES].count, amount);
 }
 
 static __attribute__((noinline)) uintptr_t fill(struct tally_row *row, size_t entry, uint32_t lane)
@@ -57,10 +54,10 @@ static __attribute__((noinline)) uintptr_t fill(struct tally_row *row, size_t en
 	uintptr_t chunk;
 
 	/* Nothing may be added that the estimate would have no room to show. */
-	if (map->options.sum_step &&
-	    !tally_lane_claim(map, place, tally_wide_lane(map, TALLY_LANE_ESTIMATE)))
+	if (map->options.sum_step && !tally_estimates_claim(map, place))
 		return 0;
 	chunk = (uintptr_t)tally_lane_claim(map, place, lane);
+	/* Pairs with chunk_of(), and with the loads of the inline add that depend on this word. */
 	if (chunk)
 		tally_release(&row->chunks[entry], chunk);
 	return chunk;
@@ -107,11 +104,12 @@ static bool add_atomically(struct tally_row *row, uintptr_t cell, int64_t amount
 	if (!chunk)
 		return false;
 	value = (int64_t *)(chunk + cell);
-	old = tally_relaxed(value);
+	old = le_relaxed(value);
+	/* A count orders nothing, until count_crossings() in lanes.c publishes it. */
 	do {
 		if (__builtin_add_overflow(old, amount, &new))
 			return false;
-	} while (!tally_exchange(value, &old, new));
+	} while (!le_exchange_with(value, &old, new, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
 	if (step && (uint64_t)old / step != (uint64_t) new / step)
 		tally_estimate_refresh(row->map, tally_place_of(row),
 				       (uint32_t)(cell / sizeof(old)));
@@ -121,16 +119,12 @@ static bool add_atomically(struct tally_row *row, uintptr_t cell, int64_t amount
 static bool add_globally(struct tally_row *row, uintptr_t cell, tally_sum amount)
 {
 	struct tally_map *map = row->map;
-	struct tally_wide *cells =
-		tally_lane_claim(map, tally_place_of(row), tally_wide_lane(map, TALLY_LANE_GLOBAL));
+	tally_wide *cells = tally_lane_claim(map, tally_place_of(row),
+					     tally_shared_lane(map, TALLY_LANE_GLOBAL));
 	uint32_t number = (uint32_t)(cell / sizeof(int64_t));
-	tally_sum old;
 
-	if (!cells)
+	if (!cells || tally_wide_add(map, &cells[number], amount) != 0)
 		return false;
-	do
-		old = tally_wide_load(&cells[number]);
-	while (!tally_wide_replace(&cells[number], old, tally_sum_plus(old, amount)));
 	if (map->options.sum_step)
 		tally_estimate_refresh(map, tally_place_of(row), number);
 	return true;
@@ -140,7 +134,7 @@ static bool add_anyhow(struct tally_row *row, uintptr_t cell, int64_t amount)
 {
 	return row->chunk != TALLY_NO_CHUNK &&
 	       (add_with_rseq(row, cell, amount) || add_atomically(row, cell, amount) ||
-		add_globally(row, cell, amount));
+		add_globally(row, cell, tally_sum_of(amount)));
 }
 
 /* Returns false, for the callers below to pass on. */
@@ -167,12 +161,18 @@ __attribute__((flatten)) void tally_add_slow(struct tally_counter counter, int64
 	tally_add_checked(counter, amount);
 }
 
+/* This also acquires the row's members, which an inline add through it does not. */
+static struct tally_row *row_of_bucket(const struct tally_row *first, uint32_t bucket)
+{
+	return tally_row_make(first->map, first->chunk, bucket / TALLY_GROUP_BUCKETS);
+}
+
 /* `cell` is the first of a group. */
 static __attribute__((noinline)) bool add_to_sum(struct tally_row *row, uintptr_t cell,
 						 uint64_t value)
 {
 	cell += TALLY_GROUP_BUCKETS * sizeof(int64_t);
-	return (value > INT64_MAX ? add_globally(row, cell, value)
+	return (value > INT64_MAX ? add_globally(row, cell, (tally_sum){ value, 0 })
 				  : add_anyhow(row, cell, (int64_t)value)) ||
 	       drop(row, 1);
 }
@@ -180,8 +180,7 @@ static __attribute__((noinline)) bool add_to_sum(struct tally_row *row, uintptr_
 static __attribute__((noinline)) bool observe_slowly(const struct tally_row *first, uintptr_t cell,
 						     uint32_t bucket, uint64_t value)
 {
-	struct tally_row *row =
-		tally_row_make(first->map, first->chunk, bucket / TALLY_GROUP_BUCKETS);
+	struct tally_row *row = row_of_bucket(first, bucket);
 
 	if (!add_anyhow(row, cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t), 1))
 		return drop(row, 1);
@@ -216,5 +215,5 @@ void tally_observe(struct tally_histogram histogram, uint64_t value)
 	if (!tally_try_add(count, 1))
 		observe_slowly(first, histogram.cell, bucket, value);
 	else if (value > INT64_MAX || !tally_try_add(sum, (int64_t)value))
-		add_to_sum(tally_row_of(sum.row), histogram.cell, value);
+		add_to_sum(row_of_bucket(first, bucket), histogram.cell, value);
 }

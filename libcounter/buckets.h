@@ -11,7 +11,8 @@
  * The guide says which of them holds the lowest value of each default bucket, and ends with the
  * last: that leaves nothing to search, unless a bound divides the value's default bucket.
  */
-#define TALLY_GUIDE_SIZE tally_round_up((TALLY_LOG_LINEAR_BUCKETS + 1) * sizeof(uint16_t), 8)
+#define TALLY_GUIDE_SIZE \
+	((size_t)tally_round_up((TALLY_LOG_LINEAR_BUCKETS + 1) * sizeof(uint16_t), 8))
 
 static inline uint32_t tally_bucket_count(size_t bound_count)
 {

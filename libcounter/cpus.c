@@ -1,4 +1,4 @@
-/* How many CPUs there can be. */
+/* How many CPUs there can be, and whether they are on several nodes. */
 #include "libcounter/view.h"
 
 #include <errno.h>
@@ -9,10 +9,10 @@
 #define ASSUMED_CPUS 256
 
 /* The file is a rising list such as "0-3,8-11". sysconf() would count 8 there, not 12. */
-static size_t read_possible_cpus(void)
+static size_t read_count(const char *path, size_t assumed)
 {
-	int fd = open("/sys/devices/system/cpu/possible", O_RDONLY | O_CLOEXEC);
-	size_t count = ASSUMED_CPUS, number = 0;
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	size_t count = assumed, number = 0;
 	char text[64];
 	ssize_t length;
 
@@ -25,8 +25,8 @@ static size_t read_possible_cpus(void)
 				number = 0;
 				continue;
 			}
-			number = tally_min(number * 10 + (size_t)(text[i] - '0'),
-					   TALLY_CPUS_MAX - 1);
+			number = (size_t)tally_min(number * 10 + (size_t)(text[i] - '0'),
+						   TALLY_CPUS_MAX - 1);
 			count = number + 1;
 		}
 	} while (length == sizeof(text));
@@ -34,16 +34,30 @@ static size_t read_possible_cpus(void)
 	return count;
 }
 
-size_t tally_row_length(void)
+/* The first answer stands, for every thread. It orders nothing. */
+static size_t count_once(size_t *count, const char *path, size_t assumed)
 {
-	static size_t length;
-	size_t known = tally_relaxed(&length);
+	size_t known = tally_relaxed(count);
 
 	if (!known) {
 		int saved_errno = errno;
 
-		tally_exchange(&length, &known, read_possible_cpus());
+		tally_exchange(count, &known, read_count(path, assumed));
 		errno = saved_errno;
 	}
-	return tally_relaxed(&length);
+	return tally_relaxed(count);
+}
+
+size_t tally_row_length(void)
+{
+	static size_t cpus;
+
+	return count_once(&cpus, "/sys/devices/system/cpu/possible", ASSUMED_CPUS);
+}
+
+bool tally_has_nodes(void)
+{
+	static size_t nodes;
+
+	return count_once(&nodes, "/sys/devices/system/node/online", 1) > 1;
 }

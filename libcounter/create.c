@@ -14,6 +14,7 @@
 #define MIB ((uint64_t)1 << 20)
 #define AVERAGE_KEY_BYTES 256
 #define INDEX_BYTES_PER_KEY 64 /* all its sizes so far, and some for lost races */
+#define BOX_WORDS 3 /* twice this is a box for a global cell, its baseline and its estimate */
 #define AVERAGE_GROUPS 2
 #define SMALL_MAP_KEY_BYTES (32 * MIB)
 #define SMALL_MAP_CELL_BYTES (256 * MIB)
@@ -27,7 +28,7 @@ static uint64_t bytes_per_group(const struct tally_description *description,
 	uint32_t chunks = tally_chunk_count(shape->chunking, description->capacity);
 	uint64_t cells = description->capacity * shape->chunking.slot_cells +
 			 tally_chunk_cells(shape->chunking, chunks - 1);
-	uint64_t words = cells * (shape->lanes + TALLY_WIDE_LANES);
+	uint64_t words = cells * (shape->lanes + BOX_WORDS);
 	uint64_t padding = (uint64_t)chunks * shape->lanes * 2 * TALLY_CACHE_LINE;
 
 	return 2 * (words * sizeof(int64_t) + padding);
@@ -59,7 +60,7 @@ static uint64_t largest_size(void)
 	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
 
 	getrlimit(RLIMIT_FSIZE, &limit);
-	return tally_min(limit.rlim_cur, TALLY_FILE_MAX) & -(uint64_t)TALLY_PAGE_SIZE;
+	return tally_min(limit.rlim_cur, TALLY_FILE_MAX) & -(uint64_t)tally_page_size();
 }
 
 /* Keeps those who choose the keys from choosing collisions. */
@@ -96,21 +97,30 @@ static int reserve_all(int fd, uint64_t size)
 	return 0;
 }
 
-static int write_header(int fd, const struct tally_header *header,
-			const struct tally_options *options)
+/* Leaves the header in the file's byte order. */
+static int write_header(int fd, struct tally_header *header, const struct tally_options *options)
 {
-	const struct tally_description *description = &header->description;
+	struct tally_description *description = &header->description;
+	size_t size = sizeof(*header) + tally_texts_size(description);
+	uint64_t bounds[options->bound_count + 1];
 	const struct iovec pieces[] = {
-		{ (void *)header, sizeof(*header) },
-		{ (void *)options->bounds, description->bound_count * sizeof(uint64_t) },
+		{ header, sizeof(*header) },
+		{ bounds, options->bound_count * sizeof(*bounds) },
 		{ (void *)options->labels, description->labels_size },
 		{ (void *)options->help, description->help_size },
 	};
-	ssize_t written = pwritev(fd, pieces, sizeof(pieces) / sizeof(*pieces), 0);
+	ssize_t written;
 
+	tally_bounds_convert(bounds, options->bounds, options->bound_count);
+	description->checksum =
+		tally_description_checksum(description, bounds, options->labels, options->help);
+	tally_description_convert(description);
+	header->reserved = le(header->reserved);
+	header->used = le(header->used);
+	written = pwritev(fd, pieces, sizeof(pieces) / sizeof(*pieces), 0);
 	if (written < 0)
 		return -errno;
-	return (uint64_t)written == sizeof(*header) + tally_texts_size(description) ? 0 : -ENOSPC;
+	return (size_t)written == size ? 0 : -ENOSPC;
 }
 
 int tally_format(int fd, const struct tally_recipe *recipe)
@@ -119,23 +129,21 @@ int tally_format(int fd, const struct tally_recipe *recipe)
 	struct tally_header header = { .description = recipe->description };
 	struct tally_description *description = &header.description;
 	uint64_t heap_start = sizeof(header) + tally_texts_size(description);
-	uint64_t wanted;
+	uint64_t wanted, size;
 	int err;
 
-	header.reserved = tally_round_up(heap_start, TALLY_PAGE_SIZE);
+	header.reserved = tally_round_up(heap_start, tally_page_size());
 	header.used = heap_start + tally_stagger(next_map_number());
-	wanted = tally_round_up(header.used + wanted_size(description), TALLY_PAGE_SIZE);
+	wanted = tally_round_up(header.used + wanted_size(description), tally_page_size());
 	if (options->reserve)
 		header.reserved = wanted;
-	description->file_size = tally_min(wanted, largest_size());
-	if (description->file_size < header.reserved || description->file_size <= header.used)
+	size = description->file_size = tally_min(wanted, largest_size());
+	if (size < header.reserved || size <= header.used)
 		return -EFBIG;
 	description->seed = random_seed();
-	description->checksum = tally_description_checksum(description, options->bounds,
-							   options->labels, options->help);
 	/* While the file is still short, tmpfs sees no reason to give the header a huge page. */
 	err = write_header(fd, &header, options);
-	if (!err && ftruncate(fd, (off_t)description->file_size) != 0)
+	if (!err && ftruncate(fd, (off_t)size) != 0)
 		err = -errno;
-	return err || !options->reserve ? err : reserve_all(fd, header.reserved);
+	return err || !options->reserve ? err : reserve_all(fd, size);
 }

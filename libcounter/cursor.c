@@ -19,6 +19,7 @@ struct tally_cursor {
 	uint32_t slot;
 	tally_ref next_key;
 	uint64_t dropped;
+	int error;		       /* that a cell gave */
 	struct tally_journal *journal; /* NULL unless this pass resets, and may be taken back */
 
 	tally_ref *sheets;
@@ -71,8 +72,7 @@ static int load_place(struct tally_cursor *cursor, struct tally_place place, siz
 	struct tally_tables tables;
 	int err = tally_tables_find(map, place, cursor->how, &tables);
 
-	for (uint32_t number = 0; !err && tables.cells && number < tally_summed_lanes(map);
-	     number++) {
+	tally_for_each_lane(number, map, err || !tables.cells ? 0 : tally_summed_lanes(map)) {
 		struct tally_lane lane;
 		int found = tally_lane_open(map, &tables, number, cursor->how, &lane);
 
@@ -112,15 +112,16 @@ static int rehearse(struct tally_cursor *cursor)
 
 static uint64_t read_dropped(struct tally_header *header, unsigned int how)
 {
-	uint64_t baseline = tally_acquire(&header->dropped_baseline);
+	uint64_t baseline = le_acquire(&header->dropped_baseline);
 	uint64_t total;
 
+	/* Baseline first: pairs with the exchange, so the stripes are no older than it. */
 	do {
 		total = 0;
 		for (int i = 0; i < TALLY_DROPPED_STRIPES; i++)
-			total += tally_relaxed(&header->dropped[i].count);
+			total += le_relaxed(&header->dropped[i].count);
 	} while (how & TALLY_READ_RESET &&
-		 !tally_exchange(&header->dropped_baseline, &baseline, total));
+		 !le_exchange(&header->dropped_baseline, &baseline, total));
 	return how & TALLY_READ_TOTAL ? total : total - baseline;
 }
 
@@ -135,7 +136,7 @@ static int start(struct tally_cursor *cursor, unsigned int how)
 	cursor->keys = (uint32_t)keys;
 	if (how & TALLY_READ_RESET && map->writable)
 		cursor->journal = map->journal;
-	cursor->next_key = tally_acquire(&map->header->before_first.next);
+	cursor->next_key = le_acquire(&map->header->before_first.next);
 	if (how & TALLY_READ_PER_CPU) {
 		cursor->series.per_cpu = cursor->per_cpu = calloc(map->cpus, sizeof(int64_t));
 		cursor->series.cpu_count = map->cpus;
@@ -184,8 +185,8 @@ static int read_key(struct tally_cursor *cursor, struct tally_position position)
 	uint32_t length;
 	const struct tally_key *key = tally_key_at(cursor->map, cursor->next_key, &length);
 
-	if (!key || tally_relaxed(&key->number) != cursor->slot + 1 ||
-	    tally_relaxed(&key->position) != tally_pack(position))
+	if (!key || le_relaxed(&key->number) != cursor->slot + 1 ||
+	    le_relaxed(&key->position) != tally_pack(position))
 		return -EBADMSG;
 	memcpy(cursor->text, key + 1, length);
 	if (!tally_key_split(cursor->map, cursor->text, length, parts))
@@ -194,7 +195,7 @@ static int read_key(struct tally_cursor *cursor, struct tally_position position)
 		cursor->key[i] = parts[i].text;
 		cursor->key_lengths[i] = parts[i].length;
 	}
-	cursor->next_key = tally_acquire(&key->next);
+	cursor->next_key = le_acquire(&key->next);
 	return 0;
 }
 
@@ -218,24 +219,27 @@ static int widen_journal(const struct tally_cursor *cursor)
 }
 
 /* `per_cpu` may be NULL. */
-static tally_sum read_cell(struct tally_cursor *cursor, const struct tally_lane *lane,
-			   uint32_t cell, int64_t *per_cpu)
+static inline tally_sum read_cell(struct tally_cursor *cursor, const struct tally_lane *lane,
+				  uint32_t cell, int64_t *per_cpu)
 {
-	tally_sum part = tally_lane_read(lane, cell, cursor->how);
+	tally_sum part;
+	int err = tally_lane_read(cursor->map, lane, cell, cursor->how, &part);
 
-	if (cursor->journal && part && lane->baselines)
+	if (err)
+		cursor->error = err;
+	if (cursor->journal && !tally_sum_is_zero(part) && lane->baselines)
 		cursor->journal->takings[cursor->journal->count++] =
 			(struct tally_taking){ part, lane->baselines, cursor->chunk, (uint16_t)cell,
 					       lane->cpu == TALLY_NO_CPU };
 	if (per_cpu && lane->cpu != TALLY_NO_CPU)
-		per_cpu[lane->cpu] = (int64_t)tally_sum_plus(per_cpu[lane->cpu], part);
+		per_cpu[lane->cpu] = (int64_t)((uint64_t)per_cpu[lane->cpu] + part.low);
 	return part;
 }
 
 static tally_sum sum_cell(struct tally_cursor *cursor, uint32_t group, uint32_t cell,
 			  int64_t *per_cpu)
 {
-	tally_sum sum = 0;
+	tally_sum sum = { 0 };
 
 	for (size_t i = cursor->group_starts[group]; i < cursor->group_starts[group + 1]; i++)
 		sum = tally_sum_plus(sum, read_cell(cursor, &cursor->lanes[i], cell, per_cpu));
@@ -262,11 +266,10 @@ static void add_lane_counts(struct tally_cursor *cursor, const struct tally_lane
 	/* Nearly every lane is of this plain kind, and needs no call for each bucket. */
 	if (!lane->baselines && lane->cpu != TALLY_NO_CPU && !cursor->per_cpu)
 		for (uint32_t i = 0; i < count; i++)
-			counts[i] += (uint64_t)tally_acquire(&cells[first_cell + i]);
+			counts[i] += (uint64_t)le_relaxed(&cells[first_cell + i]);
 	else
 		for (uint32_t i = 0; i < count; i++)
-			counts[i] +=
-				(uint64_t)read_cell(cursor, lane, first_cell + i, cursor->per_cpu);
+			counts[i] += read_cell(cursor, lane, first_cell + i, cursor->per_cpu).low;
 }
 
 static void read_buckets(struct tally_cursor *cursor, uint32_t group, uint32_t first_cell)
@@ -297,7 +300,7 @@ static void read_histogram(struct tally_cursor *cursor, uint32_t first_cell)
 {
 	const struct tally_map *map = cursor->map;
 	struct tally_series *series = &cursor->series;
-	tally_sum sum = 0;
+	tally_sum sum = { 0 };
 
 	series->value = 0;
 	series->bucket_count = 0;
@@ -308,8 +311,8 @@ static void read_histogram(struct tally_cursor *cursor, uint32_t first_cell)
 		sum = tally_sum_plus(
 			sum, sum_cell(cursor, group, first_cell + TALLY_GROUP_BUCKETS, NULL));
 	}
-	series->sum = (uint64_t)sum;
-	series->flags = sum == series->sum ? 0 : TALLY_OVERFLOW;
+	series->sum = sum.low;
+	series->flags = sum.high ? TALLY_OVERFLOW : 0;
 	if (series->flags && map->options.arithmetic == TALLY_SATURATING)
 		series->sum = UINT64_MAX;
 }
@@ -335,7 +338,7 @@ static int read_series(struct tally_cursor *cursor)
 	else
 		read_number(cursor, position.cell);
 	cursor->slot++;
-	return 1;
+	return cursor->error ? cursor->error : 1;
 }
 
 /* The list may go on only with keys that are newer than the pass. */
@@ -350,8 +353,8 @@ int tally_cursor_next(struct tally_cursor *cursor, const struct tally_series **s
 {
 	int result = cursor->slot < cursor->keys ? read_series(cursor) : check_end(cursor);
 
-	/* Pairs with the SIGBUS handler in find.c, which may have run during any of those reads. */
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+	/* Pairs with the mmap() in find.c: if those reads saw its zeroes, we see its mark. */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	if (tally_relaxed(&cursor->map->truncated))
 		result = -EBADMSG;
 	/* No key follows an error. */

@@ -1,12 +1,11 @@
 /* Integers as parts of keys. */
 #include "libcounter/guest.h"
+#include "libcounter/order.h"
 
 #include <string.h>
 
 #define FOUR_DIGITS 10000
 #define EIGHT_DIGITS 100000000
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the first digit is the lowest byte");
 
 static const char digit_pairs[] = "00010203040506070809101112131415161718192021222324"
 				  "25262728293031323334353637383940414243444546474849"
@@ -18,7 +17,7 @@ static uint32_t two_digits(size_t value)
 	uint16_t pair;
 
 	memcpy(&pair, digit_pairs + 2 * value, sizeof(pair));
-	return pair;
+	return le16toh(pair);
 }
 
 static uint64_t four_digits(uint32_t value)
@@ -36,20 +35,24 @@ static size_t length_up_to_four(uint64_t value)
 	return (size_t)1 + (value > 9) + (value > 99) + (value > 999);
 }
 
-/* Digits are stored by the word: the hash's loads would stall on narrower stores. */
+/* The first digit is the lowest byte. The hash's loads would stall on narrower stores. */
+static void store_digits(char *to, uint64_t digits)
+{
+	memcpy(to, &(uint64_t){ le(digits) }, sizeof(digits));
+}
+
 struct tally_part tally_unsigned_decimal(uint64_t value, char buffer[TALLY_DECIMAL_SIZE])
 {
 	char *end = buffer + TALLY_DECIMAL_SIZE;
 	size_t length = 0;
 
 	for (; value >= EIGHT_DIGITS; value /= EIGHT_DIGITS, length += 8)
-		memcpy(end - length - 8,
-		       &(uint64_t){ eight_digits((uint32_t)(value % EIGHT_DIGITS)) }, 8);
+		store_digits(end - length - 8, eight_digits((uint32_t)(value % EIGHT_DIGITS)));
 	if (value < FOUR_DIGITS) {
-		memcpy(end - length - 8, &(uint64_t){ four_digits((uint32_t)value) << 32 }, 8);
+		store_digits(end - length - 8, four_digits((uint32_t)value) << 32);
 		length += length_up_to_four(value);
 	} else {
-		memcpy(end - length - 8, &(uint64_t){ eight_digits((uint32_t)value) }, 8);
+		store_digits(end - length - 8, eight_digits((uint32_t)value));
 		length += 4 + length_up_to_four(value / FOUR_DIGITS);
 	}
 	return (struct tally_part){ end - length, length };

@@ -50,6 +50,34 @@ const char *tally_description_problem(const struct tally_description *descriptio
 	return size_problem(description);
 }
 
+void tally_description_convert(struct tally_description *description)
+{
+#define CONVERT(member) description->member = le(description->member)
+	CONVERT(version);
+	CONVERT(cpus);
+	CONVERT(checksum);
+	CONVERT(file_size);
+	CONVERT(seed);
+	CONVERT(capacity);
+	CONVERT(sum_step);
+	CONVERT(scale);
+	CONVERT(kind);
+	CONVERT(arithmetic);
+	CONVERT(width);
+	CONVERT(reserve);
+	CONVERT(bound_count);
+	CONVERT(labels_size);
+	CONVERT(help_size);
+	CONVERT(traits);
+#undef CONVERT
+}
+
+void tally_bounds_convert(uint64_t *to, const uint64_t *from, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		to[i] = le(from[i]);
+}
+
 uint64_t tally_description_checksum(const struct tally_description *description,
 				    const uint64_t *bounds, const char *labels, const char *help)
 {
@@ -63,6 +91,7 @@ uint64_t tally_description_checksum(const struct tally_description *description,
 	};
 
 	blank.checksum = 0;
+	tally_description_convert(&blank);
 	return tally_hash_parts(pieces, sizeof(pieces) / sizeof(*pieces), 0);
 }
 

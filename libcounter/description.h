@@ -5,6 +5,11 @@
 /* Which number in the description is outside the format's limits, or NULL. */
 const char *tally_description_problem(const struct tally_description *description);
 
+/* Converts to the file's byte order, or from it. */
+void tally_description_convert(struct tally_description *description);
+void tally_bounds_convert(uint64_t *to, const uint64_t *from, size_t count);
+
+/* The bounds are in the file's byte order, and the description in the processor's. */
 uint64_t tally_description_checksum(const struct tally_description *description,
 				    const uint64_t *bounds, const char *labels, const char *help);
 

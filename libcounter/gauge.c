@@ -39,21 +39,25 @@ static int set_in_sheet(struct tally_gauge gauge, tally_ref sheet, int64_t value
 	struct tally_map *map = gauge.map;
 	struct tally_position position = position_of(gauge);
 	struct tally_place place = { sheet, position.chunk, 0 };
-	uint32_t global = tally_wide_lane(map, TALLY_LANE_GLOBAL);
-	struct tally_wide *cells = tally_lane_claim(map, place, global);
-	tally_sum old, added;
+	uint32_t global = tally_shared_lane(map, TALLY_LANE_GLOBAL);
+	tally_wide *cells = tally_lane_claim(map, place, global);
+	struct tally_wide_state old;
+	tally_sum added;
+	int err;
 
 	if (!cells)
 		return -ENOSPC;
+	/* The global cell first. Pairs with another setter's exchange: our lanes are no older. */
 	do {
-		int err;
-
-		old = tally_wide_load(&cells[position.cell]);
-		err = tally_cell_read(map, place, position.cell, global, TALLY_READ_TOTAL, &added);
-		if (err)
-			return err;
-	} while (!tally_wide_replace(&cells[position.cell], old, tally_sum_less(value, added)));
-	return 0;
+		err = tally_wide_load(map, &cells[position.cell], &old);
+		if (!err)
+			err = tally_cell_read(map, place, position.cell, global, TALLY_READ_TOTAL,
+					      &added);
+		if (!err)
+			err = tally_wide_replace(map, &cells[position.cell], &old,
+						 tally_sum_less(tally_sum_of(value), added));
+	} while (err == -EAGAIN);
+	return err;
 }
 
 void tally_gauge_set(struct tally_gauge gauge, int64_t value)
@@ -77,7 +81,7 @@ static int add_sheet(tally_ref sheet, void *context)
 
 int tally_gauge_read(struct tally_gauge gauge, struct tally_value *value)
 {
-	struct reading reading = { gauge, 0 };
+	struct reading reading = { .gauge = gauge };
 	int err = has_slot(gauge) ? tally_each_sheet(gauge.map, add_sheet, &reading) : -ENOENT;
 
 	*value = err ? (struct tally_value){ 0 } : tally_value_of(gauge.map, reading.sum);
@@ -94,11 +98,11 @@ static int clear_sheet(tally_ref sheet, void *context)
 		struct tally_gauge gauge = {
 			tally_pack(tally_position_of(map->shape.chunking, slot)), map
 		};
-		struct reading reading = { gauge, 0 };
+		struct reading reading = { .gauge = gauge };
 
 		/* Setting takes memory, which a gauge that is zero can do without. */
 		err = add_sheet(sheet, &reading);
-		if (!err && reading.sum)
+		if (!err && !tally_sum_is_zero(reading.sum))
 			err = set_in_sheet(gauge, sheet, 0);
 	}
 	return err;

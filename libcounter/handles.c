@@ -41,7 +41,7 @@ TALLY_HOT struct tally_counter look_up(struct tally_map *map, const struct tally
 
 	if (likely(found)) {
 		struct tally_counter counter =
-			tally_ready_counter(map, tally_unpack(tally_relaxed(&found->position)));
+			tally_ready_counter(map, tally_unpack(le_relaxed(&found->position)));
 
 		if (likely(counter.row))
 			return counter;

@@ -24,28 +24,21 @@ void tally_journal_close(struct tally_map *map)
 
 static bool lower_narrow(int64_t *baseline, tally_sum amount)
 {
-	int64_t old = tally_relaxed(baseline), new;
+	int64_t old = le_relaxed(baseline);
+	tally_sum new;
 
 	do {
-		if (__builtin_sub_overflow(old, amount, &new))
+		new = tally_sum_less(tally_sum_of(old), amount);
+		if (!tally_sum_is(new, (int64_t) new.low))
 			return false;
-	} while (!tally_exchange(baseline, &old, new));
+	} while (!le_exchange(baseline, &old, (int64_t) new.low));
 	return true;
 }
 
-static void lower_wide(struct tally_wide *baseline, tally_sum amount)
-{
-	tally_sum old;
-
-	do
-		old = tally_wide_load(baseline);
-	while (!tally_wide_replace(baseline, old, tally_sum_less(old, amount)));
-}
-
 /* The baselines of the global lane, which readers only see if it has cells too; or NULL. */
-static struct tally_wide *global_baselines(struct tally_map *map, struct tally_place place)
+static tally_wide *global_baselines(struct tally_map *map, struct tally_place place)
 {
-	uint32_t global = tally_wide_lane(map, TALLY_LANE_GLOBAL);
+	uint32_t global = tally_shared_lane(map, TALLY_LANE_GLOBAL);
 
 	if (!tally_lane_claim(map, place, global))
 		return NULL;
@@ -57,14 +50,15 @@ static struct tally_wide *global_baselines(struct tally_map *map, struct tally_p
 static void give_back(struct tally_map *map, const struct tally_taking *taking)
 {
 	struct tally_place place = { TALLY_HEADER_REF(cells), taking->chunk, 0 };
-	struct tally_wide *wide = NULL;
+	tally_wide *wide = NULL;
 
 	if (taking->is_wide)
 		wide = taking->baselines;
 	else if (!lower_narrow((int64_t *)taking->baselines + taking->cell, taking->amount))
 		wide = global_baselines(map, place);
 	if (wide)
-		lower_wide(&wide[taking->cell], taking->amount);
+		tally_wide_add(map, &wide[taking->cell],
+			       tally_sum_less(tally_sum_of(0), taking->amount));
 	if (map->options.sum_step)
 		tally_estimate_refresh(map, place, taking->cell);
 }
@@ -78,7 +72,6 @@ void tally_map_undo_resets(struct tally_map *map)
 	while (journal->count)
 		give_back(map, &journal->takings[--journal->count]);
 	if (journal->dropped)
-		__atomic_fetch_sub(&map->header->dropped_baseline, journal->dropped,
-				   __ATOMIC_RELAXED);
+		le_add(&map->header->dropped_baseline, -journal->dropped);
 	journal->dropped = 0;
 }

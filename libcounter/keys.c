@@ -35,7 +35,7 @@ struct tally_key *tally_key_at(struct tally_map *map, tally_ref ref, uint32_t *l
 
 	if (!key)
 		return NULL;
-	*length = tally_relaxed(&key->length);
+	*length = le_relaxed(&key->length);
 	return *length <= TALLY_KEY_MAX ? tally_at(map, ref, sizeof(*key) + *length) : NULL;
 }
 
@@ -61,12 +61,12 @@ static struct tally_key *key_or_start(struct tally_map *map, tally_ref ref)
 static bool catch_up(struct tally_map *map)
 {
 	return tally_window_over(map,
-				 tally_min(tally_relaxed(&map->header->reserved), map->file_size));
+				 tally_min(le_relaxed(&map->header->reserved), map->file_size));
 }
 
 int64_t tally_key_count(struct tally_map *map)
 {
-	tally_ref ref = tally_acquire(&map->header->newest);
+	tally_ref ref = le_acquire(&map->header->newest);
 	const struct tally_key *newest;
 	uint64_t count;
 
@@ -75,7 +75,7 @@ int64_t tally_key_count(struct tally_map *map)
 	newest = key_or_start(map, ref);
 	if (!newest)
 		return -EBADMSG;
-	count = (uint64_t)tally_relaxed(&newest->number) + (tally_acquire(&newest->next) != 0);
+	count = (uint64_t)le_relaxed(&newest->number) + (le_acquire(&newest->next) != 0);
 	return count <= map->options.capacity ? (int64_t)count : -EBADMSG;
 }
 
@@ -98,9 +98,9 @@ static bool enter(struct index index, uint64_t entry)
 
 	for (uint64_t probe = home; probe < home + TALLY_PROBES_MAX; probe++) {
 		uint64_t *place = &index.entries[probe & mask];
-		uint64_t found = tally_acquire(place);
+		uint64_t found = le_acquire(place);
 
-		if ((!found && tally_exchange(place, &found, entry)) || found == entry)
+		if ((!found && le_exchange(place, &found, entry)) || found == entry)
 			return true;
 	}
 	return false;
@@ -109,7 +109,7 @@ static bool enter(struct index index, uint64_t entry)
 static bool copy_index(struct index from, struct index to)
 {
 	for (uint64_t i = 0; i < 1ull << from.bits; i++) {
-		uint64_t entry = tally_acquire(&from.entries[i]);
+		uint64_t entry = le_acquire(&from.entries[i]);
 
 		if (entry && !enter(to, entry))
 			return false;
@@ -121,7 +121,7 @@ static bool copy_index(struct index from, struct index to)
 static bool make_room(struct tally_map *map, uint32_t keys)
 {
 	struct tally_header *header = map->header;
-	uint32_t word = tally_acquire(&header->index);
+	uint32_t word = le_acquire(&header->index);
 	uint32_t bits = word & TALLY_INDEX_BITS_MASK;
 	struct index old, new;
 
@@ -135,7 +135,7 @@ static bool make_room(struct tally_map *map, uint32_t keys)
 				  TALLY_INDEX_ALIGNMENT);
 	if (!new.entries || (word && !copy_index(old, new)))
 		return false;
-	tally_exchange(&header->index, &word, tally_relaxed(&header->indexes[new.bits]) | new.bits);
+	le_exchange(&header->index, &word, le_relaxed(&header->indexes[new.bits]) | new.bits);
 	return true;
 }
 
@@ -143,12 +143,12 @@ static bool make_room(struct tally_map *map, uint32_t keys)
 static bool settle(struct tally_map *map, tally_ref newest, tally_ref ref, uint32_t tag)
 {
 	/* We saw the link, so we see the index that its writer made room in, or a later one. */
-	struct index index = index_at(map, tally_acquire(&map->header->index));
+	struct index index = index_at(map, le_acquire(&map->header->index));
 
 	if (!index.entries || !enter(index, (uint64_t)ref << 32 | tag))
 		return false;
 	/* Pairs with the acquire in try_insert(), whose search must find this entry. */
-	tally_exchange(&map->header->newest, &newest, ref);
+	le_exchange(&map->header->newest, &newest, ref);
 	return true;
 }
 
@@ -160,7 +160,7 @@ static bool help(struct tally_map *map, tally_ref newest, tally_ref ref, uint32_
 	const struct tally_key *key = tally_key_at(map, ref, &length);
 
 	/* The number must rise, or a damaged list could lead us round in circles. */
-	return key && tally_relaxed(&key->number) == number &&
+	return key && le_relaxed(&key->number) == number &&
 	       tally_key_split(map, (const char *)(key + 1), length, parts) &&
 	       settle(map, newest, ref, tally_query_of(map, parts, map->label_count).tag);
 }
@@ -188,7 +188,7 @@ static bool write_draft(struct tally_map *map, const struct tally_query *query, 
 	draft->key = tally_at(map, draft->ref, size);
 	if (!draft->key)
 		return false;
-	draft->key->length = (uint32_t)query->length;
+	draft->key->length = le((uint32_t)query->length);
 	text = (char *)(draft->key + 1);
 	for (size_t i = 0; i < query->count; i++) {
 		if (!copy_part(text, query->parts[i]))
@@ -200,7 +200,7 @@ static bool write_draft(struct tally_map *map, const struct tally_query *query, 
 
 static int64_t slot_of(const struct tally_map *map, const struct tally_key *key)
 {
-	uint32_t slot = tally_relaxed(&key->number) - 1;
+	uint32_t slot = le_relaxed(&key->number) - 1;
 
 	return slot < map->options.capacity ? (int64_t)slot : -EBADMSG;
 }
@@ -228,7 +228,7 @@ static int64_t search(struct tally_map *map, const struct tally_query *query)
 static int64_t try_insert(struct tally_map *map, const struct tally_query *query,
 			  struct draft *draft)
 {
-	tally_ref newest = tally_acquire(&map->header->newest);
+	tally_ref newest = le_acquire(&map->header->newest);
 	struct tally_key *last = key_or_start(map, newest);
 	int64_t slot = search(map, query);
 	tally_ref next;
@@ -236,17 +236,17 @@ static int64_t try_insert(struct tally_map *map, const struct tally_query *query
 
 	if (slot != -ENOENT || !last || !map->writable)
 		return slot;
-	keys = tally_relaxed(&last->number);
-	next = tally_acquire(&last->next);
+	keys = le_relaxed(&last->number);
+	next = le_acquire(&last->next);
 	if (keys >= map->options.capacity)
 		return -ENOSPC;
 	if (next)
 		return help(map, newest, next, keys + 1) ? -EAGAIN : -EBADMSG;
 	if (!make_room(map, keys) || (!draft->key && !write_draft(map, query, draft)))
 		return -ENOSPC;
-	draft->key->number = keys + 1;
-	draft->key->position = tally_pack(tally_position_of(map->shape.chunking, keys));
-	if (!tally_exchange(&last->next, &next, draft->ref))
+	draft->key->number = le(keys + 1);
+	draft->key->position = le(tally_pack(tally_position_of(map->shape.chunking, keys)));
+	if (!le_exchange(&last->next, &next, draft->ref))
 		return -EAGAIN;
 	settle(map, newest, draft->ref, query->tag);
 	return keys;

@@ -74,7 +74,7 @@ TALLY_HOT bool tally_key_matches(const struct tally_key *key, const struct tally
 {
 	const char *text = (const char *)(key + 1);
 
-	if (key->length != query->length)
+	if (le(key->length) != query->length)
 		return false;
 	for (size_t i = 0; i < query->count; i++) {
 		const struct tally_part *part = &query->parts[i];
@@ -92,7 +92,7 @@ TALLY_HOT const struct tally_key *tally_key_find(const struct tally_map *map,
 						 const struct tally_query *query)
 {
 	const struct tally_window window = *tally_acquire(&map->window);
-	uint32_t index = tally_acquire(&map->header->index);
+	uint32_t index = le_acquire(&map->header->index);
 	uint32_t bits = index & TALLY_INDEX_BITS_MASK;
 	uint64_t start = tally_offset(index - bits), count = 1ull << bits;
 	const uint64_t *entries = (uint64_t *)(window.base + start);
@@ -101,7 +101,7 @@ TALLY_HOT const struct tally_key *tally_key_find(const struct tally_map *map,
 	if (unlikely(!index || start + count * sizeof(*entries) > window.size))
 		return NULL;
 	do {
-		uint64_t entry = tally_acquire(&entries[probe & (count - 1)]);
+		uint64_t entry = le_acquire(&entries[probe & (count - 1)]);
 		uint64_t offset = tally_offset((tally_ref)(entry >> 32));
 		const struct tally_key *key = (struct tally_key *)(window.base + offset);
 

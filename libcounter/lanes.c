@@ -40,21 +40,43 @@ static uint64_t table_size(const struct tally_map *map)
 	return map->shape.lanes * sizeof(tally_ref);
 }
 
-static bool is_wide(const struct tally_map *map, uint32_t lane)
+static uint32_t cpu_of(const struct tally_map *map, uint32_t lane)
 {
-	return lane >= 2 * map->cpus;
+	if (lane < map->cpus)
+		return lane;
+	return lane < 2 * map->cpus ? lane - map->cpus : TALLY_NO_CPU;
 }
 
-uint64_t tally_lane_size(const struct tally_map *map, uint32_t chunk, uint32_t lane)
+static uint64_t lane_size(const struct tally_map *map, uint32_t chunk)
 {
-	uint64_t cell_size = is_wide(map, lane) ? sizeof(struct tally_wide) : sizeof(int64_t);
-
-	return tally_round_up(tally_chunk_cells(map->shape.chunking, chunk) * cell_size,
+	return tally_round_up(tally_chunk_cells(map->shape.chunking, chunk) * sizeof(int64_t),
 			      LANE_ALIGNMENT);
+}
+
+/* [in use] Before the lane's ref is published. Pairs with tally_next_lane(). */
+static void mark_in_use(struct tally_map *map, uint32_t lane)
+{
+	uint64_t *word = &map->header->lanes_in_use[lane % TALLY_LANE_BITS / 64];
+	uint64_t bit = (uint64_t)1 << lane % 64;
+
+	if (!(le_acquire(word) & bit))
+		__atomic_fetch_or(le_word(word), le(bit), __ATOMIC_RELEASE);
+}
+
+/* Small maps share their pages between CPUs. A large one has an arena's worth of slots before. */
+static bool belongs_in_arena(const struct tally_map *map, struct tally_place place, uint32_t lane)
+{
+	const struct tally_chunking *chunking = &map->shape.chunking;
+	uint32_t small_chunks = chunking->last_bits - chunking->first_bits;
+
+	return map->has_arenas && cpu_of(map, lane) != TALLY_NO_CPU &&
+	       place.sheet != TALLY_HEADER_REF(baselines) &&
+	       place.chunk >= small_chunks + tally_arena_size() / lane_size(map, place.chunk);
 }
 
 void *tally_lane_claim(struct tally_map *map, struct tally_place place, uint32_t lane)
 {
+	uint64_t size = lane_size(map, place.chunk);
 	tally_ref *block, *table;
 	struct route route;
 
@@ -66,15 +88,17 @@ void *tally_lane_claim(struct tally_map *map, struct tally_place place, uint32_t
 	table = tally_claim(map, &block[route.entry], table_size(map), TALLY_REF_UNIT);
 	if (!table)
 		return NULL;
-	return tally_claim(map, &table[lane], tally_lane_size(map, place.chunk, lane),
-			   LANE_ALIGNMENT);
+	mark_in_use(map, lane);
+	if (!le_relaxed(&table[lane]) && belongs_in_arena(map, place, lane))
+		tally_claim_near(map, cpu_of(map, lane), &table[lane], size);
+	return tally_claim(map, &table[lane], size, LANE_ALIGNMENT);
 }
 
 /* Sets *target to where the ref at `place` leads, which is NULL for none. */
 static int follow(struct tally_map *map, const tally_ref *place, uint64_t size, uint64_t alignment,
 		  void **target)
 {
-	tally_ref ref = tally_acquire(place);
+	tally_ref ref = le_acquire(place);
 
 	*target = ref && !(tally_offset(ref) & (alignment - 1)) ? tally_at(map, ref, size) : NULL;
 	return ref && !*target ? -EBADMSG : 0;
@@ -119,10 +143,10 @@ int tally_lane_open(struct tally_map *map, const struct tally_tables *tables, ui
 	uint64_t size;
 	int err;
 
-	if (!tables->cells || !tally_relaxed(&tables->cells[number]))
+	if (!tables->cells || !le_relaxed(&tables->cells[number]))
 		return 0;
-	size = tally_lane_size(map, tables->place.chunk, number);
-	lane->cpu = is_wide(map, number) ? TALLY_NO_CPU : number % map->cpus;
+	size = lane_size(map, tables->place.chunk);
+	lane->cpu = cpu_of(map, number);
 	lane->baselines = NULL;
 	err = follow(map, &tables->cells[number], size, LANE_ALIGNMENT, &lane->cells);
 	if (!err && tables->baselines)
@@ -135,60 +159,43 @@ int tally_lane_open(struct tally_map *map, const struct tally_tables *tables, ui
 	return how & TALLY_READ_RESET && !lane->baselines ? -ENOSPC : 1;
 }
 
-/* A 16-byte load would be a write, which a read-only view cannot do. */
-tally_sum tally_wide_load(const struct tally_wide *cell)
-{
-	int64_t high, low;
-
-	do {
-		high = tally_acquire(&cell->high);
-		low = tally_acquire(&cell->low);
-	} while (high != tally_acquire(&cell->high));
-	return (tally_sum)(((unsigned __int128)high << 64) + (unsigned __int128)low);
-}
-
-static struct tally_wide wide_of(tally_sum value)
-{
-	int64_t low = (int64_t)value;
-
-	return (struct tally_wide){ low, (int64_t)((uint64_t)(value >> 64) + (low < 0)) };
-}
-
-bool tally_wide_replace(struct tally_wide *cell, tally_sum old, tally_sum new)
-{
-	return tally_wide_exchange(cell, wide_of(old), wide_of(new));
-}
-
-static tally_sum load(const struct tally_lane *lane, const void *cells, uint32_t cell)
+static int load(struct tally_map *map, const struct tally_lane *lane, const uint64_t *cell,
+		struct tally_wide_state *state)
 {
 	if (lane->cpu == TALLY_NO_CPU)
-		return tally_wide_load((const struct tally_wide *)cells + cell);
-	return tally_acquire((const int64_t *)cells + cell);
+		return tally_wide_load(map, cell, state);
+	state->word = le_acquire(cell);
+	state->value = tally_sum_of((int64_t)state->word);
+	return 0;
 }
 
-static bool move_baseline(const struct tally_lane *lane, uint32_t cell, tally_sum from,
-			  tally_sum to)
+static int move_baseline(struct tally_map *map, const struct tally_lane *lane, uint64_t *baseline,
+			 struct tally_wide_state *from, tally_sum to)
 {
-	int64_t expected = (int64_t)from;
-
 	if (lane->cpu == TALLY_NO_CPU)
-		return tally_wide_replace((struct tally_wide *)lane->baselines + cell, from, to);
-	return tally_exchange((int64_t *)lane->baselines + cell, &expected, (int64_t)to);
+		return tally_wide_replace(map, baseline, from, to);
+	return le_exchange(baseline, &from->word, to.low) ? 0 : -EAGAIN;
 }
 
-tally_sum tally_lane_read(const struct tally_lane *lane, uint32_t cell, unsigned int how)
+int tally_lane_read_slowly(struct tally_map *map, const struct tally_lane *lane, uint32_t cell,
+			   unsigned int how, tally_sum *part)
 {
-	tally_sum baseline, value;
+	uint64_t *baseline = lane->baselines ? (uint64_t *)lane->baselines + cell : NULL;
+	struct tally_wide_state before = { 0 }, now = { 0 };
+	tally_sum change;
+	int err;
 
-	if (!lane->baselines)
-		return load(lane, lane->cells, cell);
 	/* Baseline first: pairs with move_baseline(), so the cell is no older than its baseline. */
 	do {
-		baseline = load(lane, lane->baselines, cell);
-		value = load(lane, lane->cells, cell);
-	} while (how & TALLY_READ_RESET && value != baseline &&
-		 !move_baseline(lane, cell, baseline, value));
-	return how & TALLY_READ_TOTAL ? value : tally_sum_less(value, baseline);
+		err = baseline ? load(map, lane, baseline, &before) : 0;
+		if (!err)
+			err = load(map, lane, (uint64_t *)lane->cells + cell, &now);
+		change = tally_sum_less(now.value, before.value);
+		if (!err && baseline && how & TALLY_READ_RESET && !tally_sum_is_zero(change))
+			err = move_baseline(map, lane, baseline, &before, now.value);
+	} while (err == -EAGAIN);
+	*part = err ? tally_sum_of(0) : how & TALLY_READ_TOTAL ? now.value : change;
+	return err;
 }
 
 int tally_cell_read(struct tally_map *map, struct tally_place place, uint32_t cell, uint32_t lanes,
@@ -197,31 +204,71 @@ int tally_cell_read(struct tally_map *map, struct tally_place place, uint32_t ce
 	struct tally_tables tables;
 	int err = tally_tables_find(map, place, how, &tables);
 
-	*sum = 0;
-	for (uint32_t number = 0; number < lanes && err != -EBADMSG; number++) {
+	*sum = tally_sum_of(0);
+	tally_for_each_lane(number, map, err == -EBADMSG ? 0 : lanes) {
+		tally_sum part = { 0 };
 		struct tally_lane lane;
-		int found = tally_lane_open(map, &tables, number, how, &lane);
+		int result = tally_lane_open(map, &tables, number, how, &lane);
 
-		if (found > 0)
-			*sum = tally_sum_plus(*sum, tally_lane_read(&lane, cell, how));
-		else if (found < 0)
-			err = found;
+		if (result > 0)
+			result = tally_lane_read(map, &lane, cell, how, &part);
+		*sum = tally_sum_plus(*sum, part);
+		err = result ? result : err;
 	}
 	return err;
 }
 
-/* Summing afresh, unlike adding a step, also makes up for a writer that died before it got here. */
+static uint64_t *claim_shared(struct tally_map *map, struct tally_place place,
+			      enum tally_shared_lane lane)
+{
+	return tally_lane_claim(map, place, tally_shared_lane(map, lane));
+}
+
+bool tally_estimates_claim(struct tally_map *map, struct tally_place place)
+{
+	return claim_shared(map, place, TALLY_LANE_ESTIMATE) &&
+	       claim_shared(map, place, TALLY_LANE_CROSSINGS);
+}
+
+static int store_estimate(struct tally_map *map, struct tally_place place, uint32_t cell,
+			  tally_wide *estimate)
+{
+	struct tally_wide_state old;
+	tally_sum sum;
+	int err = tally_wide_load(map, estimate, &old);
+
+	if (!err)
+		err = tally_cell_read(map, place, cell, tally_summed_lanes(map), 0, &sum);
+	return err ? err : tally_wide_replace(map, estimate, &old, sum);
+}
+
+/*
+ * [crossings] Pairs with itself. A writer's add is ordered before the sums of all who come here
+ * later, and so is an estimate that was stored before theirs.
+ */
+static uint64_t count_crossings(uint64_t *crossings, uint64_t more)
+{
+	return __atomic_add_fetch(le_word(crossings), more, __ATOMIC_ACQ_REL);
+}
+
+/*
+ * Summing afresh, unlike adding a step, also makes up for a writer that died before it got here.
+ * That the estimate was unchanged does not show that our sum is the latest: a later writer may have
+ * stored the same value again. tests/models/estimate.pml checks this.
+ */
 void tally_estimate_refresh(struct tally_map *map, struct tally_place place, uint32_t cell)
 {
-	struct tally_wide *estimates =
-		tally_lane_claim(map, place, tally_wide_lane(map, TALLY_LANE_ESTIMATE));
-	tally_sum old, sum;
+	tally_wide *estimates = claim_shared(map, place, TALLY_LANE_ESTIMATE);
+	uint64_t *crossings = claim_shared(map, place, TALLY_LANE_CROSSINGS);
+	uint64_t before, after;
+	int err;
 
-	if (!estimates)
+	if (!estimates || !crossings)
 		return;
+	after = count_crossings(&crossings[cell], 1);
 	do {
-		old = tally_wide_load(&estimates[cell]);
-		if (tally_cell_read(map, place, cell, tally_summed_lanes(map), 0, &sum) != 0)
-			return;
-	} while (!tally_wide_replace(&estimates[cell], old, sum));
+		before = after;
+		err = store_estimate(map, place, cell, &estimates[cell]);
+		after = count_crossings(&crossings[cell], 0);
+	} while (err == -EAGAIN || (!err && after != before));
 }

@@ -2,20 +2,7 @@
 #pragma once
 
 #include "libcounter/shape.h"
-
-/* A true value, before it is wrapped or clamped to a map's width. */
-typedef __int128 tally_sum;
-
-/* These wrap, as only a damaged file can make them. */
-static inline tally_sum tally_sum_plus(tally_sum a, tally_sum b)
-{
-	return (tally_sum)((unsigned __int128)a + (unsigned __int128)b);
-}
-
-static inline tally_sum tally_sum_less(tally_sum a, tally_sum b)
-{
-	return (tally_sum)((unsigned __int128)a - (unsigned __int128)b);
-}
+#include "libcounter/wide.h"
 
 /* One group of one chunk in one sheet: what a lane table covers. */
 struct tally_place {
@@ -39,7 +26,7 @@ struct tally_lane {
 
 #define TALLY_NO_CPU UINT32_MAX
 
-static inline uint32_t tally_wide_lane(const struct tally_map *map, enum tally_wide_lane lane)
+static inline uint32_t tally_shared_lane(const struct tally_map *map, enum tally_shared_lane lane)
 {
 	return 2 * map->cpus + lane;
 }
@@ -47,10 +34,27 @@ static inline uint32_t tally_wide_lane(const struct tally_map *map, enum tally_w
 /* The lanes below this number add up to the value. */
 static inline uint32_t tally_summed_lanes(const struct tally_map *map)
 {
-	return tally_wide_lane(map, TALLY_LANE_GLOBAL) + 1;
+	return tally_shared_lane(map, TALLY_LANE_GLOBAL) + 1;
 }
 
-uint64_t tally_lane_size(const struct tally_map *map, uint32_t chunk, uint32_t lane);
+/* The first lane from `number` on that a writer may have used. It can be past the last. */
+static inline uint32_t tally_next_lane(const struct tally_map *map, uint32_t number)
+{
+	for (; number < map->shape.lanes; number = (number | 63) + 1) {
+		/* [in use] Whoever is ordered after an add is ordered after mark_in_use(). */
+		uint64_t bits =
+			le_relaxed(&map->header->lanes_in_use[number % TALLY_LANE_BITS / 64]);
+
+		if (bits >> number % 64)
+			return number + (uint32_t)__builtin_ctzll(bits >> number % 64);
+	}
+	return number;
+}
+
+/* So that reading takes no longer for CPUs that never wrote. */
+#define tally_for_each_lane(number, map, end)                             \
+	for (uint32_t number = tally_next_lane(map, 0); (number) < (end); \
+	     (number) = tally_next_lane(map, (number) + 1))
 
 /* The cells of a lane, allocated if need be; or NULL. */
 void *tally_lane_claim(struct tally_map *map, struct tally_place place, uint32_t lane);
@@ -64,15 +68,25 @@ int tally_tables_find(struct tally_map *map, struct tally_place place, unsigned 
 int tally_lane_open(struct tally_map *map, const struct tally_tables *tables, uint32_t number,
 		    unsigned int how, struct tally_lane *lane);
 
-/* A cell less its baseline, which a reset moves in the same atomic step. */
-tally_sum tally_lane_read(const struct tally_lane *lane, uint32_t cell, unsigned int how);
+int tally_lane_read_slowly(struct tally_map *map, const struct tally_lane *lane, uint32_t cell,
+			   unsigned int how, tally_sum *part);
+
+/* A cell less its baseline, which a reset moves in the same atomic step. 0 after an error. */
+static inline int tally_lane_read(struct tally_map *map, const struct tally_lane *lane,
+				  uint32_t cell, unsigned int how, tally_sum *part)
+{
+	if (lane->baselines || lane->cpu == TALLY_NO_CPU)
+		return tally_lane_read_slowly(map, lane, cell, how, part);
+	*part = tally_sum_of(le_relaxed((const int64_t *)lane->cells + cell));
+	return 0;
+}
 
 /* The same over the first `lanes` lanes. A lane that cannot be reset is left for the next time. */
 int tally_cell_read(struct tally_map *map, struct tally_place place, uint32_t cell, uint32_t lanes,
 		    unsigned int how, tally_sum *sum);
 
-tally_sum tally_wide_load(const struct tally_wide *cell);
-bool tally_wide_replace(struct tally_wide *cell, tally_sum old, tally_sum new);
+/* Whether there is room for the estimates of a place, allocating it if need be. */
+bool tally_estimates_claim(struct tally_map *map, struct tally_place place);
 
 /* Brings a counter's estimate up to date. */
 void tally_estimate_refresh(struct tally_map *map, struct tally_place place, uint32_t cell);

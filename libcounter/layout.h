@@ -1,6 +1,7 @@
 /*
  * The map file, as docs/map-format.md describes it. After the header, the file is a heap that only
  * grows and starts out as zeroes. Anything in it may be garbage: read a field once, check the copy.
+ * Integers are little-endian, and each lies at a multiple of its size.
  */
 #pragma once
 
@@ -66,17 +67,30 @@ struct tally_sheet {
 };
 
 /* A lane table has an rseq lane for each CPU, then an atomic lane for each CPU, then these. */
-enum tally_wide_lane {
-	TALLY_LANE_GLOBAL,   /* what fitted no other cell, and what sets a gauge */
-	TALLY_LANE_ESTIMATE, /* the sum when a writer last crossed the sum step */
-	TALLY_WIDE_LANES
+enum tally_shared_lane {
+	TALLY_LANE_GLOBAL,    /* wide: what fitted no other cell, and what sets a gauge */
+	TALLY_LANE_ESTIMATE,  /* wide: the sum when a writer last crossed the sum step */
+	TALLY_LANE_CROSSINGS, /* a word that each of those writers changes */
+	TALLY_SHARED_LANES
 };
 
-/* A cell of a wide lane: high * 2^64 + low. Both are signed, so `high` hardly ever changes. */
-struct tally_wide {
-	_Alignas(16) int64_t low;
-	int64_t high;
+/* Bit n modulo this is set before lane n of any table is. */
+#define TALLY_LANE_BITS 256
+
+/*
+ * A cell of a wide lane. If it is even, it is twice a signed value. If it is odd, it has the ref of
+ * a box in its high half, and counts the uses of that box in the 31 bits below.
+ */
+typedef uint64_t tally_wide;
+
+/* A value of 128 bits. In a spare box, `low` leads to the next one, as a wide cell would. */
+struct tally_box {
+	_Alignas(TALLY_REF_UNIT) uint64_t low;
+	uint64_t high;
 };
+
+/* The memory that is set aside for a CPU: how many units are left, above the ref of the first. */
+typedef uint64_t tally_arena;
 
 /* A histogram's slot has, in each group, the cells of 16 buckets and the sum of their values. */
 #define TALLY_GROUP_BUCKETS 16
@@ -103,11 +117,13 @@ struct tally_header {
 	tally_ref shares;
 	uint64_t reserved; /* bytes from the start that are backed by memory */
 	uint64_t dropped_baseline;
+	uint64_t lanes_in_use[TALLY_LANE_BITS / 64];
 
 	_Alignas(TALLY_CACHE_LINE) uint64_t used;
 	tally_ref newest; /* every key up to this one is in the index */
-	uint32_t unused;
+	tally_ref arenas; /* one for each CPU */
 	struct tally_key before_first;
+	tally_wide spare_boxes;
 
 	_Alignas(TALLY_CACHE_LINE) tally_ref indexes[TALLY_INDEX_BITS_MASK + 1];
 	struct tally_sheet cells;

@@ -25,12 +25,14 @@ enum lock {
 	SHOWN
 };
 
+/* fork() wipes this, and the child does not get the mapping that holds the locks. */
+struct own_share {
+	tally_ref sheet;
+	void *locks;
+};
+
 struct tally_live {
-	/* fork() wipes this page, and the child does not get the mapping that holds the locks. */
-	struct {
-		_Alignas(TALLY_PAGE_SIZE) tally_ref sheet;
-		void *locks;
-	} own;
+	struct own_share *own; /* in a page of its own */
 	char path[PATH_MAX + TALLY_FILE_NAME_SIZE];
 };
 
@@ -50,8 +52,11 @@ int tally_live_open(struct tally_map *map, const char *directory, const char *fi
 	live = map->live = tally_private_pages(sizeof(*live));
 	if (!live)
 		return -ENOMEM;
-	map->sheet = &live->own.sheet;
-	if (madvise(&live->own, sizeof(live->own), MADV_WIPEONFORK) != 0 ||
+	live->own = tally_private_pages(sizeof(*live->own));
+	if (!live->own)
+		return -ENOMEM;
+	map->sheet = &live->own->sheet;
+	if (madvise(live->own, sizeof(*live->own), MADV_WIPEONFORK) != 0 ||
 	    !realpath(directory ? directory : tally_directory_path(buffer), live->path))
 		return -errno;
 	stpcpy(stpcpy(live->path + strlen(live->path), "/"), file);
@@ -60,11 +65,14 @@ int tally_live_open(struct tally_map *map, const char *directory, const char *fi
 
 void tally_live_close(struct tally_map *map)
 {
-	if (!map->live)
-		return;
-	if (map->live->own.locks)
-		munmap(map->live->own.locks, TALLY_PAGE_SIZE);
-	munmap(map->live, sizeof(*map->live));
+	struct own_share *own = map->live ? map->live->own : NULL;
+
+	if (own && own->locks)
+		munmap(own->locks, tally_page_size());
+	if (own)
+		munmap(own, sizeof(*own));
+	if (map->live)
+		munmap(map->live, sizeof(*map->live));
 }
 
 static int reopen(const struct tally_map *map, int access)
@@ -97,7 +105,7 @@ static int take_lock(int fd, tally_ref share, enum lock lock)
 
 static struct walk start_walk(const struct tally_map *map)
 {
-	return (struct walk){ tally_acquire(&map->header->shares), UINT32_MAX };
+	return (struct walk){ le_acquire(&map->header->shares), UINT32_MAX };
 }
 
 /* Returns the next share's ref, 0 at the end, or -EBADMSG. */
@@ -105,13 +113,13 @@ static int64_t next_share(struct tally_map *map, struct walk *walk)
 {
 	tally_ref ref = walk->next;
 	const struct tally_share *share = tally_at(map, ref, sizeof(*share));
-	uint32_t number = share ? tally_relaxed(&share->number) : 0;
+	uint32_t number = share ? le_relaxed(&share->number) : 0;
 
 	if (!ref)
 		return 0;
 	if (!share || number >= walk->number)
 		return -EBADMSG;
-	*walk = (struct walk){ tally_relaxed(&share->next), number };
+	*walk = (struct walk){ le_relaxed(&share->next), number };
 	return ref;
 }
 
@@ -120,32 +128,54 @@ static int64_t add_share(struct tally_map *map, int fd)
 	tally_ref ref = tally_allocate(map, sizeof(struct tally_share), TALLY_REF_UNIT);
 	struct tally_share *share = tally_at(map, ref, sizeof(*share));
 	int err = share ? take_lock(fd, ref, OWNED) : -ENOSPC;
-	tally_ref newest = tally_acquire(&map->header->shares);
+	tally_ref newest = le_acquire(&map->header->shares);
 
 	if (!share || err)
 		return err;
 	do {
 		const struct tally_share *before = tally_at(map, newest, sizeof(*before));
 
-		share->next = newest;
-		share->number = before ? tally_relaxed(&before->number) + 1 : 1;
-	} while (!tally_exchange(&map->header->shares, &newest, ref));
+		share->next = le(newest);
+		share->number = le(before ? le_relaxed(&before->number) + 1 : 1);
+	} while (!le_exchange(&map->header->shares, &newest, ref));
 	return ref;
+}
+
+/* The lock that shows the share orders this before the loads of a reader that finds it. */
+static int wipe_lane(struct tally_map *map, const struct tally_lane *lane, uint32_t cells)
+{
+	int err = 0;
+
+	for (uint32_t i = 0; !err && i < cells; i++) {
+		uint64_t *cell = (uint64_t *)lane->cells + i;
+		struct tally_wide_state old;
+
+		if (lane->cpu != TALLY_NO_CPU)
+			le_release(cell, 0);
+		else if (!(err = tally_wide_load(map, cell, &old)) && old.word)
+			tally_wide_replace(map, cell, &old, tally_sum_of(0));
+	}
+	return err;
 }
 
 static int wipe_chunk(struct tally_map *map, struct tally_place place)
 {
+	uint32_t cells = tally_chunk_cells(map->shape.chunking, place.chunk);
 	struct tally_tables tables;
 	int result = tally_tables_find(map, place, TALLY_READ_TOTAL, &tables);
 
-	for (uint32_t number = 0; result >= 0 && number < tally_summed_lanes(map); number++) {
+	if (result)
+		return result;
+	tally_for_each_lane(number, map, tally_summed_lanes(map)) {
 		struct tally_lane lane;
 
 		result = tally_lane_open(map, &tables, number, TALLY_READ_TOTAL, &lane);
 		if (result > 0)
-			memset(lane.cells, 0, tally_lane_size(map, place.chunk, number));
+			result = wipe_lane(map, &lane, cells);
+		if (result < 0)
+			return result;
 	}
-	return result < 0 ? result : 0;
+	return 0;
 }
 
 static int64_t take_over(struct tally_map *map, tally_ref share)
@@ -172,17 +202,17 @@ static int64_t own_share(struct tally_map *map, int fd)
 
 static int keep_share(struct tally_map *map, int fd, tally_ref share)
 {
-	void *locks = mmap(NULL, TALLY_PAGE_SIZE, PROT_NONE, MAP_SHARED, fd, 0);
+	void *locks = mmap(NULL, tally_page_size(), PROT_NONE, MAP_SHARED, fd, 0);
 	tally_ref none = 0;
 
 	if (locks == MAP_FAILED)
 		return -errno;
-	madvise(locks, TALLY_PAGE_SIZE, MADV_DONTFORK);
+	madvise(locks, tally_page_size(), MADV_DONTFORK);
 	/* Another thread, or a signal handler, may have been quicker. */
-	if (tally_exchange(&map->live->own.sheet, &none, share))
-		map->live->own.locks = locks;
+	if (tally_exchange(&map->live->own->sheet, &none, share))
+		map->live->own->locks = locks;
 	else
-		munmap(locks, TALLY_PAGE_SIZE);
+		munmap(locks, tally_page_size());
 	return 0;
 }
 
@@ -227,7 +257,7 @@ static void join_all_in_child(void)
 
 int tally_live_join(struct tally_map *map)
 {
-	static bool watching_forks;
+	static int watching_forks;
 
 	if (!map->live)
 		return 0;

@@ -14,6 +14,11 @@
 
 static void (*log_callback)(const char *message);
 
+/* glibc's strerror() may allocate, to translate. Other C libraries have only that one. */
+#if __GLIBC__ * 100 + __GLIBC_MINOR__ < 232
+#define strerrordesc_np strerror
+#endif
+
 const char *tally_strerror(int error)
 {
 	const char *text;
@@ -36,7 +41,6 @@ const char *tally_strerror(int error)
 	case -ESTALE:
 		return "The map has been removed or replaced";
 	default:
-		/* Unlike strerror(), this needs no locale and no buffer. */
 		text = error < 0 && error > INT32_MIN ? strerrordesc_np(-error) : NULL;
 		return text ? text : "Unknown error";
 	}

@@ -20,7 +20,7 @@ static int copy_options(const struct tally_options *given, struct tally_options 
 	for (size_t i = sizeof(*options); i < given->size; i++)
 		if (((const char *)given)[i])
 			return -EINVAL;
-	memcpy(options, given, tally_min(given->size, sizeof(*options)));
+	memcpy(options, given, (size_t)tally_min(given->size, sizeof(*options)));
 	return 0;
 }
 

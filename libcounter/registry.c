@@ -9,9 +9,9 @@
 
 /* Entries are reused but never freed, so anyone may look at any entry at any time. */
 struct entry {
-	bool taken;
-	uint64_t references; /* nonzero while the members below are valid */
-	uint64_t inode;	     /* the map's, to search by without a reference */
+	size_t taken;
+	size_t references; /* nonzero while the members below are valid */
+	size_t inode;	   /* as much of the map's as fits, to search by without a reference */
 	struct tally_map *map;
 };
 
@@ -34,7 +34,7 @@ static void annotate(void (*ordering)(void *address), struct entry *entry)
 
 static bool hold(struct entry *entry)
 {
-	uint64_t references = tally_relaxed(&entry->references);
+	size_t references = tally_relaxed(&entry->references);
 
 	/* Pairs with the release in tally_registry_add(). */
 	while (references && !tally_exchange(&entry->references, &references, references + 1))
@@ -73,7 +73,7 @@ struct tally_map *tally_registry_find(const struct stat *file)
 	struct walk walk = { &first_page, 0 };
 
 	for (struct entry *entry; (entry = next_entry(&walk));) {
-		if (tally_relaxed(&entry->inode) != file->st_ino || !hold(entry))
+		if (tally_relaxed(&entry->inode) != (size_t)file->st_ino || !hold(entry))
 			continue;
 		/* A mapped file keeps its number, even after it has been removed. */
 		if (tally_is_view_of(entry->map, file))
@@ -101,7 +101,7 @@ static struct entry *take_entry(void)
 	for (struct page *page = &first_page; page; page = page_after(page)) {
 		for (struct entry *entry = page->entries; entry < page->entries + PAGE_ENTRIES;
 		     entry++) {
-			bool taken = tally_relaxed(&entry->taken);
+			size_t taken = tally_relaxed(&entry->taken);
 
 			if (!taken && tally_exchange(&entry->taken, &taken, true))
 				return entry;
@@ -116,7 +116,7 @@ int tally_registry_add(struct tally_map *map)
 
 	if (!entry)
 		return -ENOMEM;
-	__atomic_store_n(&entry->inode, map->inode, __ATOMIC_RELAXED);
+	__atomic_store_n(&entry->inode, (size_t)map->inode, __ATOMIC_RELAXED);
 	__atomic_store_n(&entry->map, map, __ATOMIC_RELAXED);
 	annotate(__tsan_release, entry);
 	tally_release(&entry->references, 1);

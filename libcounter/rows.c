@@ -15,7 +15,7 @@ const struct tally_row tally_nowhere_row = { .chunk = TALLY_NO_CHUNK };
 
 static struct plan plan_for(const struct tally_shape *shape, uint64_t capacity)
 {
-	size_t row_size = tally_round_up(
+	size_t row_size = (size_t)tally_round_up(
 		sizeof(struct tally_row) + 2 * tally_row_length() * sizeof(uintptr_t), 16);
 	uint32_t chunks = tally_chunk_count(shape->chunking, capacity);
 	uint32_t bits =

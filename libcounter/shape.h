@@ -6,7 +6,7 @@
 /* A lane's part of a chunk grows from two cache lines to about a page. */
 static inline struct tally_shape tally_shape_of(const struct tally_description *description)
 {
-	uint32_t lanes = 2 * description->cpus + TALLY_WIDE_LANES;
+	uint32_t lanes = 2 * description->cpus + TALLY_SHARED_LANES;
 	uint32_t last_bucket = tally_bucket_count(description->bound_count) - 1;
 
 	if (description->kind != TALLY_HISTOGRAM)

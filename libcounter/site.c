@@ -15,7 +15,7 @@ static const uintptr_t *open_site(struct tally_site *site, const char *name)
 	err = tally_map_open(name, &options, &map);
 	/* The only slot's cell is 0, so the row is the whole handle. */
 	counter = tally_counter_labels(map, NULL, 0);
-	/* Pairs with the acquire in tally_site_add(). */
+	/* Pairs with the loads in tally_site_add() and tally_site_add_slow(). */
 	if (!tally_exchange(&site->row, &row, counter.row)) {
 		tally_map_close(map);
 		return row;

@@ -23,13 +23,14 @@ struct tally_value tally_value_of(const struct tally_map *map, tally_sum sum)
 {
 	bool narrow = map->options.width == 32;
 	int64_t highest = narrow ? INT32_MAX : INT64_MAX, lowest = -highest - 1;
-	struct tally_value value = { narrow ? (int32_t)sum : (int64_t)sum, 0 };
+	struct tally_value value = { narrow ? (int32_t)sum.low : (int64_t)sum.low, 0 };
+	bool above = (int64_t)sum.high >= 0;
 
-	if (sum == value.value)
+	if (tally_sum_is(sum, value.value))
 		return value;
-	value.flags = sum > 0 ? TALLY_OVERFLOW : TALLY_UNDERFLOW;
+	value.flags = above ? TALLY_OVERFLOW : TALLY_UNDERFLOW;
 	if (map->options.arithmetic == TALLY_SATURATING)
-		value.value = sum > 0 ? highest : lowest;
+		value.value = above ? highest : lowest;
 	return value;
 }
 
@@ -64,17 +65,18 @@ int64_t tally_counter_estimate(struct tally_counter counter)
 	struct tally_tables tables;
 	struct tally_value exact;
 	struct tally_lane lane;
+	tally_sum estimate;
 
 	if (row->chunk == TALLY_NO_CHUNK || !map->options.sum_step) {
 		tally_counter_read(counter, 0, &exact);
 		return exact.value;
 	}
 	if (tally_tables_find(map, tally_place_of(row), TALLY_READ_TOTAL, &tables) != 0 ||
-	    tally_lane_open(map, &tables, tally_wide_lane(map, TALLY_LANE_ESTIMATE),
+	    tally_lane_open(map, &tables, tally_shared_lane(map, TALLY_LANE_ESTIMATE),
 			    TALLY_READ_TOTAL, &lane) <= 0)
 		return 0;
-	return tally_value_of(map, tally_lane_read(&lane, cell_number(counter), TALLY_READ_TOTAL))
-		.value;
+	tally_lane_read(map, &lane, cell_number(counter), TALLY_READ_TOTAL, &estimate);
+	return tally_value_of(map, estimate).value;
 }
 
 uint64_t tally_map_keys(struct tally_map *map)
@@ -86,5 +88,5 @@ uint64_t tally_map_keys(struct tally_map *map)
 
 uint64_t tally_map_bytes(const struct tally_map *map)
 {
-	return map ? tally_min(tally_relaxed(&map->header->reserved), map->file_size) : 0;
+	return map ? tally_min(le_relaxed(&map->header->reserved), map->file_size) : 0;
 }

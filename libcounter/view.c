@@ -41,6 +41,7 @@ static int read_description(int fd, struct stat *status, struct tally_descriptio
 	err = read_exactly(fd, description, sizeof(*description), 0);
 	if (err)
 		return err;
+	tally_description_convert(description);
 	if (memcmp(description->magic, TALLY_MAGIC, sizeof(description->magic)) != 0)
 		return -EBADMSG;
 	if (description->version != TALLY_FORMAT_VERSION)
@@ -70,6 +71,7 @@ static void describe(struct tally_map *map, const struct stat *status,
 	map->shape = tally_shape_of(description);
 	map->seed = description->seed;
 	map->cpus = description->cpus;
+	map->has_arenas = !options->reserve && tally_has_nodes();
 	map->heap_start = sizeof(struct tally_header) + tally_texts_size(description);
 	map->file_size = description->file_size;
 	map->device = status->st_dev;
@@ -96,7 +98,7 @@ static int name_labels(struct tally_map *map, char *names)
 static int read_texts(struct tally_map *map, int fd, const struct tally_description *description,
 		      void *space)
 {
-	const uint64_t *bounds = space;
+	uint64_t *bounds = space;
 	char *labels = (char *)space + description->bound_count * sizeof(*bounds);
 	char *help = labels + description->labels_size;
 	char *end = help + description->help_size;
@@ -105,9 +107,10 @@ static int read_texts(struct tally_map *map, int fd, const struct tally_descript
 
 	if (err)
 		return err;
-	if (tally_description_checksum(description, bounds, labels, help) !=
-		    description->checksum ||
-	    help[-1] || end[-1] || !tally_bounds_rise(bounds, description->bound_count))
+	if (tally_description_checksum(description, bounds, labels, help) != description->checksum)
+		return -EBADMSG;
+	tally_bounds_convert(bounds, bounds, description->bound_count);
+	if (help[-1] || end[-1] || !tally_bounds_rise(bounds, description->bound_count))
 		return -EBADMSG;
 	map->options.bounds = description->bound_count ? bounds : NULL;
 	map->options.labels = labels;

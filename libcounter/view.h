@@ -1,31 +1,20 @@
-/*
- * A process's view of a map: a checked copy of its description, and a window on its file.
- *
- * Every ref in the file is published with release order once its target is ready, and loaded with
- * acquire order; so is every pointer in a view. Comments name only the orderings beyond that rule.
- */
+/* A process's view of a map: a checked copy of its description, and a window on its file. */
 #pragma once
 
 #include "libcounter/arch/arch.h"
 #include "libcounter/guest.h"
 #include "libcounter/layout.h"
+#include "libcounter/order.h"
+
+#include <unistd.h>
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
-#define tally_acquire(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
-#define tally_relaxed(place) __atomic_load_n(place, __ATOMIC_RELAXED)
-#define tally_release(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
-
-/* A compare-and-swap. On failure, *expected is what was found. */
-#define tally_exchange(place, expected, desired)                                       \
-	__atomic_compare_exchange_n(place, expected, desired, false, __ATOMIC_ACQ_REL, \
-				    __ATOMIC_ACQUIRE)
-
 /* A mapping of the start of the file. Each is larger than the last, and all stay valid. */
 struct tally_window {
 	char *base;
-	uint64_t size;
+	size_t size;
 };
 
 #define TALLY_WINDOWS 10
@@ -67,6 +56,7 @@ struct tally_map {
 	uint32_t cpus;
 	uint32_t attempts_to_skip; /* after the kernel refused to grow the map */
 	bool writable;
+	bool has_arenas; /* the machine has several nodes, and we may ask it for pages */
 	bool truncated;
 	uint64_t heap_start;
 	uint64_t file_size;
@@ -107,14 +97,22 @@ static inline size_t tally_texts_size(const struct tally_description *descriptio
 	       description->help_size;
 }
 
+static inline size_t tally_page_size(void)
+{
+	return (size_t)getpagesize();
+}
+
 /*
- * Addresses that are equal within their pages compete for the same few cache lines, and a store to
- * one holds up loads from the others. So the `n`th map starts its cells and rows at this offset.
+ * Addresses that are equal modulo 4 KiB compete for the same few cache lines, and a store to one
+ * holds up loads from the others. So the `n`th map starts its cells and rows at this offset.
  */
 static inline size_t tally_stagger(uint32_t n)
 {
-	return (size_t)n * 2 * TALLY_CACHE_LINE % TALLY_PAGE_SIZE;
+	return (size_t)n * 2 * TALLY_CACHE_LINE % 4096;
 }
+
+/* Whether the machine has more than one NUMA node. */
+bool tally_has_nodes(void);
 
 /* Zeroed private memory from the kernel, or NULL. Leaves errno unchanged. */
 void *tally_private_pages(size_t size);
@@ -136,8 +134,19 @@ void tally_back_off(struct tally_map *map);
 
 /* heap.c */
 
+/* Backs these bytes of a mapping with memory, if there is any. Leaves errno unchanged. */
+bool tally_populate(char *base, uint64_t from, uint64_t to);
+
 /* Zeroed memory that is safe to touch, or 0 if there is none. */
 tally_ref tally_allocate(struct tally_map *map, uint64_t size, uint64_t alignment);
 
 /* What *place leads to, allocated first if need be; or NULL. */
 void *tally_claim(struct tally_map *map, tally_ref *place, uint64_t size, uint64_t alignment);
+
+/* arenas.c */
+
+/* How much memory a CPU sets aside at a time. */
+uint64_t tally_arena_size(void);
+
+/* Tries to make *place lead to memory on the node of `cpu`, where the caller runs. */
+void tally_claim_near(struct tally_map *map, uint32_t cpu, tally_ref *place, uint64_t size);

@@ -13,9 +13,12 @@
 #include <unistd.h>
 
 #define FIRST_WINDOW_SIZE (256ull << 10)
-#define ONLY_WINDOW_SIZE (1ull << 30)
 #define WINDOW_GROWTH_BITS 2
 #define SKIPPED_ATTEMPTS 1024
+
+/* These leave most of a 32-bit address space to the program. */
+#define LARGEST_WINDOW_SIZE ((uint64_t)SIZE_MAX / 4 + 1)
+#define ONLY_WINDOW_SIZE tally_min(1u << 30, LARGEST_WINDOW_SIZE / 16)
 
 _Static_assert(FIRST_WINDOW_SIZE << WINDOW_GROWTH_BITS * (TALLY_WINDOWS - 1) >= TALLY_FILE_MAX,
 	       "the last window covers any file");
@@ -34,7 +37,7 @@ void tally_back_off(struct tally_map *map)
 	__atomic_store_n(&map->attempts_to_skip, SKIPPED_ATTEMPTS, __ATOMIC_RELAXED);
 }
 
-static char *map_again(char *base, uint64_t size)
+static char *map_again(char *base, size_t size)
 {
 	int saved_errno = errno;
 	long address = syscall(SYS_mremap, base, 0L, size, (long)MREMAP_MAYMOVE, 0L);
@@ -51,10 +54,10 @@ static bool can_map_again(char *base)
 
 	if (tally_relaxed(&known_to_work))
 		return true;
-	again = map_again(base, TALLY_PAGE_SIZE);
+	again = map_again(base, tally_page_size());
 	if (!again)
 		return false;
-	munmap(again, TALLY_PAGE_SIZE);
+	munmap(again, tally_page_size());
 	__atomic_store_n(&known_to_work, true, __ATOMIC_RELAXED);
 	return true;
 }
@@ -62,10 +65,13 @@ static bool can_map_again(char *base)
 static int map_first(struct tally_map *map, int fd, uint64_t size)
 {
 	int protection = map->writable ? PROT_READ | PROT_WRITE : PROT_READ;
+	uint64_t largest = tally_min(map->file_size, LARGEST_WINDOW_SIZE);
 	char *base;
 
+	if (map->options.reserve && largest < map->file_size)
+		return -ENOMEM;
 	for (int i = 0; i < TALLY_WINDOWS; i++)
-		map->windows[i].size = tally_min(size << WINDOW_GROWTH_BITS * i, map->file_size);
+		map->windows[i].size = (size_t)tally_min(size << WINDOW_GROWTH_BITS * i, largest);
 	base = mmap(NULL, map->windows[0].size, protection, MAP_SHARED, fd, 0);
 	if (base == MAP_FAILED)
 		return -errno;
@@ -133,7 +139,7 @@ static __attribute__((cold)) char *widen(struct tally_map *map, const struct tal
 	struct tally_window *window = map->windows;
 	char *base;
 
-	if (end > map->file_size)
+	if (end > map->windows[TALLY_WINDOWS - 1].size)
 		return NULL;
 	while (window->size < end)
 		window++;
@@ -160,7 +166,7 @@ void *tally_at(struct tally_map *map, tally_ref ref, uint64_t size)
 	char *base;
 
 	/* Whoever published `ref` had seen `reserved` cover it. */
-	if (offset < map->heap_start || offset + size > tally_relaxed(&map->header->reserved))
+	if (offset < map->heap_start || offset + size > le_relaxed(&map->header->reserved))
 		return NULL;
 	base = tally_window_over(map, offset + size);
 	return base ? base + offset : NULL;

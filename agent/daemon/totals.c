@@ -16,6 +16,18 @@ struct cell {
 	tally_sum total, baseline;
 };
 
+static void pack_sum(struct packer *packer, tally_sum sum)
+{
+	pack_number(packer, (wide_int)((unsigned __int128)sum.high << 64 | sum.low));
+}
+
+static tally_sum unpack_sum(struct unpacker *unpacker)
+{
+	wide_int number = unpack_number(unpacker);
+
+	return (tally_sum){ (uint64_t)number, (uint64_t)(number >> 64) };
+}
+
 static void pack_options(struct packer *packer, const struct tally_options *options)
 {
 	uint64_t scale;
@@ -81,18 +93,24 @@ static int pack_keys(struct packer *packer, struct tally_map *map, uint32_t *cou
 	return result;
 }
 
-static void add_lane(const struct tally_lane *lane, struct cell *cells, uint32_t count)
+static int add_lane(struct tally_map *map, const struct tally_lane *lane, struct cell *cells,
+		    uint32_t count)
 {
 	struct tally_lane baselines = { lane->baselines, NULL, lane->cpu };
 	struct tally_lane totals = { lane->cells, NULL, lane->cpu };
+	int err = 0;
 
-	/* The baseline first, as in tally_lane_read(). */
-	for (uint32_t i = 0; i < count; i++) {
-		if (baselines.cells)
-			cells[i].baseline = tally_sum_plus(cells[i].baseline,
-							   tally_lane_read(&baselines, i, 0));
-		cells[i].total = tally_sum_plus(cells[i].total, tally_lane_read(&totals, i, 0));
+	for (uint32_t i = 0; !err && i < count; i++) {
+		struct cell part = { 0 };
+
+		err = baselines.cells ? tally_lane_read(map, &baselines, i, 0, &part.baseline) : 0;
+		/* The baseline first. Pairs with move_baseline(), as tally_lane_read() does. */
+		__atomic_thread_fence(__ATOMIC_ACQUIRE);
+		err = err ?: tally_lane_read(map, &totals, i, 0, &part.total);
+		cells[i].baseline = tally_sum_plus(cells[i].baseline, part.baseline);
+		cells[i].total = tally_sum_plus(cells[i].total, part.total);
 	}
+	return err;
 }
 
 /* Packs each cell in use as its key's number from 1, its number in the slot, and its values. */
@@ -109,16 +127,16 @@ static int pack_place(struct packer *packer, struct tally_map *map, struct tally
 		return result;
 	per_slot = map->shape.chunking.slot_cells;
 	cells = xcalloc(count, sizeof(*cells));
-	for (uint32_t number = 0; result >= 0 && number < tally_summed_lanes(map); number++)
+	tally_for_each_lane(number, map, result < 0 ? 0 : tally_summed_lanes(map))
 		if ((result = tally_lane_open(map, &tables, number, 0, &lane)) > 0)
-			add_lane(&lane, cells, count);
+			result = add_lane(map, &lane, cells, count);
 	for (uint32_t i = 0; i < count && first_slot + i / per_slot < keys; i++) {
-		if (!cells[i].total && !cells[i].baseline)
+		if (tally_sum_is_zero(cells[i].total) && tally_sum_is_zero(cells[i].baseline))
 			continue;
 		pack_number(packer, first_slot + i / per_slot + 1);
 		pack_number(packer, place.group * per_slot + i % per_slot);
-		pack_number(packer, cells[i].total);
-		pack_number(packer, cells[i].baseline);
+		pack_sum(packer, cells[i].total);
+		pack_sum(packer, cells[i].baseline);
 	}
 	free(cells);
 	return result < 0 ? result : 0;
@@ -196,7 +214,7 @@ static uint64_t settled_keys(struct tally_map *map)
 
 	for (; keys && place.chunk < tally_chunk_count(map->shape.chunking, keys); place.chunk++)
 		if (tally_tables_find(map, place, TALLY_READ_TOTAL, &tables) == 0 && tables.cells &&
-		    tally_relaxed(&tables.cells[tally_wide_lane(map, TALLY_LANE_GLOBAL)]))
+		    tally_relaxed(&tables.cells[tally_shared_lane(map, TALLY_LANE_GLOBAL)]))
 			return keys;
 	return 0;
 }
@@ -230,20 +248,21 @@ static void add_to_global_lane(struct restoring *restoring, struct tally_place p
 			       tally_sum amount)
 {
 	struct tally_map *map = restoring->map;
-	struct tally_wide *cells;
-	tally_sum old;
+	struct tally_wide_state unused = { 0 };
+	tally_wide *cells;
+	int err;
 
-	if (!amount)
+	if (tally_sum_is_zero(amount))
 		return;
-	cells = tally_lane_claim(map, place, tally_wide_lane(map, TALLY_LANE_GLOBAL));
-	if (!cells) {
-		restoring->err = -ENOSPC;
-		return;
-	}
-	do
-		old = tally_wide_load(&cells[cell]);
-	while (!(old && restoring->is_resumed) &&
-	       !tally_wide_replace(&cells[cell], old, tally_sum_plus(old, amount)));
+	cells = tally_lane_claim(map, place, tally_shared_lane(map, TALLY_LANE_GLOBAL));
+	if (!cells)
+		err = -ENOSPC;
+	else if (restoring->is_resumed)
+		err = tally_wide_replace(map, &cells[cell], &unused, amount);
+	else
+		err = tally_wide_add(map, &cells[cell], amount);
+	if (err && err != -EAGAIN)
+		restoring->err = err;
 }
 
 static void restore_cell(struct restoring *restoring, uint32_t slot, uint32_t number,
@@ -261,7 +280,7 @@ static void restore_cell(struct restoring *restoring, uint32_t slot, uint32_t nu
 		return;
 	}
 	/* A baseline is read only where its lane has cells. */
-	if (!tally_lane_claim(map, cells, tally_wide_lane(map, TALLY_LANE_GLOBAL)))
+	if (!tally_lane_claim(map, cells, tally_shared_lane(map, TALLY_LANE_GLOBAL)))
 		restoring->err = -ENOSPC;
 	add_to_global_lane(restoring, cells, cell, values.total);
 	add_to_global_lane(restoring, baselines, cell, values.baseline);
@@ -275,8 +294,8 @@ static void restore_cells(struct restoring *restoring, struct unpacker *unpacker
 		uint32_t number = (uint32_t)unpack_up_to(unpacker, UINT32_MAX);
 		struct cell values;
 
-		values.total = unpack_number(unpacker);
-		values.baseline = unpack_number(unpacker);
+		values.total = unpack_sum(unpacker);
+		values.baseline = unpack_sum(unpacker);
 		if (restoring->map && key <= restoring->slots.count &&
 		    restoring->slots.items[key - 1] != TALLY_NO_SLOT)
 			restore_cell(restoring, restoring->slots.items[key - 1], number, values);

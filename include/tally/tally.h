@@ -239,11 +239,15 @@ void tally_site_add_slow(struct tally_site *site, const char *name, int64_t amou
 TALLY_INLINE int tally_try_add(struct tally_counter counter, int64_t amount);
 TALLY_INLINE void tally_site_add(struct tally_site *site, const char *name, int64_t amount);
 
-#if defined(__x86_64__) && defined(__LP64__)
+/* The sequence needs the rseq area of glibc 2.35. */
+#if defined(__GLIBC__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235 && defined(__LP64__)
+#if defined(__x86_64__)
 #include "arch/x86_64.h"
-#elif defined(__aarch64__) && defined(__LP64__)
+#elif defined(__aarch64__)
 #include "arch/aarch64.h"
-#else
+#endif
+#endif
+#ifndef TALLY_HAS_SEQUENCE
 #include "arch/generic.h"
 #endif
 
@@ -255,8 +259,9 @@ TALLY_INLINE void tally_add(struct tally_counter counter, int64_t amount)
 
 TALLY_INLINE void tally_site_add(struct tally_site *site, const char *name, int64_t amount)
 {
-	/* Pairs with the release in tally_site_add_slow(): the row is complete when we see it. */
-	struct tally_counter counter = { 0, __atomic_load_n(&site->row, __ATOMIC_ACQUIRE) };
+	/* Pairs with the release in tally_site_add_slow(), as the add's loads depend on this one.
+	 */
+	struct tally_counter counter = { 0, __atomic_load_n(&site->row, __ATOMIC_RELAXED) };
 
 	if (__builtin_expect(!tally_try_add(counter, amount), 0))
 		tally_site_add_slow(site, name, amount);

@@ -52,6 +52,11 @@ void system_start(void)
 	}
 }
 
+int getpagesize(void)
+{
+	return (int)page_size;
+}
+
 void *system_pages(size_t size)
 {
 	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,

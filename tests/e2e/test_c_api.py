@@ -17,6 +17,7 @@ import harness
 SHARED = harness.linked_with("tally")
 STATIC = (str(harness.LIBS / "libtally.a"),)
 STRICT = ("-pedantic-errors", "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror")
+OTHER_SYNTAX = {"x86_64": [("-std=c11", "-masm=intel")]}
 EXAMPLES = harness.SOURCE / "examples"
 
 
@@ -42,7 +43,8 @@ class Case(harness.TestCase):
 @harness.unsanitized("the libraries are not those that users get")
 class Building(Case):
     def check_compiler(self, compiler):
-        for flags in [("-std=c11", "-O0"), ("-std=c11", "-fPIC", "-flto"), ("-std=c++11",)]:
+        for flags in [("-std=c11", "-O0"), ("-std=c11", "-fPIC", "-flto"), ("-std=c++11",),
+                      *OTHER_SYNTAX.get(harness.MACHINE, [])]:
             with self.subTest(flags):
                 language = "c++" if "++" in flags[0] else "c"
                 self.run_command(compiler, "-O2", *flags, *STRICT, f"-I{harness.SOURCE}/include",

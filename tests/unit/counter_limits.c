@@ -93,14 +93,16 @@ static void expect_some_dropped_and_none_lost(struct tally_map *map, int keys)
 	ck_assert_int_eq(totals.counted + (int64_t)totals.dropped, keys);
 }
 
-/* Each kind, and then a counter on a kernel without MADV_POPULATE_WRITE. */
+/* Each kind; a counter on a kernel without MADV_POPULATE_WRITE; a histogram on several nodes. */
 START_TEST(a_full_file_system_drops_and_never_faults)
 {
 	struct tally_map *map;
 
 	mount_small_directory("size=512k,mode=700");
 	move_to_cpu(0);
-	map = open_map("map", OPTIONS(.kind = (enum tally_kind)(_i % 4)));
+	map = open_map("map",
+		       OPTIONS(.kind = _i == 5 ? TALLY_HISTOGRAM : (enum tally_kind)(_i % 4)));
+	map->has_arenas = _i == 5;
 	if (_i == 4)
 		fail_call(SYS_madvise, EINVAL);
 	expect_some_dropped_and_none_lost(map, KEYS);
@@ -137,7 +139,7 @@ START_TEST(counting_resumes_when_there_is_space_again)
 	filler = open_map("filler", NULL);
 	count_keys(filler, KEYS);
 	for (int fd = creat(map_path("rest"), 0600); write(fd, "x", 1) == 1;)
-		lseek(fd, TALLY_PAGE_SIZE, SEEK_CUR);
+		lseek(fd, getpagesize(), SEEK_CUR);
 	ck_assert_int_eq(tally_map_open("new", NULL, &none), -ENOSPC);
 	count_keys(map, 4000);
 	ck_assert_int_eq(tally_cursor_open(map, TALLY_READ_RESET, &cursor), -ENOSPC);
@@ -179,7 +181,7 @@ static rlim_t address_space_in_use(void)
 
 	ck_assert_int_gt(read(fd, pages, sizeof(pages) - 1), 0);
 	close(fd);
-	return strtoul(pages, NULL, 10) * TALLY_PAGE_SIZE;
+	return strtoul(pages, NULL, 10) * tally_page_size();
 }
 
 START_TEST(address_space_follows_use)
@@ -243,7 +245,28 @@ START_TEST(one_key_on_64_cpus_takes_a_few_pages)
 	for (uint32_t cpu = 0; cpu < 64; cpu++)
 		ck_assert_ptr_nonnull(
 			tally_lane_claim(map, (struct tally_place){ *map->sheet, 0, 0 }, cpu));
-	ck_assert_uint_le(tally_map_bytes(map), 20480);
+	ck_assert_uint_le(tally_map_bytes(map), tally_round_up(20480, tally_page_size()));
+}
+
+START_TEST(on_several_nodes_no_two_cpus_share_a_page_of_a_large_map)
+{
+	struct tally_map *map = map_for_cpus(3);
+	uint8_t owners[4096] = { 0 };
+
+	map->has_arenas = true;
+	for (uint32_t i = 0; i < 3 * 100; i++) {
+		struct tally_place place = { *map->sheet, 100 + i / 3, 0 };
+		char *cells = tally_lane_claim(map, place, i % 3);
+		size_t offset = (size_t)(cells - map->window->base);
+
+		for (size_t end = offset + 4096; offset < end; offset += 4095) {
+			uint8_t *owner = &owners[offset / tally_page_size()];
+
+			*owner = *owner ? *owner : (uint8_t)(i % 3 + 1);
+			ck_assert_uint_eq(*owner, i % 3 + 1);
+		}
+	}
+	ck_assert_uint_lt(tally_map_bytes(map), (uint64_t)2 * 300 * 4096);
 }
 
 START_TEST(a_histogram_takes_memory_for_the_buckets_in_use)
@@ -263,7 +286,7 @@ START_TEST(a_histogram_takes_memory_for_the_buckets_in_use)
 
 void add_tests(TCase *tests)
 {
-	tcase_add_loop_test(tests, a_full_file_system_drops_and_never_faults, 0, 5);
+	tcase_add_loop_test(tests, a_full_file_system_drops_and_never_faults, 0, 6);
 	tcase_add_test(tests, a_checked_update_says_whether_it_was_dropped);
 	tcase_add_test(tests, counting_resumes_when_there_is_space_again);
 	tcase_add_test(tests, a_small_map_takes_no_huge_page);
@@ -273,5 +296,6 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_map_is_made_without_proc);
 	tcase_add_loop_test(tests, a_reserved_map_needs_no_system_call, 0, 4);
 	tcase_add_test(tests, one_key_on_64_cpus_takes_a_few_pages);
+	tcase_add_test(tests, on_several_nodes_no_two_cpus_share_a_page_of_a_large_map);
 	tcase_add_test(tests, a_histogram_takes_memory_for_the_buckets_in_use);
 }

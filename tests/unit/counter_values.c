@@ -1,5 +1,5 @@
 /* Arithmetic, resets, the sum step and histograms, against simple models. */
-#include "libcounter/shape.h"
+#include "libcounter/lanes.h"
 #include "tests/unit/counter_support.h"
 
 #include <errno.h>
@@ -81,6 +81,71 @@ START_TEST(a_gauge_is_what_was_set_plus_what_was_added)
 		level = sets ? amount : level + amount;
 		ck_assert_int_eq(tally_gauge_read(gauge, &value), 0);
 		expect_value(value, modelled(level, options));
+	}
+}
+
+#define HUGE_ADDS 20000
+
+/* Each amount needs 64 bits, so these meet in the global lane, and its baseline. */
+static void add_huge_amounts(int number, void *context)
+{
+	struct tally_histogram histogram = tally_histogram(context, KEY("x"));
+
+	for (int i = 0; i < HUGE_ADDS; i++) {
+		tally_observe(histogram, UINT64_MAX);
+		if (number == 0 && i % 16 == 0)
+			ck_assert_int_eq(tally_map_clear(context), 0);
+	}
+}
+
+START_TEST(sums_beyond_64_bits_stay_exact_and_take_no_more_memory)
+{
+	struct tally_map *map = open_map("sizes", OPTIONS(.kind = TALLY_HISTOGRAM));
+	struct tally_place place = { TALLY_HEADER_REF(cells), 0, map->shape.groups - 1 };
+	tally_sum sum;
+
+	in_threads(4, add_huge_amounts, map);
+	ck_assert_int_eq(tally_cell_read(map, place, TALLY_GROUP_BUCKETS, tally_summed_lanes(map),
+					 TALLY_READ_TOTAL, &sum),
+			 0);
+	ck_assert_uint_eq(sum.high, 4 * HUGE_ADDS - 1);
+	ck_assert_uint_eq(sum.low, -(uint64_t)4 * HUGE_ADDS);
+	ck_assert_uint_lt(map->header->used, 16384 + 1024 * tally_row_length());
+}
+
+static void set_and_read_extremes(int number, void *context)
+{
+	struct tally_gauge gauge = tally_gauge(context, KEY(number % 2 ? "a" : "b"));
+	const int64_t values[] = { INT64_MAX, INT64_MIN + 5, 0 };
+
+	for (int i = 0; i < HUGE_ADDS; i++) {
+		struct tally_value got;
+
+		tally_gauge_set(gauge, values[i % 3]);
+		if (tally_gauge_read(gauge, &got) || got.flags ||
+		    (got.value && got.value != values[0] && got.value != values[1]))
+			ck_abort_msg("a value that nobody set");
+	}
+}
+
+START_TEST(a_gauge_never_reads_half_set)
+{
+	in_threads(4, set_and_read_extremes, open_map("level", OPTIONS(.kind = TALLY_GAUGE)));
+}
+
+START_TEST(every_lane_of_a_large_machine_is_read)
+{
+	struct tally_map *map = map_for_cpus(1000);
+	struct tally_counter counter = tally_counter_str(map, "x");
+	int64_t expected = 0;
+
+	for (uint32_t lane = 1999; lane < 2000; lane -= 37) {
+		int64_t *cells =
+			tally_lane_claim(map, (struct tally_place){ *map->sheet, 0, 0 }, lane);
+
+		expected += *cells = lane + 1;
+		ck_assert_int_eq(value_of(counter), expected);
+		ck_assert_int_eq(totals_of(map, 0).counted, expected);
 	}
 }
 
@@ -265,6 +330,9 @@ void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, a_counter_is_its_wide_sum_whichever_cpus_added, 0, 8);
 	tcase_add_loop_test(tests, a_gauge_is_what_was_set_plus_what_was_added, 0, 2);
+	tcase_add_test(tests, sums_beyond_64_bits_stay_exact_and_take_no_more_memory);
+	tcase_add_test(tests, a_gauge_never_reads_half_set);
+	tcase_add_test(tests, every_lane_of_a_large_machine_is_read);
 	tcase_add_loop_test(tests, a_reset_spares_a_gauge_and_clearing_does_not, 0, 2);
 	tcase_add_test(tests, clearing_moves_a_baseline_that_totals_ignore);
 	tcase_add_test(tests, each_cpu_shows_its_part_since_the_reset);

@@ -1,6 +1,8 @@
 /* Part of <tally/tally.h>: the per-CPU add as a restartable sequence, on libc's rseq area. */
 #pragma once
 
+#define TALLY_HAS_SEQUENCE 1
+
 /* As in <sys/rseq.h>, which would bring kernel headers into every program. */
 extern const ptrdiff_t tally_rseq_offset __asm__("__rseq_offset");
 
