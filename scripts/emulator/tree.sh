@@ -65,7 +65,7 @@ configure_tree() {
 	chmod 1777 "$guest_tree"/{tmp,var/tmp}
 	make_library_links_relative
 	# Or else each boot would compile Python's library anew, under emulation.
-	/usr/bin/python3 -m compileall -qq -j 0 -x '/test/' -s "$guest_tree" -p / \
+	/usr/bin/python3 -m compileall -qq -j 0 -x '/tests?/' -s "$guest_tree" -p / \
 		"$guest_tree"/usr/lib/python3*
 }
 
