@@ -86,6 +86,25 @@ static int take_options(struct listed_rule *rule, struct error *error)
 	return rule_blame(rule, err, error);
 }
 
+static int check_format(const char *line, const char *path, struct error *error)
+{
+	struct scanner scanner = { .text = line };
+	const char *format;
+	int digits;
+
+	scanner_take(&scanner, "\ufeff");
+	scanner_skip_blanks(&scanner);
+	if (!scanner_take(&scanner, RULE_FILE_MARK))
+		return 0;
+	format = scanner_rest(&scanner);
+	digits = (int)strspn(format, "0123456789");
+	if (!digits || (digits == 1 && *format == *RULE_FILE_FORMAT))
+		return 0;
+	return error_set(error, -EPROTONOSUPPORT,
+			 "%s is from another version of tally: it has format %.*s, and %s is known",
+			 path, digits, format, RULE_FILE_FORMAT);
+}
+
 static int add_line(struct rule_list *list, const char *line, const char *path, size_t number,
 		    struct error *error)
 {
@@ -121,7 +140,7 @@ static int add_lines(struct rule_list *list, char *text, size_t size, const char
 		ending = strncmp(text, "\r\n", 2) == 0 ? 2 : 1;
 		*text = '\0';
 		text += ending;
-		err = add_line(list, line, path, number, error);
+		err = check_format(line, path, error) ?: add_line(list, line, path, number, error);
 	}
 	return err;
 }
@@ -184,9 +203,10 @@ int rule_file_write(const char *path, const struct rule_list *list, warn_fn *war
 	if (is_session_path(path))
 		return session_write(path, list, warn, error);
 
-	char *text = rule_file_text(list);
+	char *rules = rule_file_text(list), *text = xasprintf(RULE_FILE_HEADING "%s", rules);
 	int err = file_replace(path, text, strlen(text), FILE_DURABLE, error);
 
+	free(rules);
 	free(text);
 	return err;
 }

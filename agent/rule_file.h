@@ -3,6 +3,11 @@
 
 #include "agent/rule_list.h"
 
+/* A line of the files that we write. One without it is taken to be of this format too. */
+#define RULE_FILE_MARK "# Tally rules, format "
+#define RULE_FILE_FORMAT "1"
+#define RULE_FILE_HEADING RULE_FILE_MARK RULE_FILE_FORMAT "\n"
+
 /* Hears of what is left out on the way from or to one of LTTng's session files. */
 typedef __attribute__((format(printf, 1, 2))) void warn_fn(const char *format, ...);
 
@@ -13,5 +18,5 @@ int rule_file_read(const char *path, struct rule_list *list, warn_fn *warn, stru
 int rule_file_write(const char *path, const struct rule_list *list, warn_fn *warn,
 		    struct error *error);
 
-/* The rules in our own format, for the caller to free. */
+/* The rules in our own format, less the heading, for the caller to free. */
 char *rule_file_text(const struct rule_list *list);

@@ -173,10 +173,11 @@ static const char *check(struct unpacker *unpacker)
 		return "is damaged";
 	unpacker->at += strlen(MAGIC);
 	unpacker->end -= sizeof(hash);
+	/* Another version may have another hash. */
+	if (unpack_number(unpacker) != VERSION)
+		return "is from another version of tally";
 	memcpy(&hash, unpacker->end, sizeof(hash));
-	if (le64toh(hash) != XXH3_64bits(start, size - sizeof(hash)))
-		return "is damaged";
-	return unpack_number(unpacker) == VERSION ? NULL : "is from another version of tally";
+	return le64toh(hash) == XXH3_64bits(start, size - sizeof(hash)) ? NULL : "is damaged";
 }
 
 static int restore(struct checkpoints *checkpoints, struct unpacker *unpacker, bool is_resumed,

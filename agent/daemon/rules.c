@@ -19,7 +19,7 @@
 #include "agent/systemd/notify.h"
 #include "util/file.h"
 
-#define HEADING "# The rules of the running agent. Configuration: "
+#define HEADING RULE_FILE_HEADING "# The rules of the running agent. Configuration: "
 
 static void keep(const struct daemon *daemon)
 {

@@ -1,4 +1,5 @@
 /* From sessions, channels and triggers to maps and their feeds, and from those to rules. */
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -382,6 +383,11 @@ int session_read(const char *text, size_t size, const char *path, struct rule_li
 	const struct element *root;
 
 	reader.err = xml_parse(&reader.arena, text, size, path, &root, error);
+	if (!reader.err && root->hint && strcmp(root->hint, XML_HINT_FORMAT) != 0)
+		reader.err =
+			error_set(error, -EPROTONOSUPPORT,
+				  "%s is from another version of tally: it has %s, and %s is known",
+				  path, root->hint, XML_HINT_FORMAT);
 	if (!reader.err)
 		read_root(&reader, root);
 	if (!reader.err) {

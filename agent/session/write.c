@@ -264,6 +264,7 @@ static void put_document(struct writer *writer)
 {
 	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", writer->out.file);
 	begin(writer, "sessions");
+	fputs("<?" XML_HINT " " XML_HINT_FORMAT "?>\n", indent(writer));
 	begin(writer, "session");
 	put(writer, "name", writer->session);
 	begin(writer, "domains");

@@ -8,6 +8,8 @@
 
 /* The target of our processing instructions, which LTTng ignores. */
 #define XML_HINT "tally"
+/* The one in the root, which says how to take the others. LTTng's files have no version. */
+#define XML_HINT_FORMAT "format 1"
 
 struct element {
 	const char *name;

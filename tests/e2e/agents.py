@@ -93,7 +93,8 @@ class TestCase(named_maps.TestCase):
         return json.loads(self.tally("status", "--format=json").stdout)
 
     def saved(self):
-        return self.tally("save", "-").stdout.splitlines()
+        """The lines after the heading."""
+        return self.tally("save", "-").stdout.splitlines()[1:]
 
     def programs(self, count):
         """Waits until just that many are counting, and gives them by pid."""

@@ -77,6 +77,7 @@ class Loading(agents.TestCase):
         self.tally("enable", "work")
         self.tally("save", "saved")
         self.assertEqual((self.dir / "saved").read_text(),
+                         "# Tally rules, format 1\n"
                          "--capacity 5 --width 32 --saturate work=work sum 2000000000\nwork_2=work\n")
         self.assertEqual(self.tally("load", "-", input="other\nwork\n").stdout,
                          "disabled work=work sum 2000000000\nenabled other=other\n")
