@@ -20,7 +20,7 @@ e2e_tests =
 benchmark_programs =
 benchmark_workloads =
 CLEANFILES = $(EXTRA_PROGRAMS) $(pkgconfig_DATA)
-EXTRA_DIST = CHANGELOG.md LICENSE docs examples scripts
+EXTRA_DIST = $(notdir $(wildcard $(srcdir)/*.md $(srcdir)/.clang-*)) LICENSE debian docs examples scripts
 
 %.pc: %.pc.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@prefix[@]|$(prefix)|' \
