@@ -61,6 +61,15 @@ static const struct module *module_at(uintptr_t address)
 	return module;
 }
 
+bool address_is_in_module(uintptr_t address)
+{
+	unsigned int phase = grace_enter();
+	bool is_inside = module_at(address);
+
+	grace_leave(phase);
+	return is_inside;
+}
+
 /* The last of some records, sorted by address, that starts at or before `wanted`; or NULL. */
 #define LAST_AT_OR_BEFORE(records, count, wanted)                  \
 	({                                                         \

@@ -17,6 +17,8 @@ extern uint64_t addresses_epoch;
 bool addresses_learn(struct module *module, const struct abi_table *table);
 void addresses_forget(const struct module *module);
 
+bool address_is_in_module(uintptr_t address);
+
 /* The name of the function that holds the address, or "". To be read only through peek.h. */
 const char *address_function(uintptr_t address);
 

@@ -3,11 +3,16 @@
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "runtime/addresses.h"
+#include "runtime/file_pages.h"
+#include "runtime/grace.h"
 #include "runtime/identity.h"
 #include "runtime/libc/system.h"
+#include "runtime/sites.h"
 #include "runtime/troubles.h"
 
 struct peek_cache *peek_cache;
@@ -20,17 +25,34 @@ int peek_start(void)
 	if (!peek_cache)
 		__atomic_store_n(&peek_cache, system_pages_wiped_on_fork(sizeof(*peek_cache)),
 				 __ATOMIC_RELAXED);
-	return peek_cache ? identity_start() : -ENOMEM;
+	return peek_cache && file_pages_start() == 0 ? identity_start() : -ENOMEM;
+}
+
+/* Then a load faults unless its pointer has the memory's tag, which the kernel does not ask. */
+static bool checks_tags(void)
+{
+	long control = ABI_PROT_TAGGED ? system_call(SYS_prctl, PR_GET_TAGGED_ADDR_CTRL) : 0;
+
+	return control > 0 && ((unsigned long)control & PR_MTE_TCF_MASK);
 }
 
 void peek_start_cache(void)
 {
 	/* Without rseq, a read could not be restarted when its page goes. */
-	bool can_restart =
-		__rseq_size && system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) == 0;
+	if (is_watched || !__rseq_size ||
+	    system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) != 0 || checks_tags() ||
+	    peek_start() != 0 || grace_start() != 0 || file_pages_survey() != 0)
+		return;
+	for (const struct module *module = modules; module; module = module->next)
+		for (const struct site_set *set = module->sites; set; set = set->next)
+			peek_trust(set->file, set->file_size);
+	/* Pairs with the acquire in may_cache(), which must see the survey. */
+	__atomic_store_n(&is_watched, true, __ATOMIC_RELEASE);
+}
 
-	if (can_restart && peek_start() == 0)
-		__atomic_store_n(&is_watched, true, __ATOMIC_RELAXED);
+void peek_trust(const void *start, size_t size)
+{
+	file_pages_set((uintptr_t)start, size, false);
 }
 
 void peek_distrust_cache(void)
@@ -45,7 +67,8 @@ void peek_distrust_cache(void)
 
 void peek_unmapping_begin(uintptr_t start, size_t size)
 {
-	size_t pages = size / PEEK_PAGE + 2;
+	/* The kernel rounds both ends to its own pages. */
+	size_t pages = size / PEEK_PAGE + 2 * page_size / PEEK_PAGE;
 	bool must_restart;
 
 	if (!peek_cache)
@@ -71,11 +94,28 @@ void peek_unmapping_end(void)
 		__atomic_fetch_sub(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
 }
 
+void peek_mapping_begin(void)
+{
+	/* [mapping] Pairs with is_steady(). */
+	if (peek_cache)
+		__atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
+}
+
 static bool may_cache(void)
 {
-	return __atomic_load_n(&is_watched, __ATOMIC_RELAXED) &&
+	return __atomic_load_n(&is_watched, __ATOMIC_ACQUIRE) &&
 	       !__atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) &&
 	       !__atomic_load_n(&is_distrusted, __ATOMIC_SEQ_CST);
+}
+
+/*
+ * For a page that has just been read. [mapping] If it is new, either its call is still under way
+ * or what kind it is has been noted. A program does not outlive the cutting of its own modules.
+ */
+static bool is_steady(uintptr_t address)
+{
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	return may_cache() && (!file_pages_have(address) || address_is_in_module(address));
 }
 
 bool peek_through_kernel(uintptr_t address, uint64_t *word)
@@ -98,7 +138,7 @@ bool peek_through_kernel(uintptr_t address, uint64_t *word)
 			"a process was refused this system call, so its memory counts as unreadable");
 	if (result != sizeof(*word))
 		return false;
-	if (is_cacheable)
+	if (is_cacheable && is_steady(address))
 		__atomic_compare_exchange_n(slot, &ticket, address | (PEEK_PAGE - 1), false,
 					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 	return true;

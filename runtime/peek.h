@@ -2,8 +2,9 @@
  * Reading memory through pointers that may be bad, with no signal handler.
  *
  * The kernel reads a page for us the first time. From then on the page is known to be readable and
- * is read directly, until one of the hooked system calls is about to unmap it. Everything here is
- * lock-free and safe in signal handlers.
+ * is read directly, until one of the hooked system calls is about to unmap it. That does not hold
+ * for files, which anyone can cut short, so of those only modules are read directly. Everything
+ * here is lock-free and safe in signal handlers.
  */
 #pragma once
 
@@ -12,6 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "abi/arch/registers.h"
 #include "runtime/arch/arch.h"
 
 #define PEEK_PAGE ((uintptr_t)4096) /* no system has smaller ones */
@@ -24,7 +26,7 @@
 struct peek_cache {
 	/* The last address of a readable page, the even ticket of a check under way, or zero. */
 	uintptr_t pages[PEEK_CACHED_PAGES];
-	uint32_t unmappings; /* under way */
+	uint32_t unmappings; /* and mappings, that are under way */
 };
 
 extern struct peek_cache *peek_cache;
@@ -32,13 +34,18 @@ extern struct peek_cache *peek_cache;
 /* Comes before any reading. Needs the control lock. */
 int peek_start(void);
 
-/* All of libc's ways of unmapping memory are now hooked. */
+/* All of libc's ways of unmapping memory are now hooked. Needs the control lock. */
 void peek_start_cache(void);
+
+/* For a file of our own, which is sealed against shrinking. */
+void peek_trust(const void *start, size_t size);
 
 /* Memory may be unmapped unseen, so from now on the kernel does all the reading. */
 void peek_distrust_cache(void);
 
 void peek_unmapping_begin(uintptr_t start, size_t size);
+/* For a call that maps a file, which it adds to file_pages.h. It ends as an unmapping does. */
+void peek_mapping_begin(void);
 void peek_unmapping_end(void);
 
 bool peek_through_kernel(uintptr_t address, uint64_t *word);
@@ -49,8 +56,9 @@ static inline uintptr_t *peek_slot(uintptr_t address)
 }
 
 /* A word that lies within one page. */
-static inline bool peek_word(uintptr_t address, uint64_t *word)
+static inline bool peek_word(uintptr_t pointer, uint64_t *word)
 {
+	uintptr_t address = abi_plain_data_address(pointer);
 	uint64_t slow_word;
 
 	if (__builtin_expect(

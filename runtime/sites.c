@@ -34,6 +34,8 @@ static int map_table(const struct module *module, int fd, uint64_t size, void **
 		err = -EBUSY;
 	if (err)
 		munmap(*file, size);
+	else
+		peek_trust(*file, size);
 	return err;
 }
 

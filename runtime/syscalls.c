@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "runtime/exec.h"
+#include "runtime/file_pages.h"
 #include "runtime/identity.h"
 #include "runtime/libc/system.h"
 #include "runtime/peek.h"
@@ -47,8 +48,6 @@ static struct address_range endangered(const struct arch_syscall *call)
 	case SYS_madvise:
 		return a[2] == MADV_GUARD_INSTALL ? named : none;
 	case SYS_shmdt:
-	case SYS_ftruncate:
-	case SYS_truncate:
 		return all_memory;
 	case SYS_brk:
 		end = (uintptr_t)system_call(SYS_brk, 0);
@@ -58,15 +57,54 @@ static struct address_range endangered(const struct arch_syscall *call)
 	}
 }
 
+/* Whether a load could fault there even where the kernel can read. */
+static bool restricts_loads(const struct arch_syscall *call)
+{
+	const uintptr_t *a = call->arguments;
+
+	if (call->number == SYS_pkey_mprotect && (int)a[3] > 0)
+		return true;
+	return (call->number == SYS_mmap || call->number == SYS_mprotect ||
+		call->number == SYS_pkey_mprotect) &&
+	       (a[2] & ABI_PROT_TAGGED);
+}
+
+static bool maps_file(const struct arch_syscall *call)
+{
+	if (call->number == SYS_mremap)
+		return file_pages_have(abi_plain_data_address(call->arguments[0]));
+	return call->number == SYS_mmap && !(call->arguments[3] & MAP_ANONYMOUS);
+}
+
+static long perform_and_note(const struct arch_syscall *call)
+{
+	size_t size = call->arguments[call->number == SYS_mremap ? 2 : 1];
+	bool is_file = maps_file(call);
+	long result;
+
+	if (call->number != SYS_mmap && call->number != SYS_mremap)
+		return perform(call);
+	if (is_file)
+		peek_mapping_begin();
+	result = perform(call);
+	if (result >= 0 && !file_pages_set((uintptr_t)result, size, is_file))
+		peek_distrust_cache();
+	if (is_file)
+		peek_unmapping_end();
+	return result;
+}
+
 static long change_memory(const struct arch_syscall *call)
 {
 	struct address_range range = endangered(call);
 	long result;
 
+	if (restricts_loads(call))
+		peek_distrust_cache();
 	if (!range.size)
-		return perform(call);
+		return perform_and_note(call);
 	peek_unmapping_begin(range.start, range.size);
-	result = perform(call);
+	result = perform_and_note(call);
 	peek_unmapping_end();
 	return result;
 }
@@ -123,7 +161,7 @@ static void requested(struct hook *hook, struct registers *registers)
 	struct arch_syscall call = arch_syscall_requested(registers->value);
 
 	(void)hook;
-	if (endangered(&call).size)
+	if (endangered(&call).size || maps_file(&call) || restricts_loads(&call))
 		peek_distrust_cache();
 }
 

@@ -1,4 +1,4 @@
-/* The registers that bytecode can load, by their DWARF numbers. */
+/* The registers that bytecode can load, by their DWARF numbers, and the pointers in them. */
 #pragma once
 
 #if defined(__x86_64__)

@@ -9,8 +9,8 @@
 #define UNMAPPING_TAG UINT32_MAX
 
 static const uint32_t numbers[] = {
-	SYS_mmap, SYS_munmap, SYS_mremap,  SYS_mprotect,  SYS_pkey_mprotect,
-	SYS_brk,  SYS_shmdt,  SYS_madvise, SYS_ftruncate, SYS_truncate,
+	SYS_mmap,	   SYS_munmap, SYS_mremap, SYS_mprotect,
+	SYS_pkey_mprotect, SYS_brk,    SYS_shmdt,  SYS_madvise,
 };
 
 static bool has_every_call(const system_call_sites_t *sites)

@@ -3,9 +3,12 @@
 import random
 import shutil
 
-from harness import TestCase, build, main, needs
+from harness import MACHINE, TestCase, build, main, needs
 
 UNREADABLE = "(unreadable)"
+OPERANDS = f"arch/{MACHINE}/operands.S"
+GUARDED = {"x86_64": [("-fcf-protection",)],
+           "aarch64": [("-mbranch-protection=pac-ret+leaf+bti", "-march=armv8.3-a")]}[MACHINE]
 
 
 def builds_with_debug_information():
@@ -69,7 +72,7 @@ class WithoutDebugInformation(RuleCase):
         })
 
     def test_callers(self):
-        for flags in (), ("-O0",), ("-no-pie",):
+        for flags in (), ("-O0",), ("-no-pie",), *GUARDED:
             with self.subTest(flags):
                 self.check(build("values.c", *flags), {
                     "leaf by caller": {"left": 1, "right": 2, "work": 1},
@@ -80,6 +83,15 @@ class WithoutDebugInformation(RuleCase):
                     "malloc if arg0 == 13 by caller, user_caller": {"strdup copy_text": 1},
                     "pthread_create by sym(arg2)": {"work": 1},
                 })
+
+    def test_the_caller_from_inside_a_leaf_and_a_large_frame(self):
+        (self.dir / "frames.c").write_text(
+            "#include <tally/event.h>\n#include <string.h>\n"
+            "__attribute__((noipa)) void leaf(void) { TALLY_EVENT(frames, inside); }\n"
+            "__attribute__((noipa)) int large(int n)\n"
+            "{ char room[100000]; memset(room, 0, n); TALLY_EVENT(frames, inside); leaf(); return room[n / 2]; }\n"
+            "int main(int n) { return !!large(n); }\n")
+        self.check(build(self.dir / "frames.c"), {"sdt:frames:inside by caller": {"main": 1, "large": 1}})
 
     def test_an_address_without_a_name_is_the_same_in_every_run(self):
         program = build("values.c", "-s")
@@ -213,7 +225,7 @@ class WithDebugInformation(RuleCase):
     def test_the_calling_convention_says_what_is_not_recorded(self):
         self.check(build("values.c", "-g1"), {"status by (int)arg0 + retval": {"0": 4}})
         self.check(build("values.c", "-g"), {"printf by arg1 == pid, arg2 == tid": {"1 1": 1}})
-        report = self.stat("elf:operands:main by arg0, retval", build("operands.S", "-g"), status=5)
+        report = self.stat("elf:operands:main by arg0, retval", build(OPERANDS, "-g"), status=5)
         self.assertEqual(report.counts(), {("main", "1", "5"): 1})
 
     def test_a_librarys_debug_package_is_read_only_for_names(self):
@@ -283,7 +295,14 @@ class BadPointers(TestCase):
 
     def test_pages_that_go_after_a_good_read(self):
         for env in {}, {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}:
-            self.assertEqual(self.look("withdrawn", env=env)[0], {"good": 18, UNREADABLE: 9})
+            self.assertEqual(self.look("withdrawn", env=env)[0], {"good": 22, UNREADABLE: 11})
+
+    def test_files_that_another_process_cuts_short(self):
+        self.assertEqual(self.look("cut")[0], {"good": 12, UNREADABLE: 6})
+
+    def test_literals_and_the_heap_are_read_without_the_kernel(self):
+        report = self.stat('look if str(arg0) == "good"', build("bad_pointers.c"), "direct")
+        self.assertEqual(report.counts(), {"look": 8})
 
     def test_a_page_that_another_thread_keeps_protecting(self):
         counts, _ = self.look("race")
@@ -299,25 +318,27 @@ class Markers(RuleCase):
     def test_each_site_has_its_own_operands(self):
         for flags in (), ("-no-pie",):
             report = self.stat(["a=sdt:forms:value by arg0", "b=sdt:forms:unsigned by arg0, arg1, arg2"],
-                               build("operands.S", *flags), status=5)
+                               build(OPERANDS, *flags), status=5)
             self.assertEqual(report.counts("a"),
                              {("forms:value", str(-n)): 1 for n in range(1, 15)})
             self.assertEqual(report.counts("b"),
                              {("forms:unsigned", str(2**32 - 11), "242", str(2**64 - 11)): 1})
 
     def test_an_unknown_operand_spoils_only_itself(self):
-        report = self.stat("sdt:forms:partly by arg0, arg1", build("operands.S"), status=5)
+        report = self.stat("sdt:forms:partly by arg0, arg1", build(OPERANDS), status=5)
         self.assertEqual(report.counts(), {("forms:partly", "3", UNREADABLE): 1,
                                            ("forms:partly", "4", "9"): 1})
         self.assertIn("not understood", report.document["notes"][0]["text"])
 
     def test_a_floating_point_operand_is_refused(self):
-        report = self.stat("sdt:forms:floating sum arg0", build("operands.S"), status=125)
+        report = self.stat("sdt:forms:floating sum arg0", build(OPERANDS), status=125)
         self.assertIn("floating-point", report.stderr)
+        report = self.stat("sdt:forms:vector sum arg0", build(OPERANDS), status=None)
+        self.assertIn("vector register", report.skipped["forms:vector"])
 
     def test_each_rule_raises_the_semaphore(self):
         report = self.stat(["a=sdt:forms:guarded by arg0", "b=sdt:forms:guarded"],
-                           build("operands.S"), status=7)
+                           build(OPERANDS), status=7)
         self.assertEqual(report.counts("a"), {("forms:guarded", "7"): 1})
 
     @needs("/usr/bin/python3.11")
@@ -330,10 +351,11 @@ class Markers(RuleCase):
 class LiveState(TestCase):
     def test_slow_paths_disturb_no_register(self):
         program = build("live_state.c")
+        second = {"x86_64": 3, "aarch64": 4}[MACHINE]
         report = self.stat(["blend by str(arg0), caller, comm", "extended by str(arg0) time",
                             "blend%return by str(arg0) hist arg0 & 255",
                             "sdt:live:inside by str(arg0), user_caller",
-                            "flags+3 by caller, tid sum 2"], program)
+                            f"flags+{second} by caller, tid sum 2"], program)
         self.assertEqual(report.stdout, self.run_command(program).stdout)
         self.assertEqual(report.skipped, {})
         self.assertEqual(sorted(sum(report.counts(name).values()) for name in report.maps),

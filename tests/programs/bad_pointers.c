@@ -1,5 +1,6 @@
 /* Passes strings that cannot all be read. Its argument names a scene. */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -12,11 +13,13 @@
 #include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/values.h"
 #include "probed.h"
 
-#define PAGE ((size_t)4096)
+#define PAGE ((size_t)getpagesize())
 #define RACE_ROUNDS 20000
 
 static sigjmp_buf recovery;
@@ -90,18 +93,7 @@ static void handled(void)
 	*(volatile char *)map_at(NULL, 1, PROT_NONE) = 0;
 }
 
-static long own_munmap(void *address, size_t size)
-{
-	long result;
-
-	__asm__ volatile("syscall"
-			 : "=a"(result)
-			 : "a"(SYS_munmap), "D"(address), "S"(size)
-			 : "rcx", "r11", "memory");
-	return result;
-}
-
-/* Nine pages, each good twice and then unreadable once. */
+/* Eleven pages, each good twice and then unreadable once. */
 static void withdrawn(void)
 {
 	int segment = shmget(IPC_PRIVATE, PAGE, 0600), file = memfd_create("page", 0);
@@ -127,9 +119,71 @@ static void withdrawn(void)
 		page = seen(mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
 	if (ftruncate(file, 0) == 0)
 		look(page);
+	/* The kernel takes the whole page, however large it is. */
+	page = seen(map_at(NULL, 1, PROT_READ | PROT_WRITE) + PAGE - 8);
+	munmap(page + 8 - PAGE, 1);
+	look(page);
+	page = seen(tagged(map_at(NULL, 1, PROT_READ | PROT_WRITE)));
+	munmap(untagged(page), PAGE);
+	look(page);
 	/* Last, because from here on no page is read directly. */
 	syscall(SYS_munmap, page = seen_page(), PAGE);
 	look(page);
+}
+
+static char *map_file(const char *name, size_t size, int flags)
+{
+	int file = open(name, O_RDWR | O_CREAT, 0600);
+
+	if (ftruncate(file, (off_t)size) != 0)
+		abort();
+	return mmap(NULL, size, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, file, 0);
+}
+
+static void look_once_cut(const char *name, char *page)
+{
+	seen(page);
+	if (fork() == 0)
+		_exit(open(name, O_WRONLY | O_TRUNC) < 0);
+	wait(NULL);
+	look(page);
+}
+
+static char *early_page;
+
+static void map_early(void)
+{
+	early_page = map_file("early", PAGE, MAP_SHARED);
+}
+
+/* Six pages of files that another process cuts short, each good twice and then unreadable. */
+static void cut_short(void)
+{
+	const size_t gigabyte = (size_t)1 << 30;
+	char *page;
+
+	if (!early_page)
+		map_early();
+	look_once_cut("early", early_page);
+	look_once_cut("file", map_file("file", 70 * PAGE, MAP_SHARED) + 69 * PAGE);
+	look_once_cut("file", map_file("file", 1, MAP_PRIVATE) + PAGE - 8);
+	look_once_cut("file", map_file("file", 3 * gigabyte, MAP_SHARED) + gigabyte * 3 / 2);
+	page = mremap(map_file("file", PAGE, MAP_SHARED), PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED,
+		      map_at(NULL, 1, PROT_NONE));
+	look_once_cut("file", page);
+	page = (char *)syscall(SYS_mmap, NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			       open("file", O_RDWR), 0);
+	if (truncate("file", (off_t)PAGE) == 0)
+		look_once_cut("file", page);
+}
+
+static void cut_short_when_told(void)
+{
+	map_early();
+	puts("ready");
+	fflush(stdout);
+	getchar();
+	cut_short();
 }
 
 static void *flicker(void *page)
@@ -153,7 +207,7 @@ static void race(void)
 	pthread_join(thread, NULL);
 }
 
-static void sandboxed(void)
+static void forbid_reading(void)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
@@ -165,7 +219,25 @@ static void sandboxed(void)
 	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
 	      &(struct sock_fprog){ sizeof(code) / sizeof(*code), code });
+}
+
+static void sandboxed(void)
+{
+	forbid_reading();
 	seen_page();
+}
+
+/* Once the kernel will not read, only what is read directly can be. */
+static void direct(void)
+{
+	char *was_file = map_file("file", PAGE, MAP_SHARED);
+	const char *texts[] = { "good", seen_page(),
+				seen(map_at(was_file, 1, PROT_READ | PROT_WRITE)) };
+
+	look(texts[0]);
+	forbid_reading();
+	for (size_t i = 0; i < sizeof(texts) / sizeof(*texts); i++)
+		look(texts[i]);
 }
 
 int main(int argc, char **argv)
@@ -174,8 +246,11 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{ "edges", edges },	    { "blocked", blocked }, { "handled", handled },
-		{ "withdrawn", withdrawn }, { "race", race },	    { "sandboxed", sandboxed },
+		{ "edges", edges },	{ "blocked", blocked },
+		{ "handled", handled }, { "withdrawn", withdrawn },
+		{ "race", race },	{ "sandboxed", sandboxed },
+		{ "cut", cut_short },	{ "cut-later", cut_short_when_told },
+		{ "direct", direct },
 	};
 
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <tally/event.h>
 
+#include "arch/values.h"
 #include "probed.h"
 
 typedef double vector __attribute__((vector_size(16)));
@@ -33,18 +34,11 @@ PROBED double inside(const char *name, double x)
 	return x;
 }
 
-/* At offset 3, the flags of the comparison are still to be used. */
 long flags(const char *name, long a, long b);
 __asm__(".text\n"
 	".globl flags\n"
-	".type flags, @function\n"
-	"flags: .cfi_startproc\n"
-	"cmp %rdx, %rsi\n"
-	"mov $0, %eax\n"
-	"setl %al\n"
-	"setc %ah\n"
-	"ret\n"
-	".cfi_endproc\n"
+	".type flags, %function\n"
+	"flags: .cfi_startproc\n" FLAGS_FUNCTION ".cfi_endproc\n"
 	".size flags, . - flags\n");
 
 int main(void)

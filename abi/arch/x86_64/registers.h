@@ -6,6 +6,8 @@
 #define ABI_REGISTER_FRAME_POINTER 6
 #define ABI_REGISTER_STACK_POINTER 7
 
+#define ABI_PROT_TAGGED 0
+
 /* The address that a return address stands for. */
 static inline uint64_t abi_plain_return_address(uint64_t word)
 {

@@ -1,39 +1,11 @@
 /* A program whose markers have every form of operand. The sites of forms:value give -1 to -14. */
 
-.macro marker name, arguments, semaphore=0
-990:	nop
-	.pushsection .note.stapsdt, "", "note"
-	.balign 4
-	.4byte 8, 992f - 991f, 3
-	.asciz "stapsdt"
-991:	.8byte 990b, base, \semaphore
-	.asciz "forms", "\name", "\arguments"
-992:	.balign 4
-	.popsection
-.endm
+#include "../operands.inc"
 
 .macro value operand
 	marker value, "\operand"
 	lea 0x1000(%rsp), %r11
 .endm
-
-	.section .stapsdt.base, "a"
-base:	.byte 0
-
-	.section .probes, "aw"
-guard:	.2byte 5 /* as if others held it too */
-
-	.data
-	.type numbers, @object
-numbers: .long 0, 0, -6, -7, -8, -9
-	.size numbers, . - numbers
-
-	.section .tdata, "awT", @progbits
-	.balign 16
-	.long 0
-	.type local, @object
-local:	.long -12, -13
-	.size local, . - local
 
 	.text
 	.globl main
@@ -70,6 +42,8 @@ main:
 	lea 0x1000(%rsp), %r11
 	marker partly, "-4@$4 8@$9"
 	lea 0x1000(%rsp), %r11
+	marker vector, "8@%xmm0"
+	lea 0x1000(%rsp), %r11
 	marker floating, "8f@%rdi"
 	lea 0x1000(%rsp), %r11
 	marker guarded, "2@guard_value(%rip)", guard
@@ -77,8 +51,3 @@ main:
 	ret
 	.cfi_endproc
 	.size main, . - main
-
-	.type guard_value, @object
-	.set guard_value, guard
-
-	.section .note.GNU-stack, "", @progbits

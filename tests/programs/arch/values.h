@@ -1,0 +1,20 @@
+/*
+ * What the tests of values and of joining cannot say in C. Each processor defines:
+ *
+ * own_munmap(address, size)
+ *	The system call, without libc.
+ * tagged(pointer), untagged(pointer)
+ *	With and without whatever bits loads ignore.
+ * registers_survive(end)
+ *	Keeps values in every kind of register until `*end` is set, and gives whether they lasted.
+ * FLAGS_FUNCTION
+ *	The body of `long flags(name, a, b)`. After one instruction, the flags of a comparison are
+ *live.
+ */
+#pragma once
+
+#if defined(__x86_64__)
+#include "x86_64/values.h"
+#elif defined(__aarch64__)
+#include "aarch64/values.h"
+#endif
