@@ -13,7 +13,6 @@
 #include "util/clock.h"
 
 #define PATIENCE_NS (3 * NS_PER_SECOND)
-#define TRANSFER_PATIENCE_NS NS_PER_SECOND /* before one is cut short, for want of a choice */
 #define TRY_ANOTHER 1
 
 struct injection {
@@ -81,10 +80,18 @@ static int try_threads(struct injection *work, enum disturbance allowed)
 
 	process_threads(work->pid, &threads);
 	result = threads.count ? TRY_ANOTHER : error_set(work->error, -ESRCH, "it has ended");
-	vector_each(thread, &threads)
-		if (result == TRY_ANOTHER && !is_listener(work->pid, *thread) &&
-		    moment_disturbance(*thread) <= allowed)
+	vector_each(thread, &threads) {
+		enum disturbance disturbance;
+
+		if (result != TRY_ANOTHER || is_listener(work->pid, *thread))
+			continue;
+		disturbance = moment_disturbance(*thread);
+		if (disturbance <= allowed)
 			result = try_thread(work, *thread);
+		else if (disturbance == DISTURBS_TRANSFER)
+			work->hazard =
+				"waiting to send or receive, in a call that a stop could cut short";
+	}
 	vector_free(&threads);
 	return result;
 }
@@ -92,16 +99,15 @@ static int try_threads(struct injection *work, enum disturbance allowed)
 static void *keep_trying(void *context)
 {
 	struct injection *work = context;
-	uint64_t start = clock_now_ns(), waited;
+	uint64_t start = clock_now_ns();
 
 	work->result = try_threads(work, DISTURBS_NOTHING);
-	while (work->result == TRY_ANOTHER && (waited = clock_now_ns() - start) < PATIENCE_NS) {
+	while (work->result == TRY_ANOTHER && clock_now_ns() - start < PATIENCE_NS) {
 		if (work->invitation->wait(work->invitation->context, work->pid)) {
 			work->result = 0;
 			break;
 		}
-		work->result = try_threads(work, waited < TRANSFER_PATIENCE_NS ? DISTURBS_TIMEOUT
-									       : DISTURBS_TRANSFER);
+		work->result = try_threads(work, DISTURBS_TIMEOUT);
 	}
 	if (work->result == TRY_ANOTHER)
 		work->result = error_set(

@@ -1,13 +1,26 @@
 #include "agent/join/moment.h"
 
+#include <limits.h>
 #include <linux/kcmp.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "agent/join/process.h"
 #include "probe/arch/convention.h"
+
+/* A pipe takes so much whole or not at all. */
+static bool is_atomic_write(pid_t thread, int fd, uint64_t size)
+{
+	char *path = xasprintf("/proc/%d/fd/%d", thread, fd);
+	struct stat file;
+	bool is_pipe = size <= PIPE_BUF && stat(path, &file) == 0 && S_ISFIFO(file.st_mode);
+
+	free(path);
+	return is_pipe || size <= 1;
+}
 
 enum disturbance moment_disturbance(pid_t thread)
 {
@@ -31,6 +44,10 @@ enum disturbance moment_disturbance(pid_t thread)
 	case SYS_recvmsg:
 		return arguments[2] & MSG_WAITALL ? DISTURBS_TRANSFER : DISTURBS_NOTHING;
 	case SYS_write:
+		return is_atomic_write(thread, (int)arguments[0], arguments[2]) ? DISTURBS_NOTHING
+										: DISTURBS_TRANSFER;
+	case SYS_pwritev2:
+	case SYS_sendmmsg:
 	case SYS_writev:
 	case SYS_sendto:
 	case SYS_sendmsg:

@@ -176,14 +176,16 @@ static void find_code(struct tracee *tracee, uint64_t address)
 
 static void find_way_back(struct tracee *tracee, uint64_t libc_code, uint64_t vdso)
 {
+	uint8_t frame[CONTEXT_FRAME_ROOM];
+
 	find_code(tracee, libc_code);
 	if (!tracee->detour.sigreturn)
 		find_code(tracee, vdso);
-	if (!tracee->detour.system_call || !tracee->detour.sigreturn)
+	tracee->frame_size = context_make_frame(&tracee->context, &tracee->detour, frame);
+	if (!tracee->detour.system_call || !tracee->detour.sigreturn || !tracee->frame_size)
 		fail(tracee, -ENOEXEC);
-	if (!tracee->failure)
-		fail(tracee,
-		     context_write_frame(&tracee->context, tracee->memory, &tracee->detour));
+	tracee_read(tracee, tracee->detour.frame, tracee->covered, tracee->frame_size);
+	tracee_write(tracee, tracee->detour.frame, frame, tracee->frame_size);
 }
 
 static uint64_t map(struct tracee *tracee, uint64_t address, size_t size, int protection, int flags)
@@ -216,9 +218,12 @@ static bool put_back(struct tracee *tracee)
 	if (tracee->scratch)
 		tracee_system_call(tracee, SYS_munmap,
 				   TRACEE_ARGUMENTS(tracee->scratch, SCRATCH_SIZE));
-	return !tracee->failure && stop_halt(tracee->id, true) >= 0 &&
-	       stop_set_signal_mask(tracee->id, tracee->context.signal_mask) == 0 &&
-	       context_restore(tracee->id, &tracee->context) == 0;
+	if (tracee->failure || stop_halt(tracee->id, true) < 0 ||
+	    stop_set_signal_mask(tracee->id, tracee->context.signal_mask) != 0 ||
+	    context_restore(tracee->id, &tracee->context) != 0)
+		return false;
+	tracee_write(tracee, tracee->detour.frame, tracee->covered, tracee->frame_size);
+	return true;
 }
 
 /* A call that is waiting for something is left to finish by itself. */

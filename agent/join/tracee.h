@@ -13,6 +13,9 @@ struct tracee {
 	int memory; /* its /proc/PID/mem */
 	struct context context;
 	struct detour detour;
+	/* What the frame has replaced: beyond a small stack, that may be anything. */
+	uint8_t covered[CONTEXT_FRAME_ROOM];
+	size_t frame_size;
 	uint64_t scratch; /* memory for arguments, or zero */
 	size_t scratch_used;
 	bool is_diverted;

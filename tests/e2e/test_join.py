@@ -88,7 +88,7 @@ class JoinCase(harness.TestCase):
         return self.run_command(tally, "stat", "-e", "work", "-d", "1", "-p", pid, status=125, **options).stderr
 
     def until(self, condition):
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + 10 * harness.SLOWNESS
         while not condition():
             self.assertLess(time.monotonic(), deadline)
             time.sleep(0.005)
@@ -148,6 +148,12 @@ class Counting(JoinCase):
         self.tell(target, f"load {plugin('-DNAME=other_work')}")
         self.assertEqual(self.totals(tally), {"plugin_work": 10, "other_work": 11})
 
+    def test_a_file_that_was_mapped_before_is_cut_short(self):
+        target = self.start(harness.build("bad_pointers.c"), "cut-later")
+        tally = self.join(target.pid, 'look if str(arg0) == "good"')
+        target.communicate("\n")
+        self.assertEqual((target.returncode, self.totals(tally, interrupt=False)), (0, {"look": 12}))
+
     def test_a_process_whose_first_thread_has_ended(self):
         target = self.start(program(), "headless")
         self.until(lambda: status_of(target.pid, "State")[0] == "Z")
@@ -161,7 +167,7 @@ class Counting(JoinCase):
 
     def test_a_descendant_that_cannot_be_joined_is_named(self):
         target = self.start()
-        print(f"sh exec {static_program()} wait poll", file=target.stdin, flush=True)
+        print(f"sh exec {static_program()} wait poll 9000", file=target.stdin, flush=True)
         self.assertEqual(target.stdout.readline(), "ready\n")
         tally = self.join(target.pid, "work")
         self.totals(tally, unobserved=1)
@@ -188,25 +194,55 @@ class NoHarm(JoinCase):
 
     def test_waits_are_neither_interrupted_nor_changed(self):
         exact, restarted = ("nanosleep", "poll", "ppoll", "select"), ("epoll", "sigtimedwait")
-        targets = {call: self.start(program(), "wait", call) for call in exact + restarted}
-        time.sleep(0.6)
+        ms = 1500 * harness.SLOWNESS
+        targets = {call: self.start(program(), "wait", call, ms) for call in exact + restarted}
+        time.sleep(0.4 * ms / 1000)
         for tally in [self.join(target.pid, "work") for target in targets.values()]:
             self.totals(tally)
         for call, target in targets.items():
-            self.assertIn(int(target.stdout.read()), range(1500, 2050 if call in exact else 9000), call)
+            self.assertIn(int(target.stdout.read()), range(ms, int(ms * (1.37 if call in exact else 6))), call)
 
-    @unittest.skipUnless(" avx " in Path("/proc/cpuinfo").read_text(), "needs AVX")
+    def start_joining(self, target):
+        """Returns while the thread is borrowed, which its signal mask shows, or soon after."""
+        tally = self.spawn(harness.TALLY, "stat", "-e", "work", "-p", target.pid, "-d", "10ms", "-o", "-")
+        while tally.poll() is None and int(status_of(target.pid, "SigBlk"), 16) == 0:
+            pass
+        return tally
+
+    def test_a_signal_that_comes_meanwhile_interrupts_the_wait(self):
+        for call in "read", "nanosleep", "epoll":
+            target = self.start(program(), "await", call)
+            self.start_joining(target)
+            target.send_signal(signal.SIGRTMIN)
+            self.until(lambda: target.poll() is not None)
+            self.assertEqual(target.stdout.read(), "1\n", call)
+
+    def test_a_blocked_write_is_never_cut_short(self):
+        for size, status in (4096, 0), (1 << 20, 125):
+            target = self.start(program(), "write", size)
+            print(file=target.stdin, flush=True)
+            self.until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().split()[3:4] == [hex(size)])
+            target.stdout.buffer.raw.read(1 << 16 if status else 0)
+            result = self.tally("stat", "-e", "work", "-d", "10ms", "-p", target.pid, status=status)
+            self.assertEqual("cut short" in result.stderr, bool(status))
+            target.stdout.read()
+            self.assertEqual(target.wait(), 0)
+
+    def test_what_lies_below_a_small_stack_is_put_back(self):
+        target = self.start(program("-Wl,-z,now"), "small-stack")
+        self.totals(self.join(target.pid, "work"))
+        target.communicate("\n")
+        self.assertEqual(target.returncode, 0)
+
     def test_registers_and_signals_survive_even_if_tally_is_killed(self):
         chance = random.Random(1)
         for attempt in range(12):
             target = self.start(program(), "spin")
-            tally = self.spawn(harness.TALLY, "stat", "-e", "work", "-p", target.pid, "-d", "10ms", "-o", "-")
-            while tally.poll() is None and int(status_of(target.pid, "SigBlk"), 16) == 0:
-                pass
+            tally = self.start_joining(target)
             for _ in range(20):
                 target.send_signal(signal.SIGRTMIN)
             if attempt:
-                time.sleep(chance.uniform(0, 0.001))
+                time.sleep(chance.uniform(0, 0.001 * harness.SLOWNESS))
                 tally.kill()
             tally.wait()
             self.until(lambda: int(status_of(target.pid, "ShdPnd"), 16) == 0)
@@ -291,7 +327,7 @@ class Refusals(JoinCase):
         self.assertIn("'work'", result.stderr)
 
     def test_a_static_program(self):
-        target = self.start(static_program(), "wait", "poll")
+        target = self.start(static_program(), "wait", "poll", 9000)
         self.assertIn("statically linked", self.refusal(target.pid))
 
     @harness.needs("gofmt")
@@ -309,6 +345,12 @@ class Refusals(JoinCase):
 
     def test_no_safe_moment(self):
         self.assert_refused(self.start(program(), "handler"), "in a signal handler")
+
+    @harness.needs_machine("aarch64")
+    def test_signed_return_addresses_hide_nothing(self):
+        signed = program("-mbranch-protection=standard")
+        self.assert_counts(self.start(signed, "serve"))
+        self.assert_refused(self.start(signed, "handler"), "in a signal handler")
 
     def test_a_seccomp_filter(self):
         self.assert_refused(self.start(harness.build("guest/confine.c"), "no-rseq", program(), "serve"), "seccomp")

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "agent/join/arch/context.h"
 #include "agent/join/process.h"
@@ -201,8 +200,7 @@ static int take_vectors(pid_t thread, struct context *context)
 	get(thread, NT_ARM_SVE, &state->scalable, sizeof(state->scalable));
 	get(thread, SET_STREAMING_VECTORS, &streaming, sizeof(streaming));
 	get(thread, SET_MATRIX, &matrix, sizeof(matrix));
-	if (matrix.size > sizeof(matrix) ||
-	    (streaming.flags & SVE_PT_REGS_SVE && !has_scalable_vectors(state)))
+	if (matrix.size > sizeof(matrix) || (streaming.flags & SVE_PT_REGS_SVE))
 		context->hazard = "using the processor's matrix unit";
 	else if (has_scalable_vectors(state) && scalable_record_size(state) > SCALABLE_ROOM)
 		context->hazard = "using vectors that are too long to be saved";
@@ -286,7 +284,8 @@ static void write_vectors(const struct machine_state *state, unsigned char *reco
 }
 
 /* rt_sigreturn forgets how to resume a system call, so one that was waiting begins afresh. */
-int context_write_frame(const struct context *context, int memory, struct detour *detour)
+size_t context_make_frame(const struct context *context, struct detour *detour,
+			  uint8_t bytes[CONTEXT_FRAME_ROOM])
 {
 	const struct user_regs_struct *general = &context->machine.general;
 	struct signal_frame frame = {
@@ -301,9 +300,8 @@ int context_write_frame(const struct context *context, int memory, struct detour
 	memcpy(frame.context.uc_mcontext.regs, general->regs, sizeof(general->regs));
 	write_vectors(&context->machine, frame.context.uc_mcontext.__reserved);
 	detour->frame = (general->sp - sizeof(frame)) & -(uint64_t)STACK_ALIGNMENT;
-	return pwrite(memory, &frame, sizeof(frame), (off_t)detour->frame) == sizeof(frame)
-		       ? 0
-		       : -EFAULT;
+	memcpy(bytes, &frame, sizeof(frame));
+	return sizeof(frame);
 }
 
 static struct user_regs_struct with_arguments(const struct context *context,

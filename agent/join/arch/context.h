@@ -16,6 +16,7 @@
 #endif
 
 #define CONTEXT_ARGUMENTS 6
+#define CONTEXT_FRAME_ROOM (sizeof(struct machine_state) + 1024)
 
 struct context {
 	struct machine_state machine;
@@ -75,10 +76,12 @@ void context_registers(const struct context *context, uint64_t registers[ABI_REG
 bool thread_has_shadow_stack(pid_t thread);
 
 /*
- * Writes a signal frame on the thread's stack, and sets `detour->frame`. Each detour ends by
- * returning through that frame, so the thread restores itself if we are no longer there to do it.
+ * Makes a signal frame for the thread's stack, and sets `detour->frame`. Gives its size,
+ * or zero. Each detour ends by returning through that frame, so the thread restores itself if we
+ * are no longer there to do it.
  */
-int context_write_frame(const struct context *context, int memory, struct detour *detour);
+size_t context_make_frame(const struct context *context, struct detour *detour,
+			  uint8_t bytes[CONTEXT_FRAME_ROOM]);
 
 /*
  * These point the thread at a system call or a function. Each gives the address that it will have

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "agent/join/arch/context.h"
 #include "agent/join/process.h"
@@ -161,12 +160,8 @@ static struct sigcontext machine_context(const struct context *context, uint64_t
 	/* clang-format on */
 }
 
-static bool put(int memory, uint64_t address, const void *bytes, size_t size)
-{
-	return pwrite(memory, bytes, size, (off_t)address) == (ssize_t)size;
-}
-
-int context_write_frame(const struct context *context, int memory, struct detour *detour)
+size_t context_make_frame(const struct context *context, struct detour *detour,
+			  uint8_t bytes[CONTEXT_FRAME_ROOM])
 {
 	static const uint32_t end_mark = FP_XSTATE_MAGIC2;
 	struct _fpx_sw_bytes layout = describe_extended(context);
@@ -181,17 +176,14 @@ int context_write_frame(const struct context *context, int memory, struct detour
 		.signal_mask = context->signal_mask,
 	};
 
+	if (layout.xstate_size > context->machine.extended_size)
+		return 0;
 	detour->frame = extended - sizeof(frame);
-	return layout.xstate_size <= context->machine.extended_size &&
-			       put(memory, detour->frame, &frame, sizeof(frame)) &&
-			       put(memory, extended, context->machine.extended,
-				   layout.xstate_size) &&
-			       put(memory, extended + XSAVE_SOFTWARE_BYTES, &layout,
-				   sizeof(layout)) &&
-			       put(memory, extended + layout.xstate_size, &end_mark,
-				   sizeof(end_mark))
-		       ? 0
-		       : -EFAULT;
+	bytes = mempcpy(bytes, &frame, sizeof(frame));
+	memcpy(bytes, context->machine.extended, layout.xstate_size);
+	memcpy(bytes + XSAVE_SOFTWARE_BYTES, &layout, sizeof(layout));
+	memcpy(bytes + layout.xstate_size, &end_mark, sizeof(end_mark));
+	return sizeof(frame) + layout.extended_size;
 }
 
 static struct user_regs_struct with_arguments(const struct context *context,

@@ -1,6 +1,7 @@
 /* A process to be joined. It says "ready", then does as its arguments or its input say. */
 #define _SDT_HAS_SEMAPHORES 1 /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -10,12 +11,13 @@
 #include <sys/prctl.h>
 #include <sys/sdt.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
+#include "../arch/values.h"
 #include "scenario.h"
 
 #define NOBODY 65534
-#define WAIT_MS 1500
 
 __attribute__((section(".probes"))) volatile unsigned short joined_work_semaphore;
 
@@ -154,10 +156,11 @@ static long now_ms(void)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-/* Says how many milliseconds a call took that should have timed out. */
+/* Says how many milliseconds a call took that should have timed out, after as many as are given. */
 static void wait_in(char **arguments)
 {
-	struct timespec span = { WAIT_MS / 1000, WAIT_MS % 1000 * 1000000L };
+	int ms = (int)number(arguments[1]);
+	struct timespec span = { ms / 1000, ms % 1000 * 1000000L };
 	struct timeval interval = { span.tv_sec, span.tv_nsec / 1000 };
 	long start = now_ms();
 	sigset_t set;
@@ -168,13 +171,13 @@ static void wait_in(char **arguments)
 	if (strcmp(*arguments, "nanosleep") == 0)
 		CHECK(nanosleep(&span, NULL) == 0);
 	else if (strcmp(*arguments, "poll") == 0)
-		CHECK(poll(NULL, 0, WAIT_MS) == 0);
+		CHECK(poll(NULL, 0, ms) == 0);
 	else if (strcmp(*arguments, "ppoll") == 0)
 		CHECK(ppoll(NULL, 0, &span, &set) == 0);
 	else if (strcmp(*arguments, "select") == 0)
 		CHECK(select(0, NULL, NULL, NULL, &interval) == 0);
 	else if (strcmp(*arguments, "epoll") == 0)
-		CHECK(epoll_wait(epoll_create1(0), &(struct epoll_event){ 0 }, 1, WAIT_MS) == 0);
+		CHECK(epoll_wait(epoll_create1(0), &(struct epoll_event){ 0 }, 1, ms) == 0);
 	else
 		CHECK(sigtimedwait(&set, NULL, &span) == -1 && errno == EAGAIN);
 	CHECK(sigprocmask(SIG_BLOCK, NULL, &set) == 0 && sigisemptyset(&set));
@@ -189,10 +192,9 @@ static void on_signal(int signal)
 		signals_taken++;
 }
 
-/* Keeps a value in vector and x87 registers, the flags and the red zone until SIGTERM. */
+/* Keeps values in its registers until SIGTERM. */
 static void spin(char **arguments)
 {
-	uint64_t value = 0x0123456789abcdef, vector, floating, red_zone, flags;
 	static char handler_stack[1 << 16];
 	stack_t stack = { handler_stack, 0, sizeof(handler_stack) };
 
@@ -201,19 +203,63 @@ static void spin(char **arguments)
 	signal(SIGTERM, on_signal);
 	signal(SIGRTMIN, on_signal);
 	ready();
-	__asm__ volatile("mov %[value], -128(%%rsp); fildq -128(%%rsp)\n"
-			 "movq %[value], %%xmm0; vinsertf128 $1, %%xmm0, %%ymm1, %%ymm1; std\n"
-			 "1: cmpl $0, %[end]; je 1b\n"
-			 "mov -128(%%rsp), %[red_zone]; pushf; pop %[flags]; cld\n"
-			 "fistpq -8(%%rsp); mov -8(%%rsp), %[floating]\n"
-			 "vextractf128 $1, %%ymm1, %%xmm0; movq %%xmm0, %[vector]"
-			 : [vector] "=&r"(vector), [floating] "=&r"(floating),
-			   [red_zone] "=&r"(red_zone), [flags] "=&r"(flags)
-			 : [value] "r"(value), [end] "m"(must_end)
-			 : "xmm0", "xmm1", "memory", "cc");
-	CHECK(vector == value && floating == value && red_zone == value && (flags & 0x400));
+	CHECK(registers_survive(&must_end));
 	CHECK(sigaltstack(NULL, &stack) == 0 && stack.ss_size == sizeof(handler_stack));
 	say(signals_taken);
+}
+
+/* Waits until a signal interrupts it. */
+static void await_signal(char **arguments)
+{
+	char byte;
+
+	sigaction(SIGRTMIN, &(struct sigaction){ .sa_handler = on_signal }, NULL);
+	ready();
+	if (strcmp(*arguments, "read") == 0)
+		CHECK(read(STDIN_FILENO, &byte, 1) == -1);
+	else if (strcmp(*arguments, "nanosleep") == 0)
+		CHECK(nanosleep(&(struct timespec){ .tv_sec = 1000 }, NULL) == -1);
+	else
+		CHECK(epoll_wait(epoll_create1(0), &(struct epoll_event){ 0 }, 1, -1) == -1);
+	CHECK(errno == EINTR);
+	say(signals_taken);
+}
+
+/* Fills the pipe of its output, and then writes as many bytes again as are given, in one call. */
+static void write_much(char **arguments)
+{
+	static const char zeroes[1 << 20];
+	long size = number(*arguments), room = fcntl(STDOUT_FILENO, F_SETPIPE_SZ, 1 << 16);
+
+	ready();
+	CHECK(getchar() == '\n' && write(STDOUT_FILENO, zeroes, (size_t)room) == room);
+	CHECK(write(STDOUT_FILENO, zeroes, (size_t)size) == size);
+}
+
+static void read_a_byte(void)
+{
+	char byte;
+
+	CHECK(read(STDIN_FILENO, &byte, 1) == 1);
+}
+
+/* Waits on a stack that has no room for a signal frame, and checks what lies below it. */
+static void on_small_stack(char **arguments)
+{
+	static struct {
+		char neighbour[1 << 15], stack[512];
+	} memory __attribute__((aligned(16)));
+	ucontext_t outer, inner;
+
+	(void)arguments;
+	memset(memory.neighbour, 'x', sizeof(memory.neighbour) - 1);
+	CHECK(getcontext(&inner) == 0);
+	inner.uc_stack = (stack_t){ memory.stack, 0, sizeof(memory.stack) };
+	inner.uc_link = &outer;
+	makecontext(&inner, read_a_byte, 0);
+	ready();
+	CHECK(swapcontext(&outer, &inner) == 0);
+	CHECK(strspn(memory.neighbour, "x") == sizeof(memory.neighbour) - 1);
 }
 
 static void *churn(void *library)
@@ -260,10 +306,17 @@ static void in_handler(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "serve", serve },	   { "headless", headless },
-		{ "once", once },	   { "wait", wait_in },
-		{ "spin", spin },	   { "allocate", allocate },
-		{ "handler", in_handler }, { 0 },
+		{ "serve", serve },
+		{ "headless", headless },
+		{ "once", once },
+		{ "wait", wait_in },
+		{ "spin", spin },
+		{ "allocate", allocate },
+		{ "handler", in_handler },
+		{ "await", await_signal },
+		{ "write", write_much },
+		{ "small-stack", on_small_stack },
+		{ 0 },
 	};
 
 	/* Yama would let only an ancestor trace us. */
