@@ -52,10 +52,10 @@ static enum source_kind take_plain_value(const uint8_t **code, struct source *so
 	if (!source->is_signed)
 		take_operand(code, ABI_OP_EXTEND_UNSIGNED, &bits);
 	source->unused_bits = WORD_BITS - bits;
-	if (!source->size)
-		return source->offset ? SOURCE_PROGRAM : SOURCE_REGISTER;
 	source->addend = take_addition(code);
-	return SOURCE_MEMORY;
+	if (source->size)
+		return SOURCE_MEMORY;
+	return source->offset || source->addend ? SOURCE_SUM : SOURCE_REGISTER;
 }
 
 struct source source_from(const struct abi_table *table, const struct abi_program *program,

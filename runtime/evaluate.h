@@ -32,6 +32,7 @@ enum source_kind {
 	SOURCE_REGISTER,
 	SOURCE_MEMORY, /* at an offset from a register: a member, a local variable or the caller */
 	SOURCE_PID,
+	SOURCE_SUM, /* of a register and numbers, such as the caller from a link register */
 };
 
 /* A program, made ready. */
@@ -79,6 +80,10 @@ static inline __attribute__((always_inline)) bool source_read(const struct sourc
 			 (uint64_t)source->addend;
 	} else if (source->kind == SOURCE_PID) {
 		*value = identity_pid();
+	} else if (source->kind == SOURCE_SUM) {
+		*value = extend(hit->registers->value[source->number] + (uint64_t)source->offset,
+				source->unused_bits, source->is_signed) +
+			 (uint64_t)source->addend;
 	} else {
 		return evaluate(source->code, source->bias, hit, value);
 	}
