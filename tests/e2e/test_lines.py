@@ -314,7 +314,11 @@ class Variables(LineCase):
             "in_registers by pair.low, pair.high, pair.next, both.count, last":
                 [("1", "-2", "3", "4", "5")],
             "spilled by e, pair.next, last, big.values[2]": [("5", "8", "9", "12")],
-            "returns_large by number": [("13",)],
+            "after_aggregates by number, last": [("4", "8")],
+            "crowded by g, pair.next, small, big.values[1], last": [("7", "10", "-11", "13", "-15")],
+            "after_wide by number, last": [("1", "3")],
+            "returns_pair by retval.high, retval.next": [("-2", "3")],
+            "returns_large by number, retval.values[2]": [("13", "3")],
             "by_hidden_reference by held.id, last": [("14", "15")],
             "takes_address by number, calls": [("16", "0"), ("17", "1")],
         }

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 import harness
-from harness import build, needs
+from harness import MACHINE, build, needs
 from place_programs import PLACES, functions, line_of, versions_user
 
 POSTGRES = Path("/usr/lib/postgresql/15/bin")
@@ -151,11 +151,15 @@ class Names(PlaceTest):
 
     def test_very_many_functions(self):
         source = self.dir / "many.s"
+        give_zero, call_twice = {
+            "x86_64": ("mov $0,%eax", "call f77; call f77"),
+            "aarch64": ("mov w0,0", "str x30,[sp,-16]!; bl f77; bl f77; ldr x30,[sp],16"),
+        }[MACHINE]
         functions_text = "".join(
-            f".type f{n},@function\nf{n}: .cfi_startproc; mov ${n},%eax; ret; .cfi_endproc\n"
+            f".type f{n},@function\nf{n}: .cfi_startproc; {give_zero}; ret; .cfi_endproc\n"
             f".size f{n},.-f{n}\n" for n in range(100_000))
         source.write_text(functions_text + '.globl main\n.type main,@function\n'
-                          'main: call f77; call f77; xor %eax,%eax; ret\n.size main,.-main\n'
+                          f'main: {call_twice}; ret\n.size main,.-main\n'
                           '.section .note.GNU-stack,"",@progbits\n')
         counts = self.counts("elf:many:f[0-9]*", build(source))
         self.assertEqual((len(counts), counts["f77"], sum(counts.values())), (100_000, 2, 2))
@@ -171,7 +175,7 @@ class InsideFunctions(PlaceTest):
         self.assertIn("inlined", report.skipped["only_inlined"])
 
     def test_offsets(self):
-        program = functions("-fcf-protection=full")
+        program = functions({"x86_64": "-fcf-protection=full", "aarch64": "-mbranch-protection=bti"}[MACHINE])
         self.assertEqual(self.counts("work_one+4", program), {"work_one": 11})
         self.assertIn("work_one", self.stat("work_one+5,main", program, status=None).skipped)
         self.assertIn("bytes long", self.refusal("work_one+4000", program))

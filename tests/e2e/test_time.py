@@ -1,6 +1,6 @@
 """`time`, `time to` and `retval`: pairing each beginning with its own end."""
 
-from harness import TestCase, build, main, needs
+from harness import TestCase, build, main, needs, needs_machine
 
 NAP_NS = 20_000_000
 
@@ -38,6 +38,14 @@ class Spans(TestCase):
         timed, paired = self.play("recursion", ["descend time", "descend by retval == arg0"])
         self.assert_outcomes(timed, {"": (10001, 0)})
         self.assert_outcomes(paired, {"1": (10001, 0)})
+
+    @needs_machine("aarch64")
+    def test_a_return_address_is_the_same_signed_or_not(self):
+        for flags in ("-mbranch-protection=standard",), ("-mbranch-protection=pac-ret+leaf", "-march=armv8.3-a"):
+            (paired,) = self.play("recursion", ["descend by retval == arg0"], *flags)
+            self.assert_outcomes(paired, {"1": (10001, 0)})
+            (outer,) = self.play("tails", ["outer time"], *flags)
+            self.assert_outcomes(outer, {"": (2, 0)})
 
     def test_a_longjmp_is_unfinished_and_spoils_nothing(self):
         timed, returns, results = self.play("jumps", [

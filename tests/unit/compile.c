@@ -5,10 +5,9 @@
 
 #include "abi/bytecode.h"
 #include "probe/compile/needs.h"
+#include "tests/unit/arch/arguments.h"
 #include "tests/unit/unit.h"
 
-#define RDI 5
-#define RSI 4
 #define NUMBER(low) ABI_OP_LOAD_NUMBER, low, 0, 0, 0, 0, 0, 0, 0
 #define CODE(...) { __VA_ARGS__, ABI_OP_RETURN }, sizeof((uint8_t[]){ __VA_ARGS__ }) + 1
 
@@ -49,20 +48,20 @@ static const struct {
 	uint8_t code[32];
 	size_t size;
 } plain[] = {
-	{ "f by arg0", NULL, ABI_VALUE_SIGNED, CODE(ABI_OP_LOAD_REGISTER, RDI) },
-	{ "f by str(arg1)", NULL, ABI_VALUE_STRING, CODE(ABI_OP_LOAD_REGISTER, RSI) },
-	{ "f by (void *)arg0", NULL, ABI_VALUE_POINTER, CODE(ABI_OP_LOAD_REGISTER, RDI) },
+	{ "f by arg0", NULL, ABI_VALUE_SIGNED, CODE(ABI_OP_LOAD_REGISTER, FIRST) },
+	{ "f by str(arg1)", NULL, ABI_VALUE_STRING, CODE(ABI_OP_LOAD_REGISTER, SECOND) },
+	{ "f by (void *)arg0", NULL, ABI_VALUE_POINTER, CODE(ABI_OP_LOAD_REGISTER, FIRST) },
 	{ "f by (long)(int)arg0 * (3 - 2) + 0", NULL, ABI_VALUE_SIGNED,
-	  CODE(ABI_OP_LOAD_REGISTER, RDI, ABI_OP_EXTEND_SIGNED, 32) },
+	  CODE(ABI_OP_LOAD_REGISTER, FIRST, ABI_OP_EXTEND_SIGNED, 32) },
 	{ "f by (u8)(int)arg0", NULL, ABI_VALUE_UNSIGNED,
-	  CODE(ABI_OP_LOAD_REGISTER, RDI, ABI_OP_EXTEND_UNSIGNED, 8) },
+	  CODE(ABI_OP_LOAD_REGISTER, FIRST, ABI_OP_EXTEND_UNSIGNED, 8) },
 	{ "f by 1 ? (2 << 3) + 'a' % 7 : arg0", NULL, ABI_VALUE_SIGNED, CODE(NUMBER(22)) },
 	{ "f by 0 && arg0", NULL, ABI_VALUE_SIGNED, CODE(NUMBER(0)) },
 	{ "f by ((u16 *)arg0 + 2)[1]", NULL, ABI_VALUE_UNSIGNED,
-	  CODE(ABI_OP_LOAD_REGISTER, RDI, NUMBER(6), ABI_OP_ADD, ABI_OP_DEREFERENCE, 2) },
-	{ "sdt:a:b by arg1", "8@%rdi -4@%esi", ABI_VALUE_SIGNED,
-	  CODE(ABI_OP_LOAD_REGISTER, RSI, ABI_OP_EXTEND_SIGNED, 32) },
-	{ "sdt:a:b by arg0", "1@$-1", ABI_VALUE_UNSIGNED, CODE(NUMBER(255)) },
+	  CODE(ABI_OP_LOAD_REGISTER, FIRST, NUMBER(6), ABI_OP_ADD, ABI_OP_DEREFERENCE, 2) },
+	{ "sdt:a:b by arg1", "8@0 -4@" SECOND_NAME, ABI_VALUE_SIGNED,
+	  CODE(ABI_OP_LOAD_REGISTER, SECOND, ABI_OP_EXTEND_SIGNED, 32) },
+	{ "sdt:a:b by arg0", "1@-1", ABI_VALUE_UNSIGNED, CODE(NUMBER(255)) },
 };
 
 START_TEST(plain_things_stay_plain)
@@ -93,7 +92,7 @@ END_TEST
 
 START_TEST(an_exit_needs_the_entry_only_for_registers)
 {
-	compile("f%return if retval by caller, pid, arg7", SITE_EXIT, NULL);
+	compile("f%return if retval by caller, pid, arg9", SITE_EXIT, NULL);
 	ck_assert(!report.needs_entry);
 	compile("f%return by arg5", SITE_EXIT, NULL);
 	ck_assert(report.needs_entry);

@@ -20,6 +20,15 @@ struct large {
 	long values[3];
 };
 
+struct floats {
+	float values[2];
+	float third;
+};
+
+struct doubles {
+	double values[4];
+};
+
 struct owner {
 	long id;
 
@@ -42,6 +51,29 @@ CALLED void in_registers(two_words pair, mixed both, int last)
 CALLED void spilled(long a, long b, long c, long d, long e, two_words pair, int last, large big)
 {
 	sink = a + b + c + d + e + pair.low + pair.next + last + big.values[2];
+}
+
+CALLED void after_aggregates(floats three, int number, doubles four, doubles more, double late,
+			     long last)
+{
+	sink = (long)(three.third + four.values[3] + more.values[3] + late) + number + last;
+}
+
+CALLED void crowded(long a, long b, long c, long d, long e, long f, long g, two_words pair,
+		    signed char small, large big, short last)
+{
+	sink = a + b + c + d + e + f + g + pair.next + small + big.values[1] + last;
+}
+
+CALLED void after_wide(int number, __int128 wide, long last)
+{
+	sink = number + (long)wide + last;
+}
+
+CALLED two_words returns_pair(int number)
+{
+	sink = number;
+	return { number, -2, 3 };
 }
 
 CALLED large returns_large(int number)
@@ -69,6 +101,10 @@ int main()
 	after_floats(0.5, -1, 1.5F, 2.5L, 7);
 	in_registers({ 1, -2, 3 }, { 0.5, 4 }, 5);
 	spilled(1, 2, 3, 4, 5, { 6, 7, 8 }, 9, { { 10, 11, 12 } });
+	after_aggregates({ { 1, 2 }, 3 }, 4, { { 5 } }, { { 6 } }, 7, 8);
+	crowded(1, 2, 3, 4, 5, 6, 7, { 8, 9, 10 }, -11, { { 12, 13, 14 } }, -15);
+	after_wide(1, 2, 3);
+	sink = returns_pair(1).next;
 	sink = returns_large(13).values[0];
 	by_hidden_reference({ 14 }, 15);
 	takes_address(16);
