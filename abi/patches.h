@@ -222,8 +222,8 @@ enum abi_frame_base {
 struct abi_frame_row {
 	uint32_t address;
 	int32_t size;		/* the caller's stack pointer is the base plus this */
-	int16_t return_address; /* where it is kept, from the caller's stack pointer */
-	int16_t frame_pointer;	/* likewise, or zero if the register still holds the caller's */
+	int32_t return_address; /* where it is kept, from the caller's stack pointer */
+	int32_t frame_pointer;	/* likewise, or zero if the register still holds the caller's */
 	uint32_t base;		/* enum abi_frame_base */
 };
 

@@ -8,7 +8,7 @@
 #include "probe/code/unwind.h"
 
 /* Where a register is saved, from the caller's stack pointer; zero if it has not been. */
-static bool saved_at(Dwarf_Frame *frame, int number, int16_t *offset)
+static bool saved_at(Dwarf_Frame *frame, int number, int32_t *offset)
 {
 	Dwarf_Op room[3], *ops;
 	size_t count;
@@ -18,7 +18,7 @@ static bool saved_at(Dwarf_Frame *frame, int number, int16_t *offset)
 		return false;
 	if (count != 2 || ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
 		return count == 0;
-	*offset = (int16_t)ops[1].number;
+	*offset = (int32_t)ops[1].number;
 	return *offset == (int64_t)ops[1].number;
 }
 
