@@ -9,7 +9,7 @@ _BLOCKS = re.compile(r"""
   | ```(?P<language>.*)\n(?P<fenced>(?:.*\n)*?)```\n
   | (?P<indented>\ {4}.*\n(?:\n*\ {4}.*\n)*)
   | (?P<table>(?:\|.*\n)+)
-  | (?:-|\d+\.)\ (?P<item>.*\n(?:\ +\S.*\n)*)
+  | (?P<item>(?:-|\d+\.)\ .*\n(?:\ +\S.*\n)*)
   | (?P<paragraph>.+\n(?:(?!-\ |```).+\n)*)
 """, re.VERBOSE)
 

@@ -7,7 +7,7 @@ MAN_PAGES = {"commands.md": "tally(1)", "rules.md": "tally-rules(7)",
              "expressions.md": "tally-expressions(7)", "c-api.md": "libtally(3)",
              "markers.md": "TALLY_EVENT(3)"}
 # A table with such a second column is a list of terms, and needs no header.
-PLAIN_HEADERS = {"Does", "Means", "Meaning", "Cause", "Effect", "Value", "Shows", "Counts", "Use"}
+PLAIN_HEADERS = {"Does", "Means", "Meaning", "Cause", "Effect", "Value", "Matches", "Counts", "Use"}
 ESCAPES = {"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", "^": r"\(ha", "~": r"\(ti", '"': r"\(dq"}
 INLINE = re.compile(r"`(?P<code>[^`]+)`|\*\*(?P<strong>.+?)\*\*|\*(?P<emphasis>\w.*?)\*"
                     r"|\[(?P<label>[^]`]+)\]\((?P<target>[^)]+)\)")
@@ -112,6 +112,7 @@ class Page:
             elif block.kind == "table":
                 self.terms(block.rows())
             elif block.kind == "item":
-                self.macro(r".IP \(bu 2", self.inline(block.text))
+                mark, text = block.text.split(" ", 1)
+                self.macro(r".IP \(bu 2" if mark == "-" else f".IP {mark} 3", self.inline(text))
             else:
                 self.macro(".PP", self.inline(block.text))
