@@ -32,9 +32,9 @@ def exports():
 
 def constants():
     """Programs compile them in, and debug information does not have them."""
-    macros = output_of("cc", "-E", "-dM", f"-I{INCLUDE}", "-", input="".join(
-        f"#include <tally/{name}.h>\n" for name in ("tally", "abi", "event")))
-    return "".join(sorted(re.findall(r"#define (TALLY_\w*[A-Z\d] \(?-?\d.*\n)", macros)))
+    headers = "".join(path.read_text() for path in INCLUDE.glob("tally/*.h"))
+    found = re.findall(r"(?m)^#define (TALLY_\w*[A-Z\d]) +(\(?-?\d[^/\n]*)", headers)
+    return "".join(sorted(f"{name} {value.strip()}\n" for name, value in found))
 
 
 def renew():
