@@ -96,6 +96,8 @@ AC_DEFINE_UNQUOTED([LIBDIR_FROM_PKGLIBEXECDIR],
 
 # Only `make check` needs these.
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([the unit tests need Check])])
+PKG_CHECK_MODULES([CAPSTONE], [capstone], [have_capstone=yes], [:])
+AM_CONDITIONAL([HAVE_CAPSTONE], [test "$have_capstone" = yes])
 AC_PATH_PROG([PYTHON], [python3], [python3])
 
 # The benchmarks' peers. A comparison with one that is absent is reported as skipped.

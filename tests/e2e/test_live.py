@@ -6,11 +6,12 @@ from pathlib import Path
 
 import agents
 import harness
-from harness import PROGRAMS, build, needs
-from test_patching import FIXED, INPUTS, PYTHON, RECURSIVE, SQL
+from harness import MACHINE, PROGRAMS, build, needs
+from test_patching import FIXED, HARD_SITES, INPUTS, PYTHON, RECURSIVE, SQL
 
 # These functions are made to be hard, and which of their puns find a pad varies from run to run.
-MOST_REFUSED_SHARE = 0.4
+MOST_REFUSED_SHARE = {"x86_64": 0.4, "aarch64": 0.25}[MACHINE]
+CRAMPED = {"x86_64": "walled_in_byte", "aarch64": "lone_return"}[MACHINE]
 
 THREADS = """
 import json, re, sqlite3, sys, threading
@@ -55,7 +56,8 @@ class Live(agents.TestCase):
                                          stdin=subprocess.PIPE, stdout=subprocess.PIPE))
 
     def start_sites(self, *flags):
-        self.program = self.start(build("busy_sites.c", PROGRAMS / "hard_sites.S", "-g", *flags))
+        self.program = self.start(build("busy_sites.c", HARD_SITES, f"-I{HARD_SITES.parent}",
+                                        "-g", *flags))
         self.names = self.program.process.stdout.readline().split()
         self.programs(1)
 
@@ -143,7 +145,7 @@ class Live(agents.TestCase):
         return Path(f"/proc/{self.program.pid}/maps").read_text()
 
     def test_cycles_leave_nothing_behind(self):
-        rule = "cycled=tiny,sum_of_digits,loops_to_start,walled_in_byte time"
+        rule = f"cycled=tiny,sum_of_digits,loops_to_start,{CRAMPED} time"
         self.start_sites()
         self.do("spin", "rest", "spin")
         self.tally("enable", "steady=tiny", rule)

@@ -3,13 +3,22 @@
 import re
 
 import harness
-from harness import PROGRAMS, build, needs
+from harness import MACHINE, PROGRAMS, build, needs
 
 INPUTS = 8
 RECURSIVE = ("recurses", "calls_itself_last")
-NO_ENTRY = {"walled_in", "walled_in_byte", "table_to_start", "table_past_push", "indexes_blocks"}
-NO_RETURN = {"walled_in", "walled_in_byte", "goto_through_pointer", "joined_from_nearby",
-             "joined_from_afar", "joins_from_afar", "runs_on", "returns_as_jump", "holds_data"}
+HARD_SITES = PROGRAMS / "arch" / MACHINE / "hard_sites.S"
+NO_ENTRY = {
+    "x86_64": {"walled_in", "walled_in_byte", "table_to_start", "table_past_push",
+               "indexes_blocks"},
+    "aarch64": {"table_to_start", "loops_past_data", "starts_exclusive"},
+}[MACHINE]
+NO_RETURN = {"goto_through_pointer", "joined_from_afar", "joins_from_afar", "runs_on",
+             "returns_as_jump", "holds_data"} | {
+    "x86_64": {"walled_in", "walled_in_byte", "joined_from_nearby"},
+    "aarch64": {"holds_literal", "loops_past_data"},
+}[MACHINE]
+PROTECTED = {"x86_64": "-fcf-protection", "aarch64": "-mbranch-protection=standard"}[MACHINE]
 
 FLOWS = {f"flow_{name}": 90 for name in
          ("switch", "goto", "label_offsets", "loop", "cold", "throw", "catch")}
@@ -63,7 +72,7 @@ class Patching(harness.TestCase):
 
     def test_hard_sites(self):
         for flags in ((), STRIPPED, FIXED, FIXED + STRIPPED):
-            program = build("run_hard_sites.c", PROGRAMS / "hard_sites.S", *flags)
+            program = build("run_hard_sites.c", HARD_SITES, *flags)
             names = [line.split()[0] for line in self.run_command(program).stdout.splitlines()]
             for suffix, refused in (("", NO_ENTRY), ("%return", NO_RETURN)):
                 with self.subTest(flags=flags, suffix=suffix):
@@ -86,12 +95,12 @@ class Patching(harness.TestCase):
             self.assertEqual(report.counts("returns"), returns)
 
     def test_code_from_gcc(self):
-        for flags in (("-O0",), ("-Os",), STRIPPED, FIXED, ("-fcf-protection", "-fno-plt")):
+        for flags in (("-O0",), ("-Os",), STRIPPED, FIXED, (PROTECTED, "-fno-plt")):
             self.check_compiled("g++", *flags)
 
     @needs("clang++")
     def test_code_from_clang(self):
-        for flags in (("-O0",), ("-Os",), STRIPPED, FIXED):
+        for flags in (("-O0",), ("-Os",), STRIPPED, FIXED, (PROTECTED,)):
             self.check_compiled("clang++", *flags)
 
     def test_exceptions_and_cancellation_with_all_of_their_libraries_patched(self):

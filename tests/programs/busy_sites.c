@@ -13,9 +13,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <tally/event.h>
-#include <ucontext.h>
 #include <unistd.h>
 
+#include "busy_sites.h"
 #include "hard_sites.h"
 #include "probed.h"
 
@@ -24,7 +24,6 @@
 #define STEPS 8L /* of each function, after each of which some thread is stopped */
 #define STOPPED_INPUT 3
 #define STACK_SIZE (128L * 1024)
-#define TRAP_FLAG 0x100
 
 struct crowd {
 	pthread_t threads[MAX_SITES * STEPS + 1];
@@ -37,12 +36,6 @@ static atomic_bool is_resting;
 static struct crowd busy, stopped;
 static sem_t arrivals;
 static int gate[2];
-
-/* With no frame, so that its system call is among the bytes that a jump at its entry covers. */
-long bare_read(int fd, void *buffer, size_t size);
-__asm__(".text\n.p2align 4\n.globl bare_read\n.type bare_read, @function\nbare_read:\n"
-	".cfi_startproc\nxor %eax, %eax\nsyscall\nret\n.cfi_endproc\n"
-	".size bare_read, . - bare_read\n");
 
 PROBED long tiny(long number)
 {
@@ -135,16 +128,16 @@ static _Thread_local void *stepped_function;
 
 static void step(int number, siginfo_t *info, void *context)
 {
-	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-
 	(void)info;
-	if (number == SIGUSR1)
-		registers[REG_EFL] |= TRAP_FLAG;
-	if ((void *)registers[REG_RIP] == stepped_function)
+	if (number == SIGUSR1 && !set_stepping(context, true)) {
+		wait_at_gate(NULL);
+		return;
+	}
+	if (next_instruction(context) == stepped_function)
 		stepped_function = NULL;
 	if (stepped_function || steps_left--)
 		return;
-	registers[REG_EFL] &= ~TRAP_FLAG;
+	set_stepping(context, false);
 	wait_at_gate(NULL);
 }
 

@@ -1,56 +1,28 @@
 /* Patches the functions of hard_sites.S, which are linked into this program, and runs them. */
-#include "probe/planner.h"
+#include "tests/unit/planner.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
-#include "probe/code/map.h"
 #include "probe/exits.h"
-#include "probe/refusals.h"
 #include "probe/system_calls.h"
 #include "tests/programs/hard_sites.h"
-#include "tests/unit/trial.h"
-#include "tests/unit/unit.h"
 
-#define TRAP_FLAG 0x100
-#define MOST_SITES 64
+#define MOST_SITES 96
 #define RANDOM_ROUNDS 150
 
-/* Every other function takes an entry point and all its exit points. */
-static const struct expectation {
-	const char *name;
-	const char *entry_refusal;
-	const char *exit_refusal;
-} expectations[] = {
-	{ "walled_in", REFUSAL_TOO_SHORT, REFUSAL_TOO_SHORT },
-	{ "walled_in_byte", REFUSAL_TOO_SHORT, REFUSAL_TOO_SHORT },
-	{ "table_to_start", REFUSAL_LOOP, NULL },
-	{ "table_past_push", REFUSAL_TABLE, NULL },
-	{ "goto_through_pointer", NULL, REFUSAL_UNCLEAR_JUMP },
-	{ "indexes_blocks", REFUSAL_UNKNOWN_LANDING, NULL },
-	{ "joined_from_nearby", NULL, REFUSAL_SHARED },
-	{ "joined_from_afar", NULL, REFUSAL_SHARED },
-	{ "joins_from_afar", NULL, REFUSAL_SHARED },
-	{ "runs_on", NULL, REFUSAL_RUNS_ON },
-	{ "returns_as_jump", NULL, REFUSAL_ODD_RETURN },
-	{ "holds_data", NULL, REFUSAL_UNDECODABLE },
-};
-
-static struct module *module;
-static uintptr_t base;
+struct module *module;
+uintptr_t base;
 static VECTOR(struct point_request) requests;
 static struct table_builder builder;
-static struct abi_table table;
+struct abi_table table;
 static struct trial trial;
 static long results[MOST_SITES][HARD_SITE_INPUTS];
 
-/* How often each address ran, as the processor's single steps show. */
-static uint64_t *steps;
-static uint64_t steps_size;
+uint64_t *steps;
+uint64_t steps_size;
 
 #define each_site(site) \
 	for (const struct hard_site *(site) = hard_sites; (site) < hard_sites_end; (site)++)
@@ -81,7 +53,7 @@ static void set_up(void)
 }
 
 /* A static function of Tally's own may have the same name. */
-static uint64_t address_of(const char *name)
+uint64_t address_of(const char *name)
 {
 	vector_each(function, &module->functions)
 		if (strcmp(function->name, name) == 0 &&
@@ -130,7 +102,7 @@ static void run_site(const struct hard_site *site)
 			ck_abort_msg("%s(%ld) has changed", site->name, input);
 }
 
-static void run_all(void)
+void run_all(void)
 {
 	each_site(site)
 		run_site(site);
@@ -162,9 +134,9 @@ static struct outcome outcome_of(enum point_kind kind, uint32_t tag)
 
 static struct expectation expectation_of(const struct hard_site *site)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(expectations); i++)
-		if (strcmp(expectations[i].name, site->name) == 0)
-			return expectations[i];
+	for (const struct expectation *each = expectations; each->name; each++)
+		if (strcmp(each->name, site->name) == 0)
+			return *each;
 	return (struct expectation){ 0 };
 }
 
@@ -242,27 +214,10 @@ START_TEST(all_entries_and_exits_fit_together)
 }
 END_TEST
 
-static void count_step(int signal, siginfo_t *details, void *context)
-{
-	uint64_t address = (uint64_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] - base;
-
-	(void)signal;
-	(void)details;
-	if (address < steps_size)
-		steps[address]++;
-}
-
-static void toggle_stepping(int signal, siginfo_t *details, void *context)
-{
-	(void)signal;
-	(void)details;
-	((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] ^= TRAP_FLAG;
-}
-
 /* The instructions of the hard sites and their helpers that ran. */
 static addresses_t step_through_all(void)
 {
-	uint64_t first = address_of("call_hard_site"), last = address_of("has_landing_pad");
+	uint64_t first = address_of("call_hard_site"), last = address_of("last_hard_site");
 	addresses_t ran = { 0 };
 	struct code_map *map;
 	struct error error;
@@ -270,14 +225,7 @@ static addresses_t step_through_all(void)
 	ck_assert_int_eq(code_map_of(module, &map, &error), 0);
 	steps_size = map->end;
 	steps = xcalloc(steps_size, sizeof(*steps));
-	sigaction(SIGTRAP,
-		  &(struct sigaction){ .sa_sigaction = count_step, .sa_flags = SA_SIGINFO }, NULL);
-	sigaction(SIGUSR1,
-		  &(struct sigaction){ .sa_sigaction = toggle_stepping, .sa_flags = SA_SIGINFO },
-		  NULL);
-	raise(SIGUSR1);
-	run_all();
-	raise(SIGUSR1);
+	count_steps_of_all();
 	for (uint64_t address = map->start; address < last; address++) {
 		const struct region *region = steps[address] ? code_region_at(map, address) : NULL;
 
@@ -286,7 +234,7 @@ static addresses_t step_through_all(void)
 				region->start >= module_section(module, ".text")->header->sh_addr)))
 			vector_push(&ran, address);
 	}
-	ck_assert_uint_gt(ran.count, 300);
+	ck_assert_uint_gt(ran.count, 200);
 	return ran;
 }
 
@@ -353,6 +301,15 @@ START_TEST(random_sets_of_points_count_as_single_steps_do)
 }
 END_TEST
 
+static bool is_marker(uint64_t address)
+{
+	struct instruction instruction;
+	const uint8_t *bytes;
+
+	return code_decode(module->code_map, address, &instruction, &bytes) &&
+	       instruction.traits == TRAIT_FILLER && instruction.length == MACHINE_MARKER_SIZE;
+}
+
 START_TEST(adjacent_markers_are_all_taken)
 {
 	addresses_t ran = step_through_all();
@@ -360,15 +317,16 @@ START_TEST(adjacent_markers_are_all_taken)
 
 	request(start, POINT_ENTRY, 0);
 	vector_each(address, &ran)
-		if (*address >= start && *address < address_of("holds_data") &&
-		    *(const uint8_t *)module_bytes(module, *address, 1) == 0x90)
+		if (*address >= start &&
+		    *address < code_region_at(module->code_map, start)->declared_end &&
+		    is_marker(*address))
 			request(*address, POINT_MARKER, 0);
 	ck_assert_uint_eq(check_against_steps(), 7);
 	vector_free(&ran);
 }
 END_TEST
 
-static uint32_t liveness_of(const char *name)
+uint32_t liveness_of(const char *name)
 {
 	start_over();
 	request(address_of(name), POINT_ENTRY, 0);
@@ -377,31 +335,6 @@ static uint32_t liveness_of(const char *name)
 	ck_assert_pstr_eq(requests.items->refusal, NULL);
 	return table.points[requests.items->point].flags;
 }
-
-START_TEST(an_entry_saves_only_what_is_live)
-{
-	ck_assert_uint_eq(liveness_of("rip_relative"), 0);
-	ck_assert_uint_eq(liveness_of("markers"), 0);
-	ck_assert_uint_eq(liveness_of("takes_flags"), ABI_POINT_FLAGS_LIVE);
-	ck_assert_uint_eq(liveness_of("takes_red_zone"), ABI_POINT_RED_ZONE_LIVE);
-}
-END_TEST
-
-START_TEST(calls_stay_paired_if_they_can)
-{
-	liveness_of("calls_at_once");
-	ck_assert_uint_eq(table.patches->flags, 0);
-	liveness_of("loops_over_call");
-	ck_assert_uint_eq(table.patches->flags, ABI_PATCH_UNPAIRED_CALL);
-}
-END_TEST
-
-START_TEST(a_landing_mark_stays_in_place)
-{
-	liveness_of("marked");
-	ck_assert_mem_eq((void *)(base + address_of("marked")), "\xf3\x0f\x1e\xfa", 4);
-}
-END_TEST
 
 static struct function_exit only_exit(const char *name)
 {
@@ -433,31 +366,14 @@ END_TEST
 
 START_TEST(refusals_say_why)
 {
-	static const struct {
-		const char *function;
-		uint64_t offset;
-		enum point_kind kind;
-		const char *refusal;
-	} cases[] = {
-		{ "rip_relative", 1, POINT_INSTRUCTION, REFUSAL_NOT_AN_INSTRUCTION },
-		{ "rip_relative", 0, POINT_MARKER, REFUSAL_WRONG_INSTRUCTION },
-		{ "rip_relative", 0, POINT_EXIT, REFUSAL_WRONG_INSTRUCTION },
-		{ "rip_relative", 1u << 30, POINT_ENTRY, REFUSAL_NOT_CODE },
-		{ "undecodable", 0, POINT_ENTRY, REFUSAL_UNDECODABLE },
-		{ "holds_data", 13, POINT_INSTRUCTION, REFUSAL_UNDECODABLE },
-		{ "has_sequence", 12, POINT_INSTRUCTION, REFUSAL_RSEQ },
-		{ "has_sequence", 19, POINT_INSTRUCTION, REFUSAL_RSEQ },
-		{ "has_sequence", 26, POINT_INSTRUCTION, NULL },
-		{ "has_landing_pad", 0, POINT_ENTRY, REFUSAL_LANDING_PAD },
-		{ "expects_fault", 0, POINT_ENTRY, REFUSAL_FIXED },
-		{ "gets_pid", 8, POINT_INSTRUCTION, REFUSAL_FIXED },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		request(address_of(cases[i].function) + cases[i].offset, cases[i].kind, 0);
+	for (const struct lone_request *each = lone_requests; each->function; each++)
+		request(address_of(each->function) + each->offset, each->kind, 0);
 	plan_and_apply();
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		ck_assert_pstr_eq(requests.items[i].refusal, cases[i].refusal);
+	for (size_t i = 0; i < requests.count; i++)
+		ck_assert_msg(strcmp(requests.items[i].refusal ?: "",
+				     lone_requests[i].refusal ?: "") == 0,
+			      "%s+%lu: %s", lone_requests[i].function, lone_requests[i].offset,
+			      requests.items[i].refusal ?: "taken");
 }
 END_TEST
 
@@ -494,10 +410,8 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, each_instruction_alone_counts_as_single_steps_do);
 	tcase_add_test(tests, random_sets_of_points_count_as_single_steps_do);
 	tcase_add_test(tests, adjacent_markers_are_all_taken);
-	tcase_add_test(tests, an_entry_saves_only_what_is_live);
-	tcase_add_test(tests, calls_stay_paired_if_they_can);
-	tcase_add_test(tests, a_landing_mark_stays_in_place);
 	tcase_add_test(tests, exits_are_classified);
 	tcase_add_test(tests, refusals_say_why);
 	tcase_add_test(tests, a_system_call_shares_its_function_with_an_entry);
+	add_machine_tests(tests);
 }

@@ -3,63 +3,29 @@
 #include <assert.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "util/alloc.h"
 
-#define PAGE 4096u
+#define PAGE 65536u /* no processor has larger ones */
 #define LARGEST_PIECE 128
+#define HEAP_ROOM (96u << 20)
 #define SEARCH_STEP (1u << 20)
 
-#define EMIT(trial, text) emit(trial, text, sizeof(text) - 1)
-
-static void emit(struct trial *trial, const void *bytes, size_t size)
+void trial_emit(struct trial *trial, const void *bytes, size_t size)
 {
 	trial->next = mempcpy(trial->next, bytes, size);
-}
-
-static void store_distance(uint8_t *field, const uint8_t *origin, const void *target)
-{
-	intptr_t distance = (intptr_t)target - (intptr_t)origin;
-	int32_t narrow = (int32_t)distance;
-
-	assert(narrow == distance);
-	memcpy(field, &narrow, sizeof(narrow));
-}
-
-static void emit_field(struct trial *trial, const void *target)
-{
-	store_distance(trial->next, trial->next + sizeof(int32_t), target);
-	trial->next += sizeof(int32_t);
-}
-
-static void emit_point(struct trial *trial, uint32_t index)
-{
-	uint32_t live = trial->table->points[index].flags;
-
-	EMIT(trial, "\x48\x89\x25"); /* mov %rsp,stack */
-	emit_field(trial, &trial->points[index].stack);
-	if (live & ABI_POINT_RED_ZONE_LIVE)
-		EMIT(trial, "\x48\x8d\x64\x24\x80"); /* lea -128(%rsp),%rsp */
-	for (int i = 0; i < 16; i++)
-		EMIT(trial, "\x6a\xa5");     /* push $-91 */
-	EMIT(trial, "\x9c\xf0\x48\xff\x05"); /* pushf; lock incq hits */
-	emit_field(trial, &trial->points[index].hits);
-	if (!(live & ABI_POINT_FLAGS_LIVE))
-		EMIT(trial, "\x81\x34\x24\xd5\x08\x00\x00"); /* xorl $0x8d5,(%rsp) */
-	EMIT(trial, "\x9d\x48\x8d\xa4\x24\x80\x00\x00\x00"); /* popf; lea 128(%rsp),%rsp */
-	if (live & ABI_POINT_RED_ZONE_LIVE)
-		EMIT(trial, "\x48\x8d\xa4\x24\x80\x00\x00\x00");
 }
 
 static void fix_up(const struct trial *trial, const struct abi_patch *patch,
 		   const struct abi_code *code, uint8_t *at)
 {
 	if (code->fixup == ABI_FIXUP_MODULE) {
-		store_distance(at + code->field, at + code->origin,
-			       (void *)(trial->base + code->target));
+		trial_fill(at + code->field, at + code->origin,
+			   (void *)(trial->base + code->target));
 	} else if (code->fixup == ABI_FIXUP_PIECE) {
 		assert(code->target - patch->pieces.first < patch->pieces.count);
-		store_distance(at + code->field, at + code->origin, trial->pieces[code->target]);
+		trial_fill(at + code->field, at + code->origin, trial->pieces[code->target]);
 	}
 }
 
@@ -71,20 +37,22 @@ static void write_stub(struct trial *trial, const struct abi_patch *patch)
 	for (uint32_t i = patch->pieces.first; i < end; i++) {
 		trial->pieces[i] = trial->next;
 		if (pieces[i].kind == ABI_PIECE_POINT)
-			emit_point(trial, pieces[i].point);
+			trial_emit_point(trial, pieces[i].point);
 		else if (pieces[i].kind == ABI_PIECE_SYSCALL)
-			EMIT(trial, "\x0f\x05");
+			trial_emit_system_call(trial);
 		else
-			emit(trial, trial->table->data + pieces[i].code.bytes, pieces[i].code.size);
+			trial_emit(trial, trial->table->data + pieces[i].code.bytes,
+				   pieces[i].code.size);
 	}
-	EMIT(trial, "\xcc"); /* nothing may run off the end */
+	trial_emit_trap(trial); /* nothing may run off the end */
 	for (uint32_t i = patch->pieces.first; i < end; i++)
 		fix_up(trial, patch, &pieces[i].code, trial->pieces[i]);
 }
 
 static uint8_t *writable_code(const struct trial *trial, const struct abi_edit *edit)
 {
-	uintptr_t start = trial->base + edit->address, page = start - start % PAGE;
+	uintptr_t start = trial->base + edit->address,
+		  page = start - start % (uintptr_t)getpagesize();
 	int result = mprotect((void *)page, start + edit->code.size - page,
 			      PROT_READ | PROT_WRITE | PROT_EXEC);
 
@@ -101,6 +69,7 @@ static void write_edits(const struct trial *trial, const struct abi_patch *patch
 		assert(memcmp(at, trial->table->data + edit->expected, edit->code.size) == 0);
 		memcpy(at, trial->table->data + edit->code.bytes, edit->code.size);
 		fix_up(trial, patch, &edit->code, at);
+		__builtin___clear_cache((char *)at, (char *)at + edit->code.size);
 	}
 }
 
@@ -109,7 +78,7 @@ static uint8_t *map_near(uintptr_t address, size_t size)
 	void *memory = MAP_FAILED;
 
 	/* Clear of the heap, which follows a program. */
-	address = address - address % SEARCH_STEP + (address >> 32 ? -size : 1u << 30);
+	address = address - address % SEARCH_STEP + (address >> 32 ? -size : HEAP_ROOM);
 	for (; memory == MAP_FAILED; address -= SEARCH_STEP)
 		memory = mmap((void *)address, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
@@ -134,15 +103,17 @@ void trial_apply(struct trial *trial, const struct abi_table *table, uintptr_t b
 		write_stub(trial, &table->patches[i]);
 		write_edits(trial, &table->patches[i]);
 	}
+	__builtin___clear_cache((char *)trial->memory, (char *)trial->next);
 }
 
 void trial_undo(struct trial *trial)
 {
 	for (uint32_t i = 0; i < trial->table->counts[ABI_TABLE_EDITS]; i++) {
 		const struct abi_edit *edit = &trial->table->edits[i];
+		char *at = (char *)writable_code(trial, edit);
 
-		memcpy(writable_code(trial, edit), trial->table->data + edit->expected,
-		       edit->code.size);
+		memcpy(at, trial->table->data + edit->expected, edit->code.size);
+		__builtin___clear_cache(at, at + edit->code.size);
 	}
 	munmap(trial->memory, trial->size);
 	free(trial->pieces);

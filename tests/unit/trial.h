@@ -1,6 +1,6 @@
 /*
  * Applies a patch table to this process, with points that are as destructive as the table lets
- * them be: they invert the flags and fill the red zone, unless those are said to be live.
+ * them be: they invert the flags and spoil the stack and registers, unless those are live.
  */
 #pragma once
 
@@ -24,3 +24,11 @@ struct trial {
 /* Aborts if the table does not fit the code. */
 void trial_apply(struct trial *trial, const struct abi_table *table, uintptr_t base);
 void trial_undo(struct trial *trial);
+
+void trial_emit(struct trial *trial, const void *bytes, size_t size);
+
+/* Each processor has its own of these. */
+void trial_emit_point(struct trial *trial, uint32_t index);
+void trial_emit_system_call(struct trial *trial);
+void trial_emit_trap(struct trial *trial);
+void trial_fill(uint8_t *field, const uint8_t *origin, const void *target);

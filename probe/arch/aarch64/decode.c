@@ -95,6 +95,7 @@ static const struct pattern stack_releases[] = {
 	{ 0xffe003ff, 0x8b2003ff }, /* ADD SP, SP, Xm */
 	{ 0x3be003e0, 0x28c003e0 }, /* LDP ..., [SP], #size */
 	{ 0x3b700fe0, 0x384007e0 }, /* LDR ..., [SP], #size */
+	{ 0xff300fe0, 0xd92007e0 }, /* STG ..., [SP], #size */
 };
 
 #define IS_ANY(word, patterns) is_any(word, patterns, ARRAY_SIZE(patterns))

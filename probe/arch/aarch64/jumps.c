@@ -13,6 +13,7 @@
 
 #define CONDITION_CS 2
 #define CONDITION_HI 8
+#define CONDITION_NEGATED 1
 
 /* A place in a walk back through the code. */
 struct slice {
@@ -59,24 +60,44 @@ static uint64_t address_in(struct slice slice, unsigned number, unsigned reach)
 	return 0;
 }
 
+/*
+ * Steps back to the B.cond that guards a place, which may be one that jumps to its block. Gives the
+ * condition on which the place is not reached, or -1.
+ */
+static int find_guard(struct slice *slice)
+{
+	unsigned steps = 0, negated = 0;
+	uint64_t block = slice->at->address;
+
+	while (steps++ < SLICE_LENGTH && step_back_in_line(slice) && slice->at->flow != FLOW_BRANCH)
+		block = slice->at->traits & TRAIT_FILLER ? block : slice->at->address;
+	if (slice->at->flow != FLOW_BRANCH) {
+		negated = CONDITION_NEGATED;
+		while (steps++ < HOISTED_LENGTH && step_back(slice) &&
+		       !(slice->at->flow == FLOW_BRANCH && instruction_target(slice->at) == block))
+			continue;
+		if (instruction_target(slice->at) != block)
+			return -1;
+	}
+	return matches(word_at(slice->bytes), 0xff000000, 0x54000000)
+		       ? (int)(bits(word_at(slice->bytes), 3, 0) ^ negated)
+		       : -1;
+}
+
 /* How many values the check before a table's load lets through, or zero. */
 static uint32_t count_cases(struct slice slice)
 {
-	uint32_t branch = 0;
+	int condition = find_guard(&slice);
 
+	if (condition != CONDITION_HI && condition != CONDITION_CS)
+		return 0;
 	for (unsigned steps = 0; steps < SLICE_LENGTH && step_back_in_line(&slice); steps++) {
 		uint32_t word = word_at(slice.bytes);
 
-		if (!branch && slice.at->flow == FLOW_BRANCH)
-			branch = word;
-		if (!branch || !instruction_effects(slice.at, slice.bytes).flags_written)
-			continue;
-		if (!matches(word, 0x7fc0001f, 0x7100001f)) /* CMP with an immediate */
-			return 0;
-		if (matches(branch, 0xff00000f, 0x54000000 | CONDITION_HI))
-			return bits(word, 21, 10) + 1;
-		return matches(branch, 0xff00000f, 0x54000000 | CONDITION_CS) ? bits(word, 21, 10)
-									      : 0;
+		if (matches(word, 0x7fc0001f, 0x7100001f)) /* CMP with an immediate */
+			return bits(word, 21, 10) + (condition == CONDITION_HI);
+		if (instruction_effects(slice.at, slice.bytes).flags_written)
+			break;
 	}
 	return 0;
 }

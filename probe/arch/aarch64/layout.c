@@ -44,7 +44,7 @@ static bool can_bypass(const struct site *site, const struct instruction *bypass
 {
 	uint64_t target = instruction_target(bypass);
 
-	return !(bypass->traits & TRAIT_FIXED) &&
+	return !(bypass->traits & (TRAIT_FIXED | TRAIT_EXCLUSIVE)) &&
 	       (target == site->instruction->address ||
 		!signs_return_address(word_at(region_bytes(site->region, target))));
 }

@@ -30,6 +30,12 @@ static void complete_address(struct instruction *add, uint64_t target)
 	add->traits |= TRAIT_TAKES_ADDRESS;
 }
 
+static void forget_pages(uint64_t *pages, uint32_t registers)
+{
+	for (; registers; registers &= registers - 1)
+		pages[__builtin_ctz(registers)] = 0;
+}
+
 /* MOVPRFX and PACM change the meaning of the instruction after them. */
 static bool is_prefix(uint32_t word)
 {
@@ -59,7 +65,7 @@ static bool mark_exclusive(const struct region *region, struct instruction *at, 
 				length - 1, turns - 1);
 	}
 	if (leads_to_store)
-		at->traits |= TRAIT_EXCLUSIVE | TRAIT_FIXED;
+		at->traits |= TRAIT_EXCLUSIVE;
 	return leads_to_store;
 }
 
@@ -153,7 +159,9 @@ static bool refers_to_own_data(const struct region *region)
 			continue;
 		if (at->field == FIELD_LITERAL || is_loaded_through(region, at))
 			return true;
-		has_label = true;
+		/* Rather than a return address. */
+		has_label |= !instruction_calls(
+			region_instruction_over(region, instruction_target(at)) - 1);
 	}
 	return has_label && !has_indirect_jump;
 }
@@ -168,6 +176,8 @@ bool region_examine(struct code_map *map, struct region *region)
 
 		if (address)
 			complete_address(at, address);
+		else if (!page_in(word_of(region, at), at->address))
+			forget_pages(pages, registers_written(word_of(region, at)));
 		if (at->flow == FLOW_JUMP && !region_holds(region, instruction_target(at)) &&
 		    jumps_to_veneer(code, at->address))
 			at->flow = FLOW_NEXT;

@@ -19,7 +19,8 @@ static bool is_register_arithmetic(uint32_t word)
 
 static uint32_t written_by_arithmetic(uint32_t word)
 {
-	bool adds = matches(word, 0x3f000000, 0x11000000) || matches(word, 0x3fe00000, 0x0b200000);
+	bool adds = (matches(word, 0x3f000000, 0x11000000) && bits(word, 23, 22) != 3) ||
+		    matches(word, 0x3fe00000, 0x0b200000);
 	bool masks = matches(word, 0x1f800000, 0x12000000) && bits(word, 30, 29) != 3;
 
 	if (matches(word, 0x3fe00000, 0x3a400000) || matches(word, 0x3fe00400, 0x3a000400))
@@ -65,6 +66,8 @@ static uint32_t written_by_load_or_store(uint32_t word)
 		return bit(word, 26) || bits(word, 31, 30) == 3 ? 0 : general(rd(word));
 	if (matches(word, 0x3f000000, 0x08000000))
 		return written_by_exclusive(word);
+	if (matches(word, 0xff200400, 0xd9200400)) /* STG and the like, with write-back */
+		return REGISTER(rn(word));
 	return general(rd(word)) | general(rn(word)) | general(rm(word));
 }
 
@@ -144,7 +147,10 @@ uint32_t registers_read(uint32_t word)
 		return word == 0xd503201f || matches(word, 0xffffff3f, 0xd503241f)
 			       ? 0
 			       : REGISTER(X16) | REGISTER(X17) | REGISTER(LR);
-	/* CASP, MSRR and ST64B take registers that they do not name. */
+	/* CASP, MSRR and ST64B take registers that they do not name, and SVE and SME have other
+	 * fields. */
+	if (!bit(word, 27) && !bit(word, 28))
+		return ~REGISTER(SP);
 	if (matches(word, 0xbfa00000, 0x08200000) || matches(word, 0xffc00000, 0xd5400000) ||
 	    matches(word, 0xffe08c00, 0xf8208000))
 		return ~REGISTER(SP);

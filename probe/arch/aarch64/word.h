@@ -153,7 +153,7 @@ static inline uint64_t page_in(uint32_t word, uint64_t address)
 
 /*
  * Takes instructions in order, and gives the address that an ADD makes of the page last put in its
- * operand; or zero. Other writes are overlooked, since they may be on other paths.
+ * operand; or zero. It overlooks other writes to that register.
  */
 static inline uint64_t follow_pages(uint64_t pages[REGISTERS], uint32_t word, uint64_t address)
 {

@@ -1,36 +1,6 @@
 /* See hard_sites.h. Helpers and cold parts have no symbols, as in a stripped file. */
 
-	.macro helper name
-	.globl \name
-	.type \name, @function
-\name:
-	.cfi_startproc
-	.endm
-
-	.macro listed name
-	.pushsection .rodata.names, "a"
-.Lname\@:
-	.asciz "\name"
-	.section .data.rel.ro.sites, "aw"
-	.quad .Lname\@, \name
-	.popsection
-	.endm
-
-	/* Follows whatever is before it, with no padding. */
-	.macro packed name
-	listed \name
-	helper \name
-	.endm
-
-	.macro function name
-	.p2align 4
-	packed \name
-	.endm
-
-	.macro end name
-	.cfi_endproc
-	.size \name, . - \name
-	.endm
+#include "../../hard_sites.inc"
 
 	.macro save register
 	push \register
@@ -329,14 +299,6 @@ end recurses
 	.irp target, \targets
 	.long \target - \name
 	.endr
-	.popsection
-	.endm
-
-	.macro pointers name, targets:vararg
-	.pushsection .data.rel.ro, "aw"
-	.p2align 3
-\name:
-	.quad \targets, 0
 	.popsection
 	.endm
 
@@ -709,6 +671,11 @@ end has_landing_pad
 .Lpads:	.byte 0xff, 0xff, 0x01, 4
 	.byte 0, 1, .Lpad - has_landing_pad, 0
 	.popsection
+
+	.p2align 4
+helper last_hard_site
+	ret
+end last_hard_site
 
 	.section .data.rel.ro.sites, "aw"
 	.globl hard_sites_end
