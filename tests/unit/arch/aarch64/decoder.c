@@ -52,7 +52,7 @@ static void find_registers(struct line *line)
 		else if (!strchr("wx", *at) || strncmp(at + 1, "zr", 2) != 0)
 			continue;
 		line->named[line->named_count++] = named;
-		if (at > line->operands && at[-1] == '[')
+		if (at > line->operands && at[-1] == '[' && *at != 'w')
 			line->base |= named;
 	}
 }
