@@ -117,6 +117,7 @@ write_job() {
 boot_guest() {
 	local exchange=$1 shares=("$top") options=() i
 	local share=local,security_model=none,multidevs=remap
+	local quicker=(mitigations=off nokaslr init_on_alloc=0 apparmor=0 audit=0 cryptomgr.notests)
 
 	[[ ! -d $top/../shared ]] || shares+=("$(realpath -s "$top/../shared")")
 	for i in "${!shares[@]}"; do
@@ -128,7 +129,7 @@ boot_guest() {
 		-nodefaults -display none -no-reboot -accel tcg,thread=multi \
 		-smp "$guest_cpus" -m "$guest_memory" "${guest_qemu_options[@]}" \
 		-kernel "$guest_kernel/image" -initrd "$exchange/initramfs.cpio" \
-		-append "console=$guest_console quiet panic=-1 mitigations=off cryptomgr.notests \
+		-append "console=$guest_console quiet panic=-1 ${quicker[*]} \
 			${guest_kernel_options[*]}" -serial "file:$exchange/console" \
 		-drive "file=${guest_image//,/,,},format=raw,if=virtio,snapshot=on" \
 		-virtfs "$share,mount_tag=exchange,path=$exchange" "${options[@]}" \
