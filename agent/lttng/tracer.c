@@ -15,6 +15,8 @@
 
 #define FIRST_COUNTING_ABI 11
 #define FIRST_COUNTING_MINOR 16
+#define TOO_OLD "LTTng-UST counts only from 2.16; " LTTNG_ADVICE
+#define TOO_NARROW "it is a 32-bit program, whose LTTng-UST has no 64-bit counters"
 #define MAX_DESCRIPTORS 256 /* of a program's; each layer holds one for each CPU */
 #define MIN_LAYERS 2
 
@@ -209,12 +211,12 @@ static void leave_layer(struct tracer *tracer, struct layer *layer)
 	layer_free(layer);
 }
 
-static void give_up_on_release(struct tracer *tracer)
+static void give_up(struct tracer *tracer, const char *advice)
 {
 	struct program *program = tracer->program;
 
 	program->is_uncounted = true;
-	program->advice = "LTTng-UST counts only from 2.16; " LTTNG_ADVICE;
+	program->advice = advice;
 	troubles_add(&program->agent->troubles, ABI_TROUBLE_UNOBSERVED, program->path,
 		     program->advice);
 }
@@ -223,10 +225,12 @@ ANSWER_TAKER(take_version)
 {
 	if (has_failed(tracer, result))
 		return;
-	if (reply->version.major > 2 || reply->version.minor >= FIRST_COUNTING_MINOR)
+	if (tally_abi_app_registration(tracer->app)->long_bits != 64)
+		give_up(tracer, TOO_NARROW);
+	else if (reply->version.major > 2 || reply->version.minor >= FIRST_COUNTING_MINOR)
 		tracer->can_count = true;
 	else
-		give_up_on_release(tracer);
+		give_up(tracer, TOO_OLD);
 }
 
 /* Rules */
@@ -450,7 +454,7 @@ static void introduce(struct tracer *tracer, uint64_t since)
 	}
 	program->began_unobserved = process_start_time((pid_t)program->pid) < since;
 	if (tally_abi_app_registration(tracer->app)->major < FIRST_COUNTING_ABI)
-		give_up_on_release(tracer);
+		give_up(tracer, TOO_OLD);
 	else
 		order(tracer, TALLY_ABI_ROOT, TALLY_ABI_TRACER_VERSION, take_version);
 }

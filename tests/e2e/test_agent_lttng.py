@@ -232,12 +232,12 @@ class Tracepoints(Counting, Fixture):
 
 
 class OldReleases(Fixture):
-    def assert_listed(self, pid):
+    def assert_listed(self, pid, advice=ADVICE):
         program, = self.until(lambda: [row for row in self.status()["programs"]
                                        if row["state"] == "uncounted"])
         self.assertEqual(program["pid"], pid)
-        self.assertIn(ADVICE, program["advice"])
-        self.assertIn(ADVICE, self.tally("status").stdout)
+        self.assertIn(advice, program["advice"])
+        self.assertIn(advice, self.tally("status").stdout)
 
     @unittest.skipUnless(SYSTEM_RELEASE and SYSTEM_RELEASE < lttng_216.FIRST_RELEASE,
                          "no LTTng-UST before 2.16 is installed")
@@ -254,7 +254,7 @@ class OldReleases(Fixture):
         self.programs(0)
         self.assertIn(ADVICE, self.status()["unobserved"][0]["reason"])
 
-    def replay(self, path, header_size, registrations, replies):
+    def replay(self, path, header_size, registrations, replies, advice=ADVICE):
         """Gives the commands that the agent sends, up to the one that releases the program."""
         sockets = [self.enterContext(socket.socket(socket.AF_UNIX)) for _ in registrations]
         for connection, registration in zip(sockets, registrations):
@@ -265,7 +265,7 @@ class OldReleases(Fixture):
         while ust.REGISTER_DONE not in commands:
             commands += struct.unpack_from("4xI", ust.receive(sockets[0], header_size))
             sockets[0].sendall(replies[commands[-1]])
-        self.assert_listed(os.getpid())
+        self.assert_listed(os.getpid(), advice)
         for connection in sockets:
             connection.close()
         self.programs(0)
@@ -283,6 +283,14 @@ class OldReleases(Fixture):
             struct.pack("II", 2, 16), struct.pack("II", 2, 15))
         self.assertEqual(self.replay(SOCKET, 16, registrations, replies),
                          [ust.TRACER_VERSION, ust.REGISTER_DONE])
+
+    def test_a_32_bit_program_is_released_and_listed(self):
+        self.serve(ALL)
+        registrations, replies = captured_replies("abi11-map-basic")
+        narrow = [record[:28] + struct.pack("I", 32) + record[32:] for record in registrations]
+        self.assertEqual(self.replay(SOCKET, 16, narrow, replies, "32-bit"),
+                         [ust.TRACER_VERSION, ust.REGISTER_DONE])
+        self.assertIn("32-bit", self.status()["unobserved"][0]["reason"])
 
 
 class Neighbours(Fixture):
