@@ -38,9 +38,15 @@ def figures_of_report(text):
 
 
 def figures_of_metrics(text):
-    """Likewise, without gauges and buckets."""
-    figures = {}
+    """Likewise, without gauges. Buckets must rise to their count, and are then left out."""
+    figures, buckets = {}, []
     for name, ending, labels, value in SAMPLE.findall(text):
+        if ending == "bucket":
+            buckets.append(int(value))
+        elif ending == "count":
+            require(buckets == sorted(buckets) and buckets[-1:] == [int(value)],
+                    f"{name} {labels} has the count {value}, and the buckets {buckets}")
+            buckets = []
         if ending != "bucket" and (name, ending) != ("times_seconds", "sum"):
             key = tuple(re.findall(r'"(.*?)"', labels))
             figures[name.removesuffix("_seconds"), key, "sum" if ending == "sum" else "value"] = int(value)

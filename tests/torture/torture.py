@@ -63,7 +63,7 @@ class Torture:
             # Now and then for longer than a change of rules waits.
             stop_for_a_while(writer.signal, 2.2 if dice.random() < 0.005 else dice.random() / 20)
         elif deed == "kills" or not writer.seat.is_ready and writer.number != VETERAN:
-            deed = "kills"
+            deed = "kills" if writer.seat.is_ready else "kills during a start"
             writer.signal(signal.SIGKILL)
             self.crew.remove(writer)
         elif deed == "vforks":
@@ -85,6 +85,9 @@ class Torture:
         else:
             ready = [writer for writer in writers.values() if writer.seat.is_ready]
             self.tallies[self.fill_seat(dice, number, ready and dice.choice(ready))] += 1
+            if dice.random() < 0.2:
+                time.sleep(dice.random() / 200)
+                self.tallies[self.harm(dice, writers[number])] += 1
         return 0.01
 
     def trouble_agent(self, dice):
