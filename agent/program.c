@@ -97,6 +97,7 @@ void program_notice(struct program *program, struct tally_abi_notice *notice)
 		free(program->path);
 		program->path = xstrdup(notice->name);
 		program->began_unobserved |= (notice->flags & TALLY_ABI_PROGRAM_LATE) != 0;
+		program->add_method = notice->flags & TALLY_ABI_PROGRAM_NO_RSEQ ? "atomic" : "rseq";
 		if (program->agent->role == AGENT_DAEMON &&
 		    !(tally_abi_app_registration(program->app)->flags & TALLY_ABI_RESUMED))
 			troubles_end_exec(&program->agent->troubles, program->path);

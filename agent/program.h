@@ -21,9 +21,10 @@ struct program {
 	uint64_t number; /* from 1, in order of arrival */
 	uint32_t pid;	 /* in our namespace, or zero */
 	uint32_t uid;
-	char *path;	       /* that was passed to exec */
-	bool began_unobserved; /* it, or a library of it, ran before it had the rules */
-	int failure;	       /* a negative errno, if it could not set up the current rules */
+	char *path;		/* that was passed to exec */
+	bool began_unobserved;	/* it, or a library of it, ran before it had the rules */
+	const char *add_method; /* as tally_add_method() gives it, or NULL if it has not said */
+	int failure;		/* a negative errno, if it could not set up the current rules */
 
 	/* If it is reached through liblttng-ust, and so is never introduced: */
 	bool has_idle_tracer;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "libcounter/guest.h"
 #include "runtime/heap.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
@@ -106,7 +107,8 @@ int announce_program(const struct controller *agent, bool is_late)
 {
 	struct tally_abi_notice notice = {
 		.type = TALLY_ABI_PROGRAM,
-		.flags = is_late ? TALLY_ABI_PROGRAM_LATE : 0,
+		.flags = (is_late ? TALLY_ABI_PROGRAM_LATE : 0) |
+			 (tally_uses_rseq() ? 0 : TALLY_ABI_PROGRAM_NO_RSEQ),
 		.fd = -1,
 		.name = modules->name,
 	};

@@ -92,6 +92,8 @@ static void put_json_program(struct status *status, size_t index)
 	put_string(status, ", \"state\": ", program_state(program));
 	if (program->advice)
 		put_string(status, ", \"advice\": ", program->advice);
+	if (program->add_method)
+		put_string(status, ", \"add_method\": ", program->add_method);
 	sink_text(&status->sink, ", \"began_unobserved\": ");
 	sink_text(&status->sink, program->began_unobserved ? "true}" : "false}");
 }
@@ -150,6 +152,13 @@ static void put_rules(struct status *status, struct table *table)
 	grid_finish(&grid, table->sink);
 }
 
+static const char *remark_on(const struct program *program)
+{
+	if (program->add_method && strcmp(program->add_method, "atomic") == 0)
+		return program->began_unobserved ? "(began unobserved) (no rseq)" : "(no rseq)";
+	return program->began_unobserved ? "(began unobserved)" : "";
+}
+
 static void put_programs(struct status *status, struct table *table)
 {
 	static const char *const headings[] = { "pid", "state", "program", "" };
@@ -164,9 +173,7 @@ static void put_programs(struct status *status, struct table *table)
 		table_count_cell(table, &grid, (*program)->pid);
 		grid_text(&grid, program_state(*program));
 		grid_text(&grid, (*program)->path);
-		grid_text(&grid, (*program)->advice
-					 ?: (*program)->began_unobserved ? "(began unobserved)"
-									 : "");
+		grid_text(&grid, (*program)->advice ?: remark_on(*program));
 	}
 	grid_finish(&grid, table->sink);
 }

@@ -297,7 +297,8 @@ struct tally_abi_key {
 #define TALLY_ABI_MODULE_RELOCATED 0x2u
 #define TALLY_ABI_MODULE_RUNNING 0x4u
 
-#define TALLY_ABI_PROGRAM_LATE 0x1u /* some of it ran before it had been set up */
+#define TALLY_ABI_PROGRAM_LATE 0x1u    /* some of it ran before it had been set up */
+#define TALLY_ABI_PROGRAM_NO_RSEQ 0x2u /* it adds with atomic instructions */
 
 struct tally_abi_notice {
 	uint32_t type;
