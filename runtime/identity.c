@@ -17,7 +17,11 @@ int identity_start(void)
 {
 	if (!cached_pid)
 		cached_pid = system_pages_wiped_on_fork(sizeof(*cached_pid));
-	return cached_pid ? 0 : -ENOMEM;
+	if (!cached_pid)
+		return -ENOMEM;
+	/* The program may forbid the call before its first hit. */
+	identity_ask_pid();
+	return 0;
 }
 
 uint32_t identity_ask_pid(void)

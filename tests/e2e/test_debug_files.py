@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+import socket
 
 import harness
 from harness import needs
@@ -49,6 +50,16 @@ class Finding(DebugFileCase):
         program = self.copy("-Wl,--build-id=0x12345678abcdef00")
         self.move(self.split(program, link=False), "store/.build-id/12/345678abcdef00.debug")
         self.check(program, env={"TALLY_DEBUG_PATH": str(self.dir / "store")})
+
+    def test_nothing_is_fetched(self):
+        program = self.copy("-Wl,--build-id")
+        self.split(program, link=False).unlink()
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            self.env |= {"DEBUGINFOD_URLS": "http://%s:%d" % server.getsockname(),
+                         "DEBUGINFOD_CACHE_PATH": str(self.dir / "cache"), "DEBUGINFOD_TIMEOUT": "1"}
+            self.assertIn("no debug information", self.refusal(program))
+            server.setblocking(False)
+            self.assertRaises(BlockingIOError, server.accept)
 
     def test_another_build_is_rejected(self):
         for build_id in "sha1", "none":
