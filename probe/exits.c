@@ -103,21 +103,26 @@ static bool stays_in_function(const struct search *search, const struct instruct
 	       jump_is_never_taken(search->map, search->part, jump);
 }
 
-static void add_jump(const struct search *search, const struct instruction *jump)
+static const char *add_jump(const struct search *search, const struct instruction *jump)
 {
-	uint64_t target = instruction_target(jump), slot;
+	struct function_exit exit = { jump->address, EXIT_TAIL_CALL,
+				      .target = instruction_target(jump) };
 	const struct region *callee;
+	uint64_t slot;
 
 	if (stays_in_function(search, jump))
-		return;
-	slot = plt_slot_at(search->map, target);
-	callee = slot ? NULL : code_region_at(search->map, target);
-	if (slot)
-		vector_push(search->exits, exit_through_slot(search->map, jump->address, slot));
-	else if (!callee || !never_returns(callee))
-		vector_push(search->exits, (struct function_exit){ .address = jump->address,
-								   .kind = EXIT_TAIL_CALL,
-								   .target = target });
+		return NULL;
+	slot = plt_slot_at(search->map, exit.target);
+	callee = slot ? NULL : code_region_at(search->map, exit.target);
+	if (callee && never_returns(callee))
+		return NULL;
+	/* An epilogue that was outlined, so that the stack pointer is not yet the entry's. */
+	if (!slot && !runs_without_frame(search->map, jump) &&
+	    !follows_epilogue(search->part, jump))
+		return REFUSAL_SHARED;
+	vector_push(search->exits,
+		    slot ? exit_through_slot(search->map, jump->address, slot) : exit);
+	return NULL;
 }
 
 static bool has_table(const struct function *function)
@@ -193,13 +198,23 @@ static const char *check_call(const struct search *search, const struct instruct
 		       : NULL;
 }
 
+/* A compiler may leave code after a last call that never returns. It still has the frame. */
+static bool runs_into_next(const struct search *search)
+{
+	const struct instruction *last = region_work_before(search->part, NULL);
+
+	return runs_on(search->part) &&
+	       (!last || runs_without_frame(search->map, last) ||
+		!unwind_frame_is_empty(&search->map->unwind, search->part->end));
+}
+
 static const char *add_exits_of_part(const struct search *search)
 {
 	const struct indirect_jump *indirect = search->part->indirect_jumps.items;
 
 	if (search->part->incomplete)
 		return REFUSAL_UNDECODABLE;
-	if (runs_on(search->part) && search->part == search->function->parts.items[0])
+	if (search->part == search->function->parts.items[0] && runs_into_next(search))
 		return REFUSAL_RUNS_ON;
 	vector_each(instruction, &search->part->instructions) {
 		const char *refusal = NULL;
@@ -211,7 +226,7 @@ static const char *add_exits_of_part(const struct search *search)
 		else if (instruction->flow == FLOW_INDIRECT_JUMP)
 			refusal = add_indirect_jump(search, indirect++);
 		else if (instruction_jumps(instruction))
-			add_jump(search, instruction);
+			refusal = add_jump(search, instruction);
 		if (refusal)
 			return refusal;
 	}

@@ -3,7 +3,7 @@
 import re
 
 import harness
-from harness import MACHINE, PROGRAMS, build, needs
+from harness import MACHINE, PROGRAMS, build, needs, needs_machine
 
 INPUTS = 8
 RECURSIVE = ("recurses", "calls_itself_last")
@@ -16,7 +16,7 @@ NO_ENTRY = {
 NO_RETURN = {"goto_through_pointer", "joined_from_afar", "joins_from_afar", "runs_on",
              "returns_as_jump", "holds_data"} | {
     "x86_64": {"walled_in", "walled_in_byte", "joined_from_nearby"},
-    "aarch64": {"holds_literal", "loops_past_data"},
+    "aarch64": {"holds_literal", "loops_past_data", "has_outlined_epilogue"},
 }[MACHINE]
 PROTECTED = {"x86_64": "-fcf-protection", "aarch64": "-mbranch-protection=standard"}[MACHINE]
 
@@ -81,6 +81,12 @@ class Patching(harness.TestCase):
                         name: INPUTS * (INPUTS + 1) // 2 if name in RECURSIVE else INPUTS
                         for name in names if name not in refused})
                     self.assertEqual(set(report.skipped), refused)
+
+    @needs_machine("aarch64")
+    def test_a_module_that_a_branch_cannot_cross_is_refused(self):
+        program = build("run_hard_sites.c", HARD_SITES, "-Wl,--section-start=.fini=0x7c00000")
+        report = self.stat(["m=main"], program, status=None)
+        self.assertIn("more code than a branch can cross", report.skipped["main"])
 
     def check_compiled(self, compiler, *flags):
         with self.subTest(flags=flags):

@@ -38,8 +38,8 @@ static const struct form {
 	{ { 0xff800000, 0xd5000000 }, FLOW_NEXT, 0 },			 /* other system instructions */
 	/* A thread that is cancelled while it waits in the kernel is unwound from here. */
 	{ { 0xffe0001f, 0xd4000001 }, FLOW_SYSTEM_CALL, TRAIT_FIXED }, /* SVC */
-	/* A signal handler may look these up, and one is the signature of an rseq abort handler. */
-	{ { 0xffe0001f, 0xd4200000 }, FLOW_STOP, TRAIT_FIXED }, /* BRK */
+	{ { 0xffffffff, 0xd428bc00 }, FLOW_STOP, TRAIT_FIXED }, /* signs an rseq abort handler */
+	{ { 0xffe0001f, 0xd4200000 }, FLOW_STOP, 0 }, /* BRK */
 	{ { 0xffe0001f, 0xd4400000 }, FLOW_STOP, TRAIT_FIXED }, /* HLT */
 }, other_forms[] = {
 	{ { 0xffffffff, 0x00000000 }, FLOW_STOP, TRAIT_FILLER | TRAIT_FIXED },
@@ -93,8 +93,8 @@ static const struct pattern packed_arithmetic[] = {
 static const struct pattern stack_releases[] = {
 	{ 0xff8003ff, 0x910003ff }, /* ADD SP, SP, #size */
 	{ 0xffe003ff, 0x8b2003ff }, /* ADD SP, SP, Xm */
-	{ 0x3be003e0, 0x28c003e0 }, /* LDP ..., [SP], #size */
-	{ 0x3b700fe0, 0x384007e0 }, /* LDR ..., [SP], #size */
+	{ 0x3aa003e0, 0x288003e0 }, /* a pair at SP, with write-back upwards */
+	{ 0x3b3007e0, 0x380007e0 }, /* the same, of one register */
 	{ 0xff300fe0, 0xd92007e0 }, /* STG ..., [SP], #size */
 };
 

@@ -394,6 +394,36 @@ nameless .Lnext_function
 	ret
 	.cfi_endproc
 
+/* LLVM may take the frame down as it stores an argument. */
+function releases_with_a_store
+	adr x9, .Ltriple
+	sub sp, sp, #32
+	.cfi_adjust_cfa_offset 32
+	ldr x1, [sp, #32]
+	str x1, [sp, #32]!
+	br x9
+end releases_with_a_store
+
+function has_outlined_epilogue
+	enter
+	b .Lepilogue
+end has_outlined_epilogue
+nameless .Lunrelated
+	ret
+	.cfi_endproc
+nameless .Lepilogue
+	ldp x29, x30, [sp], #16
+	ret
+	.cfi_endproc
+
+function goes_on_after_abort
+	tbnz x0, #20, 1f
+	ret
+1:	enter
+	bl abort
+	str x19, [sp]
+end goes_on_after_abort
+
 function returns_from_cold_part
 	enter
 	cmp x0, #4

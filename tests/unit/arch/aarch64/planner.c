@@ -15,6 +15,7 @@ const struct expectation expectations[] = {
 	{ "goto_through_pointer", NULL, REFUSAL_UNCLEAR_JUMP },
 	{ "joined_from_afar", NULL, REFUSAL_SHARED },
 	{ "joins_from_afar", NULL, REFUSAL_SHARED },
+	{ "has_outlined_epilogue", NULL, REFUSAL_SHARED },
 	{ "runs_on", NULL, REFUSAL_RUNS_ON },
 	{ "returns_as_jump", NULL, REFUSAL_ODD_RETURN },
 	{ "holds_data", NULL, REFUSAL_UNDECODABLE },
