@@ -8,6 +8,9 @@
 
 /* A reading is good to some tens of nanoseconds, so the scale is to about one part in 10,000. */
 #define CALIBRATION_NS 200000
+/* Some counters tick only every 40 ns or so, and need longer for that. */
+#define CALIBRATION_TICKS 10000
+#define MAX_CALIBRATION_NS (10 * NS_PER_MS)
 #define TRIES 8
 
 uint64_t clock_scale;
@@ -55,7 +58,8 @@ static uint64_t calibrate(void)
 
 	do
 		end = read_both();
-	while (end.ns - start.ns < CALIBRATION_NS);
+	while (end.ns - start.ns <
+	       (end.ticks - start.ticks < CALIBRATION_TICKS ? MAX_CALIBRATION_NS : CALIBRATION_NS));
 	/* The process was stopped for seconds, or the counter was. */
 	if (end.ns - start.ns > UINT32_MAX || end.ticks <= start.ticks)
 		return 0;
