@@ -21,14 +21,16 @@ benchmark_programs =
 benchmark_workloads =
 CLEANFILES = $(EXTRA_PROGRAMS) $(pkgconfig_DATA)
 EXTRA_DIST = $(notdir $(wildcard $(srcdir)/*.md $(srcdir)/.clang-*)) LICENSE debian docs examples scripts
+TEST_EXTENSIONS = .py
 
 %.pc: %.pc.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed -e 's|@prefix[@]|$(prefix)|' \
 		-e 's|@libdir[@]|$(libdir)|' -e 's|@includedir[@]|$(includedir)|' \
 		-e 's|@VERSION[@]|$(VERSION)|' $< >$@
 
-include util/build.am
 include libcounter/build.am
+if HAVE_TOOLS
+include util/build.am
 include abi/build.am
 include runtime/build.am
 include probe/build.am
@@ -41,6 +43,7 @@ include systemd/build.am
 include man/build.am
 include tests/build.am
 include benchmarks/build.am
+endif
 
 # Whole folders are distributed, but not what running their programs leaves in them.
 dist-hook:

@@ -16,7 +16,18 @@ LT_INIT([pic-only])
 PKG_INSTALLDIR
 
 AC_CANONICAL_HOST
-AS_CASE([$host_cpu], [x86_64 | aarch64], [], [AC_MSG_ERROR([Tally does not run on $host_cpu yet])])
+AC_MSG_CHECKING([whether this is 64-bit x86 or Arm, with glibc 2.35 or later])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([#include "$srcdir/include/tally/tally.h"],
+	[return TALLY_HAS_SEQUENCE;])], [have_tools=yes], [have_tools=no])
+AC_MSG_RESULT([$have_tools])
+AS_IF([test "$have_tools" = no],
+	[AC_MSG_NOTICE([only libtally will be built, and it will count with atomic instructions])
+	 with_systemd=no with_ncurses=no with_babeltrace=no
+	 CPPFLAGS="$CPPFLAGS -D_FILE_OFFSET_BITS=64 -D_TIME_BITS=64"
+	 AC_LINK_IFELSE([AC_LANG_PROGRAM([long long word;],
+		[return __sync_bool_compare_and_swap(&word, 0, 1);])], [],
+		[AC_MSG_ERROR([Tally needs a processor with a 64-bit compare-and-swap])])])
+AM_CONDITIONAL([HAVE_TOOLS], [test "$have_tools" = yes])
 AM_CONDITIONAL([ARCH_X86_64], [test "$host_cpu" = x86_64])
 AM_CONDITIONAL([ARCH_AARCH64], [test "$host_cpu" = aarch64])
 
@@ -35,21 +46,23 @@ AS_CASE([$enable_sanitizers], ["" | no], [],
 AS_CASE([$enable_sanitizers], [*undefined*],
 	[AC_SUBST([SANITIZE_RUNTIME], ["-fsanitize=undefined -fsanitize-undefined-trap-on-error"])])
 
-AC_CHECK_HEADER([sys/rseq.h], [], [AC_MSG_ERROR([glibc 2.35 or later is required])])
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxHash is required])])
-AS_IF([test "$host_cpu" = x86_64],
-	[AC_CHECK_LIB([Zydis], [ZydisDecoderInit], [AC_SUBST([ZYDIS_LIBS], [-lZydis])],
-		[AC_MSG_ERROR([Zydis 4 is required])])])
-AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
-	[AC_MSG_ERROR([libiberty is required])])
-PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])
-PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
-PKG_CHECK_MODULES([EXPAT], [expat])
-PKG_CHECK_MODULES([ISAL], [libisal])
-PKG_CHECK_MODULES([JSON], [json-c])
-PKG_CHECK_MODULES([NUMA], [numa])
-PKG_CHECK_MODULES([URCU], [liburcu-bp liburcu-cds])
-PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_PROG_PKG_CONFIG
+AS_IF([test "$have_tools" = yes], [
+	AS_IF([test "$host_cpu" = x86_64],
+		[AC_CHECK_LIB([Zydis], [ZydisDecoderInit], [AC_SUBST([ZYDIS_LIBS], [-lZydis])],
+			[AC_MSG_ERROR([Zydis 4 is required])])])
+	AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
+		[AC_MSG_ERROR([libiberty is required])])
+	PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])
+	PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
+	PKG_CHECK_MODULES([EXPAT], [expat])
+	PKG_CHECK_MODULES([ISAL], [libisal])
+	PKG_CHECK_MODULES([JSON], [json-c])
+	PKG_CHECK_MODULES([NUMA], [numa])
+	PKG_CHECK_MODULES([URCU], [liburcu-bp liburcu-cds])
+	PKG_CHECK_MODULES([ZLIB], [zlib])
+])
 
 AC_ARG_WITH([systemd],
 	AS_HELP_STRING([--without-systemd], [leave out D-Bus, notifications and the units]))

@@ -73,7 +73,7 @@ static int open_directory_to(int directory, gid_t group)
 
 	if (fstat(directory, &status) != 0)
 		return -errno;
-	mode = status.st_mode & ALLPERMS;
+	mode = status.st_mode & ~(mode_t)S_IFMT;
 	if (status.st_gid == group)
 		return (mode & for_group) == for_group ? 0
 						       : grant(directory, group, mode | for_group);

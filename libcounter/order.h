@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* configure makes sure that these need no lock, which other processes would know nothing of. */
 #define tally_acquire(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
 #define tally_relaxed(place) __atomic_load_n(place, __ATOMIC_RELAXED)
 #define tally_release(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)

@@ -4,11 +4,6 @@
 #include <stdbool.h>
 #include <tally/tally.h>
 
-/* A lock would be private to the process, and a signal handler could wait for it for ever. */
-#if __GCC_ATOMIC_LLONG_LOCK_FREE != 2 && !defined(__GCC_HAVE_SYNC_COMPARE_AND_SWAP_8)
-#error "Tally needs a processor with a 64-bit compare-and-swap"
-#endif
-
 #ifdef TALLY_HAS_SEQUENCE
 
 #include <sys/rseq.h>
