@@ -1,7 +1,4 @@
-"""Programs that were built with an earlier Tally still work: the libraries match tests/abi.
-
-After an addition, or a break with a new soname: make -C build renew-abi
-"""
+"""Programs that were built with an earlier Tally still work: the libraries match tests/abi."""
 
 import re
 import shutil
@@ -13,6 +10,7 @@ import harness
 DUMPS = harness.SOURCE / "tests" / "abi"
 INCLUDE = harness.SOURCE / "include"
 LIBRARIES = "libtally", "libtally-abi"
+ADVICE = "after an addition, or a break with a new soname, run: make -C build renew-abi"
 
 
 def output_of(*command, **options):
@@ -58,7 +56,7 @@ class Types(harness.TestCase):
             if ".debug_info" not in output_of("readelf", "-S", library):
                 self.skipTest("built without -g")
             result = self.differences(name, library)
-            self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+            self.assertEqual(result.returncode, 0, result.stdout + result.stderr + ADVICE)
 
     def changes_after(self, old, new):
         """What abidiff says of a library of the inline calls alone, made from an edited header."""
@@ -79,10 +77,10 @@ class Types(harness.TestCase):
 
 class Rest(harness.TestCase):
     def test_the_runtime_exports_the_same_symbols(self):
-        self.assertCountEqual(exports().split(), (DUMPS / "libtally-preload.symbols").read_text().split())
+        self.assertCountEqual(exports().split(), (DUMPS / "libtally-preload.symbols").read_text().split(), ADVICE)
 
     def test_constants_keep_their_values(self):
-        self.assertEqual(constants(), (DUMPS / "constants").read_text())
+        self.assertEqual(constants(), (DUMPS / "constants").read_text(), ADVICE)
 
     def test_handles_mean_what_compiled_programs_take_them_to(self):
         self.run_command(harness.build(DUMPS / "old_program.c", *harness.linked_with("tally")))
