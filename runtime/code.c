@@ -3,37 +3,63 @@
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "runtime/heap.h"
 #include "runtime/libc/system.h"
+#include "runtime/troubles.h"
 
 #define SEARCH_STEP ((uintptr_t)256 * 1024)
 #define QUEUE_SIZE 128
+#define LARGEST_STACK ((uintptr_t)1 << 40)
+#define STACK_GUARD_PAGES 256 /* Linux keeps a stack this far from the mapping below it */
+
+extern void *__libc_stack_end;
 
 static struct jump queue[QUEUE_SIZE];
 static size_t queued;
 
+struct reserves code_reserves(void)
+{
+	struct rlimit limit = { LARGEST_STACK, LARGEST_STACK };
+	uintptr_t top = (uintptr_t)__libc_stack_end;
+
+	system_call(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
+	return (struct reserves){
+		.heap = (uintptr_t)system_call(SYS_brk, 0) & -page_size,
+		.stack_bottom =
+			top - MIN(limit.rlim_cur, LARGEST_STACK) - STACK_GUARD_PAGES * page_size,
+		.stack_top = top,
+	};
+}
+
+/* Where a block may lie. */
 struct reach {
-	uintptr_t lowest, highest; /* the addresses at which a block may start */
+	uintptr_t start, end;
 };
 
-static struct reach reach_of(const struct module *module, size_t size)
+static void narrow(struct reach *reach, uintptr_t start, uintptr_t end, uintptr_t distance)
 {
-	uintptr_t loader = loader_namespaces()->r_ldbase;
-	uintptr_t ceiling = module->start < SANITIZER_SHADOW ? SANITIZER_SHADOW : loader;
-	uintptr_t top = module->start + ARCH_JUMP_REACH;
+	reach->start = MAX(reach->start, end > distance ? end - distance : 0);
+	reach->end = MIN(reach->end, start + distance);
+}
 
-	/* Above the loader is where the stack grows. */
-	top = top < ceiling || module->start > ceiling ? top : ceiling;
-	/* Older kernels put the vDSO just above the stack. */
-	if (module->is_vdso && module->start > loader)
-		return (struct reach){ module->end, (top - size) & -page_size };
-	return (struct reach){
-		.lowest = module->end > ARCH_JUMP_REACH + LOWEST_ADDRESS
-				  ? module->end - ARCH_JUMP_REACH
-				  : LOWEST_ADDRESS,
-		.highest = top > size ? (top - size) & -page_size : 0,
-	};
+static struct reach reach_of(const struct module *module)
+{
+	struct reach reach = { LOWEST_ADDRESS, module->start < ARCH_SANITIZER_SHADOW
+						       ? ARCH_SANITIZER_SHADOW
+						       : UINTPTR_MAX };
+
+	narrow(&reach, module->start, module->end, ARCH_DATA_REACH);
+	for_each_segment(segment, module) {
+		uintptr_t start = module->bias + segment->p_vaddr;
+
+		if (segment_is_code(segment))
+			narrow(&reach, start, start + segment->p_memsz, ARCH_JUMP_REACH);
+	}
+	return reach;
 }
 
 static void *map_at(uintptr_t address, size_t size)
@@ -48,30 +74,59 @@ static void *map_at(uintptr_t address, size_t size)
 	return pages == (void *)address ? pages : NULL;
 }
 
-/* Tries ever lower addresses, from `from` down to `to`. */
-static void *map_below(uintptr_t from, uintptr_t to, size_t size)
+/* As high as it can between two addresses. */
+static void *map_high(uintptr_t start, uintptr_t end, size_t size)
 {
-	for (uintptr_t address = from; address >= to && address <= from; address -= SEARCH_STEP) {
-		void *pages = map_at(address, size);
+	void *pages = NULL;
 
-		if (pages)
-			return pages;
-	}
-	return NULL;
+	for (end &= -page_size; !pages && end >= start + size; end -= MIN(end, SEARCH_STEP))
+		pages = map_at(end - size, size);
+	return pages;
+}
+
+static void *map_low(uintptr_t start, uintptr_t end, size_t size)
+{
+	void *pages = NULL;
+
+	for (start = round_up(start, page_size); !pages && start + size <= end;
+	     start += SEARCH_STEP)
+		pages = map_at(start, size);
+	return pages;
+}
+
+/* Above the loader is where the stack grows. */
+static void *search_near(const struct module *module, struct reach reach, size_t size)
+{
+	uintptr_t loader = loader_namespaces()->r_ldbase;
+	void *pages;
+
+	/* Older kernels put the vDSO just above the stack. */
+	if (module->is_vdso && module->start > (uintptr_t)__libc_stack_end)
+		return map_high(module->end, reach.end, size);
+	pages = map_high(reach.start, module->start, size);
+	/* The heap grows up from the end of the program, so keep as far from that as can be. */
+	if (!pages)
+		pages = map_high(module->end,
+				 module->start > loader && !module->is_vdso
+					 ? reach.end
+					 : MIN(reach.end, loader),
+				 size);
+	/* One large mapping can take all that is in reach below the first libraries. */
+	if (!pages && reach.end > loader)
+		pages = map_low(MAX(reach.start, loader),
+				MIN(reach.end, code_reserves().stack_bottom), size);
+	return pages;
 }
 
 static void *map_near(const struct module *module, size_t size)
 {
-	struct reach reach = reach_of(module, size);
-	uintptr_t start = module->start & -page_size;
+	struct reach reach = reach_of(module);
 	void *pages = system_pages(size);
 
-	if (!pages || ((uintptr_t)pages >= reach.lowest && (uintptr_t)pages <= reach.highest))
+	if (!pages || ((uintptr_t)pages >= reach.start && (uintptr_t)pages + size <= reach.end))
 		return pages;
 	munmap(pages, size);
-	pages = start > size ? map_below(start - size, reach.lowest, size) : NULL;
-	/* The heap grows up from the end of the program, so keep as far from that as can be. */
-	return pages ? pages : map_below(reach.highest, module->end, size);
+	return search_near(module, reach, size);
 }
 
 /* Takes over the pages. */
@@ -103,7 +158,7 @@ int code_block_new(struct module *module, size_t hot_size, size_t cold_size, siz
 
 	if (err)
 		return err;
-	(*out)->writer = (struct stub_writer){ pages, pages + hot_size };
+	(*out)->writer = (*out)->fetchable = (struct stub_writer){ pages, pages + hot_size };
 	(*out)->data = pages + code_size;
 	return 0;
 }
@@ -113,9 +168,16 @@ int code_block_new_at(struct module *module, uintptr_t page, struct code_block *
 	return add_block(module, map_at(page, page_size), page_size, page_size, block);
 }
 
+static void make_fetchable(struct code_block *block)
+{
+	__builtin___clear_cache((char *)block->fetchable.hot, (char *)block->writer.hot);
+	__builtin___clear_cache((char *)block->fetchable.cold, (char *)block->writer.cold);
+	block->fetchable = block->writer;
+}
+
 int code_block_seal(struct code_block *block)
 {
-	__builtin___clear_cache((char *)block->start, (char *)block->start + block->code_size);
+	make_fetchable(block);
 	block->is_open = false;
 	return mprotect(block->start, block->code_size, PROT_READ | PROT_EXEC) ? -errno : 0;
 }
@@ -146,17 +208,22 @@ void code_blocks_free(struct module *module)
 		code_block_free(module, module->blocks);
 }
 
+int code_protection(const struct module *module, const ElfW(Phdr) * segment)
+{
+	return PROT_EXEC | (segment->p_flags & PF_R ? PROT_READ : 0) |
+	       (segment->p_flags & PF_W ? PROT_WRITE : 0) | arch_code_protection(module);
+}
+
 static int set_protection(const struct module *module, int extra)
 {
 	int err = 0;
 
 	for_each_segment(segment, module) {
 		uintptr_t start = module->bias + segment->p_vaddr, page = start & -page_size;
-		int usual = PROT_EXEC | (segment->p_flags & PF_R ? PROT_READ : 0) |
-			    (segment->p_flags & PF_W ? PROT_WRITE : 0);
 
-		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-		    mprotect((void *)page, start + segment->p_memsz - page, usual | extra) != 0)
+		if (segment_is_code(segment) &&
+		    mprotect((void *)page, start + segment->p_memsz - page,
+			     code_protection(module, segment) | extra) != 0)
 			err = -errno;
 	}
 	return err;
@@ -179,32 +246,33 @@ void code_protect(const struct module *module)
 			code_block_seal(block);
 }
 
-static int synchronize_processors(void)
+int code_synchronize(void)
 {
 	return system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
-bool code_can_change_live(void)
-{
-	return synchronize_processors() == 0;
-}
-
-void code_queue(const struct jump *jump)
+void code_queue(struct module *module, const struct jump *jump)
 {
 	queue[queued++] = *jump;
 	if (queued == QUEUE_SIZE)
-		code_flush();
+		code_flush(module);
 }
 
-void code_flush(void)
+void code_flush(struct module *module)
 {
+	int err;
+
 	if (!queued)
 		return;
-	synchronize_processors();
-	for (size_t i = 0; i < queued; i++)
-		arch_store(&queue[i]);
+	for (struct code_block *block = module->blocks; block; block = block->next)
+		if (block->is_open)
+			make_fetchable(block);
+	code_synchronize();
+	err = arch_write_jumps(module, queue, queued);
 	queued = 0;
-	synchronize_processors();
+	code_synchronize();
+	if (err)
+		trouble(ABI_TROUBLE_UNOBSERVED, module->name, code_failure(err));
 }
 
 const char *code_failure(int error)

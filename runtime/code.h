@@ -4,8 +4,14 @@
 #include "runtime/arch/arch.h"
 #include "runtime/modules.h"
 
-#define LOWEST_ADDRESS ((uintptr_t)64 * 1024)	 /* null pointers must go on faulting */
-#define SANITIZER_SHADOW ((uintptr_t)0x7fff0000) /* AddressSanitizer claims all from here up */
+#define LOWEST_ADDRESS ((uintptr_t)64 * 1024) /* null pointers must go on faulting */
+
+/* Where the program may yet want memory. */
+struct reserves {
+	uintptr_t heap, stack_bottom, stack_top;
+};
+
+struct reserves code_reserves(void);
 
 /* One mapping within jump reach of a module: hot code, cold code, then data. */
 struct code_block {
@@ -13,6 +19,7 @@ struct code_block {
 	uint8_t *start;
 	size_t code_size, size;
 	struct stub_writer writer;
+	struct stub_writer fetchable; /* how far the instruction caches have been told of it */
 	void *data;
 	bool is_open;
 };
@@ -36,21 +43,24 @@ int code_block_open(struct code_block *block);
 void code_block_free(struct module *module, struct code_block *block);
 void code_blocks_free(struct module *module);
 
+/* What mprotect() takes to leave a segment of code as the loader made it. */
+int code_protection(const struct module *module, const ElfW(Phdr) * segment);
+
 /* The module's code stays executable throughout. After a failure it is as it was. */
 int code_unprotect(const struct module *module);
 void code_protect(const struct module *module);
 
-/* Whether the kernel lets the process do what the next two need. */
-bool code_can_change_live(void);
+/* Makes every processor drop the instructions that it has fetched ahead. The next two need it. */
+int code_synchronize(void);
 
 /*
  * Writes a jump into open or unprotected code that threads may be running: now, or by the end of
  * the next code_flush(). No processor takes it before it sees what was written by ordinary stores.
  */
-void code_queue(const struct jump *jump);
+void code_queue(struct module *module, const struct jump *jump);
 
-/* After this no processor runs what the jumps replaced. */
-void code_flush(void);
+/* After this no processor runs what the jumps replaced. They are all for this module. */
+void code_flush(struct module *module);
 
 /* Why code could not be changed, in words, from an error of the calls above. */
 const char *code_failure(int error);

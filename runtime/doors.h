@@ -7,7 +7,7 @@
 #pragma once
 
 #include "abi/patches.h"
-#include "runtime/pads.h"
+#include "runtime/code.h"
 
 struct door_search {
 	struct module *module; /* unprotected */
@@ -32,5 +32,10 @@ const struct abi_edit *door_site(const struct abi_table *table, const struct abi
 bool edit_is_intact(const struct module *module, const struct abi_table *table,
 		    const struct abi_edit *edit);
 
+/* The rest is in arch/. */
+
 /* Also writes whatever the jump leads through, and freezes the bytes that it depends on. */
 bool door_find(const struct door_search *search, struct door *door);
+
+/* The module has been unmapped. */
+void doors_forget(struct module *module);

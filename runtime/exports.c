@@ -39,6 +39,11 @@ static uint32_t hash_name(const char *name)
 	return hash;
 }
 
+static bool defines(const ElfW(Sym) * symbol, const char *strings, const char *name)
+{
+	return symbol->st_shndx != SHN_UNDEF && strcmp(strings + symbol->st_name, name) == 0;
+}
+
 void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name)
 {
 	const struct gnu_hash *table = exports_dynamic_table(bias, dynamic, DT_GNU_HASH);
@@ -51,13 +56,25 @@ void *exports_find(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name)
 	buckets = (const uint32_t *)(table->filter + table->filter_size);
 	hashes = buckets + table->bucket_count;
 	for (uint32_t at = buckets[hash_name(name) % table->bucket_count]; at; at++) {
-		if (symbols[at].st_shndx != SHN_UNDEF &&
-		    strcmp(strings + symbols[at].st_name, name) == 0)
+		if (defines(&symbols[at], strings, name))
 			return (void *)(bias + symbols[at].st_value);
 		/* The low bit marks the last symbol of a bucket. */
 		if (hashes[at - table->first_symbol] & 1)
 			break;
 	}
+	return NULL;
+}
+
+/* Some kernels give the vDSO only the older hash table, whose second word counts its symbols. */
+static void *find_by_scanning(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *name)
+{
+	const uint32_t *table = exports_dynamic_table(bias, dynamic, DT_HASH);
+	const ElfW(Sym) *symbols = exports_dynamic_table(bias, dynamic, DT_SYMTAB);
+	const char *strings = exports_dynamic_table(bias, dynamic, DT_STRTAB);
+
+	for (uint32_t at = 0; table && at < table[1]; at++)
+		if (defines(&symbols[at], strings, name))
+			return (void *)(bias + symbols[at].st_value);
 	return NULL;
 }
 
@@ -81,10 +98,11 @@ void *exports_find_in_image(const ElfW(Ehdr) * image, const char *name)
 
 	for (const ElfW(Phdr) *segment = segments; segment < segments + image->e_phnum; segment++) {
 		uintptr_t address = (uintptr_t)image + segment->p_offset;
+		uintptr_t bias = address - segment->p_vaddr;
 
 		if (segment->p_type == PT_DYNAMIC)
-			return exports_find(address - segment->p_vaddr, (const void *)address,
-					    name);
+			return exports_find(bias, (const void *)address, name)
+				       ?: find_by_scanning(bias, (const void *)address, name);
 	}
 	return NULL;
 }

@@ -92,11 +92,11 @@ void identity_unhide(void)
 		identity_reclaim(HIDING);
 }
 
-void identity_prepare_thread(uintptr_t thread_pointer)
+void identity_prepare_thread(uintptr_t thread_pointer, uintptr_t tid_address)
 {
 	uintptr_t shift = thread_pointer - (uintptr_t)__builtin_thread_pointer();
 
-	if (!arch_is_libc_thread(thread_pointer))
+	if (!arch_is_libc_thread(thread_pointer, tid_address))
 		return;
 	((struct rseq *)((uintptr_t)arch_rseq_area() + shift))->cpu_id =
 		(uint32_t)RSEQ_CPU_ID_UNINITIALIZED;

@@ -35,7 +35,7 @@ void identity_hide(void);
 void identity_unhide(void);
 
 /* Keeps a thread that is about to be made off rseq until libc has registered it. */
-void identity_prepare_thread(uintptr_t thread_pointer);
+void identity_prepare_thread(uintptr_t thread_pointer, uintptr_t tid_address);
 
 uint32_t identity_ask_pid(void);
 uint32_t identity_tid(void);

@@ -6,6 +6,7 @@
 #include "runtime/addresses.h"
 #include "runtime/announce.h"
 #include "runtime/code.h"
+#include "runtime/doors.h"
 #include "runtime/exports.h"
 #include "runtime/grace.h"
 #include "runtime/heap.h"
@@ -13,7 +14,6 @@
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
 #include "runtime/markers.h"
-#include "runtime/pads.h"
 #include "runtime/peek.h"
 #include "runtime/sites.h"
 #include "runtime/troubles.h"
@@ -46,7 +46,7 @@ static void forget(struct module *gone)
 		markers_forget(module);
 		sites_forget(module);
 		history_forget(module);
-		pads_forget(module);
+		doors_forget(module);
 		code_blocks_free(module);
 		heap_free(module->deferral);
 		heap_free(module->provider_watch);
@@ -152,10 +152,13 @@ static int retarget(struct module *loader, uintptr_t function)
 		err = code_unprotect(loader);
 	if (err)
 		return err;
+	/* In a process that is being joined, other threads may be in the loader. */
+	code_synchronize();
 	for_each_segment(segment, loader)
-		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+		if (segment_is_code(segment))
 			calls += arch_retarget_calls((uint8_t *)(loader->bias + segment->p_vaddr),
 						     segment->p_filesz, function, prefix);
+	code_synchronize();
 	code_protect(loader);
 	return calls ? 0 : -ENOENT;
 }

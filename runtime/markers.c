@@ -1,7 +1,6 @@
 #include "runtime/markers.h"
 
 #include <errno.h>
-#include <linux/membarrier.h>
 #include <string.h>
 #include <tally/event.h>
 
@@ -161,20 +160,20 @@ static int redirect(struct module *module)
 			marker->is_prepared = true;
 		}
 	}
-	err = system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+	err = code_synchronize();
 	if (err)
 		return err;
 	for (struct marker *marker = module->markers; marker; marker = marker->next) {
 		if (!is_wanted(marker))
 			continue;
 		if (marker->is_prepared)
-			arch_marker_commit(marker->site);
+			arch_marker_commit(marker->site, marker->stub);
 		else
 			err = -EBUSY;
 		marker->is_patched = true;
 	}
 	/* Once the command has been answered, no processor may run the old bytes. */
-	system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+	code_synchronize();
 	return err;
 }
 

@@ -29,7 +29,7 @@ struct module {
 	struct code_block *blocks;
 	struct site_set *sites;
 	struct history *history;
-	struct pad_page **pads;
+	struct doors *doors;
 	struct marker *markers;
 	bool has_marker_stubs;
 	struct deferral *deferral;
@@ -42,6 +42,11 @@ struct module {
 #define for_each_segment(segment, module)                       \
 	for (const ElfW(Phdr) * (segment) = (module)->segments; \
 	     (segment) < (module)->segments + (module)->segment_count; (segment)++)
+
+static inline bool segment_is_code(const ElfW(Phdr) * segment)
+{
+	return segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
+}
 
 /* In order of loading. Hits may walk it within a grace period, through modules_next(). */
 extern struct module *modules;

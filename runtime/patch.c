@@ -108,8 +108,8 @@ static bool divert_loops(const struct stubs *stubs, const struct abi_patch *patc
 			continue;
 		jump = jump_of_loop(stubs, edit);
 		slot_of_loop(stubs, edit)->resume = (uintptr_t)stubs->pieces[edit->code.target];
-		code_queue(&jump);
-		code_flush();
+		code_queue(stubs->module, &jump);
+		code_flush(stubs->module);
 	}
 	return true;
 }
@@ -158,7 +158,7 @@ static const char *apply_live_patch(struct patching *work, const struct abi_patc
 	}
 	stubs_publish(stubs);
 	history_claim(stubs->module, door.start, door.end - door.start, CLAIM_MOVED);
-	code_queue(&door.jump);
+	code_queue(stubs->module, &door.jump);
 	work->is_used = true;
 	return NULL;
 }
@@ -167,9 +167,9 @@ static int apply_live(struct patching *work)
 {
 	const struct abi_table *table = work->stubs.table;
 	int err = code_block_open(work->stubs.block);
-	bool has_barrier = code_can_change_live();
+	bool has_barrier = code_synchronize() == 0;
 
-	work->reserves = pads_reserves();
+	work->reserves = code_reserves();
 	for (uint32_t i = 0; !err && i < table->counts[ABI_TABLE_PATCHES]; i++)
 		work->refusals[i] =
 			has_barrier ? apply_live_patch(work, &table->patches[i]) : no_barrier;
@@ -226,7 +226,7 @@ static int apply_unprotected(struct patching *work)
 		if (work->refusals[i])
 			settle_patch(work, &table->patches[i], work->refusals[i],
 				     work->refusals[i] != no_barrier);
-	code_flush();
+	code_flush(stubs->module);
 	if (stubs->block && !work->is_used)
 		code_block_free(stubs->module, stubs->block);
 	stubs_end(stubs);

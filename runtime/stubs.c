@@ -90,7 +90,7 @@ bool stubs_place_code(const struct stubs *stubs, const struct abi_code *code, ui
 		return true;
 	target = code->fixup == ABI_FIXUP_PIECE ? (uintptr_t)stubs->pieces[code->target]
 						: stubs->module->bias + code->target;
-	return arch_fix(to + code->field, (intptr_t)(target - (uintptr_t)to - code->origin));
+	return arch_fix(to + code->field, (uintptr_t)to + code->origin, target);
 }
 
 /* Writes the bindings that are new to the slot, and gives its list of sites with theirs added. */
@@ -197,7 +197,7 @@ int stubs_extend(struct stubs *stubs, const struct abi_point *point, struct slot
 	nop = stub_slot(writer);
 	if (!stub_jump(writer, slot->resume))
 		return -ENOSPC;
-	code_queue(&jump);
+	code_queue(stubs->module, &jump);
 	slot->nop = nop;
 	slot->block = stubs->block;
 	slot->sites = sites;

@@ -109,12 +109,13 @@ static long change_memory(const struct arch_syscall *call)
 	return result;
 }
 
-static void before_clone(uint64_t flags, uintptr_t thread_pointer, struct registers *registers)
+static void before_clone(uint64_t flags, uintptr_t thread_pointer, uintptr_t tid_address,
+			 struct registers *registers)
 {
 	if ((flags & CLONE_VM) && !(flags & CLONE_SETTLS))
 		identity_lend(flags & CLONE_VFORK ? registers->value[ARCH_STACK_POINTER] : 0);
 	else if ((flags & CLONE_THREAD) && (flags & CLONE_SETTLS) && (flags & CLONE_CHILD_CLEARTID))
-		identity_prepare_thread(thread_pointer);
+		identity_prepare_thread(thread_pointer, tid_address);
 	/* The child must not start inside a C function, on a stack that is not this one. */
 	arch_syscall_proceed(registers->value);
 }
@@ -129,14 +130,14 @@ static void before(struct hook *hook, struct registers *registers)
 	switch (call.number) {
 #ifdef SYS_vfork
 	case SYS_vfork:
-		before_clone(CLONE_VM | CLONE_VFORK, 0, registers);
+		before_clone(CLONE_VM | CLONE_VFORK, 0, 0, registers);
 		break;
 #endif
 	case SYS_clone:
-		before_clone(a[0], a[ARCH_CLONE_TLS_ARGUMENT], registers);
+		before_clone(a[0], a[ARCH_CLONE_TLS_ARGUMENT], a[2], registers);
 		break;
 	case SYS_clone3:
-		before_clone(clone->flags, clone->tls, registers);
+		before_clone(clone->flags, clone->tls, clone->parent_tid, registers);
 		break;
 	case SYS_execve:
 	case SYS_execveat:

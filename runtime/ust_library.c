@@ -1,6 +1,5 @@
 #include "runtime/ust_library.h"
 
-#include "runtime/code.h"
 #include "runtime/exports.h"
 #include "runtime/libc/system.h"
 #include "runtime/loader.h"
@@ -121,13 +120,8 @@ static void hasten(void *context)
 {
 	const struct module *library = context;
 
-	if (library->sites || code_unprotect(library) != 0)
-		return;
-	for_each_segment(segment, library)
-		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
-			arch_relax_thread_locals((uint8_t *)(library->bias + segment->p_vaddr),
-						 segment->p_filesz);
-	code_protect(library);
+	if (!library->sites)
+		arch_relax_thread_locals(library);
 }
 
 static void library_starts(struct hook *hook, struct registers *registers)

@@ -16,10 +16,9 @@
 #define TALLY_EVENT_NOTE_OWNER "tally"
 #define TALLY_EVENT_NOTE_TYPE 1
 
-#if defined(__x86_64__) && defined(__linux__) && defined(__LP64__)
+#include "arch/marker.h"
 
-/* Tracers take the one-byte nop. The long one can become a jump while threads run through it. */
-#define TALLY_EVENT_NOPS_ ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
+#ifdef TALLY_EVENT_NOPS_
 
 /* clang-format off */
 #define TALLY_EVENT_ASM_(provider, name, arguments) \
@@ -109,14 +108,15 @@ template <typename T> struct tally_event_size_<T *> {
 #define TALLY_EVENT_OPERANDS_8_(a, b, c, d, e, f, g, h) \
 	TALLY_EVENT_OPERANDS_7_(a, b, c, d, e, f, g), TALLY_EVENT_OPERAND_(8, h)
 
+/* The runtime's stubs do not keep the condition flags. */
 #define TALLY_EVENT_BARE_(count, provider, name) \
-	__asm__ __volatile__(TALLY_EVENT_ASM_(#provider, #name, "") : :)
+	__asm__ __volatile__(TALLY_EVENT_ASM_(#provider, #name, "") : : : "cc")
 /* The clobber makes sure that what a pointer leads to has been stored by then. */
 #define TALLY_EVENT_WITH_(count, provider, name, ...)                                           \
 	__asm__ __volatile__(TALLY_EVENT_ASM_(#provider, #name, TALLY_EVENT_FORMATS_##count##_) \
 			     :                                                                  \
 			     : TALLY_EVENT_OPERANDS_##count##_(__VA_ARGS__)                     \
-			     : "memory")
+			     : "memory", "cc")
 #define TALLY_EVENT_PICK_(provider, name, a, b, c, d, e, f, g, h, picked, ...) picked
 #define TALLY_EVENT_APPLY_(form, count, ...) form(count, __VA_ARGS__)
 

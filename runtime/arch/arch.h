@@ -12,6 +12,11 @@
 #include "runtime/arch/aarch64/machine.h"
 #endif
 
+struct module;
+
+/* Comes before all else. It calls the program's libc. */
+void arch_start(void);
+
 /* The program's general registers at a point, by their DWARF numbers. */
 struct registers {
 	uint64_t value[ARCH_REGISTER_COUNT];
@@ -45,7 +50,7 @@ struct stub_count {
 
 /*
  * Each of these writes at most ARCH_MAX_FRAGMENT bytes to either area. `live` is made of
- * ABI_POINT_FLAGS_LIVE and ABI_POINT_RED_ZONE_LIVE.
+ * the ABI_POINT_ flags.
  */
 void stub_begin(struct stub_writer *writer);
 void stub_count(struct stub_writer *writer, const struct stub_count *count, struct hook *hook,
@@ -54,7 +59,7 @@ void stub_call(struct stub_writer *writer, struct hook *hook, uint32_t live);
 
 /* These write ARCH_JUMP_SIZE bytes. The first returns false if the distance is too great. */
 bool stub_jump(struct stub_writer *writer, uintptr_t target);
-/* Gives the address of a nop, which arch_store() can turn into a jump. It may pad as much again. */
+/* Gives the address of a nop, which code_queue() can turn into a jump. It may pad as much again. */
 uintptr_t stub_slot(struct stub_writer *writer);
 
 /* `before` ends with arch_syscall_finish(), or arch_syscall_proceed() which leads to `after`. */
@@ -63,53 +68,41 @@ void stub_system_call(struct stub_writer *writer, struct hook *before, struct ho
 /* Writes a function that calls the hook and then becomes `function`. Gives its address. */
 uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t function);
 
-/* Fills in a PC-relative field. Returns false if the distance is too great. */
-bool arch_fix(uint8_t *field, intptr_t distance);
+/* Fills in a field that is relative to `origin`. Returns false if the distance is too great. */
+bool arch_fix(uint8_t *field, uintptr_t origin, uintptr_t target);
 
 /* A jump, or those of its bytes that must be written. */
 struct jump {
 	uintptr_t address;
 	uint8_t size;
-	uint8_t bytes[ARCH_FAR_JUMP_SIZE];
+	uint8_t bytes[ARCH_LONGEST_JUMP];
 };
 
-/* These have a size of zero if the target is out of their reach, which a far jump's never is. */
+/* These have a size of zero if the target is out of their reach. */
 struct jump arch_jump(uintptr_t address, uintptr_t target);
 struct jump arch_call(uintptr_t address, uintptr_t target);
-struct jump arch_short_jump(uintptr_t address, uintptr_t target);
-struct jump arch_far_jump(uintptr_t address, uintptr_t target);
 
 /*
- * A *pun* is a jump of which only the first `room` bytes are written: the rest of its distance is
- * whatever follows. It has fewer prefixes than that, and is ARCH_JUMP_SIZE bytes long without them.
+ * Writes jumps into a module's unprotected code or its open blocks, so that a processor runs either
+ * all of an old instruction or all of the new. After a failure, some have not been written.
  */
-struct pun {
-	uintptr_t address;
-	size_t room, prefixes;
-};
+int arch_write_jumps(struct module *module, const struct jump *jumps, size_t count);
 
-/* Where it can lead: to `count` addresses, a power of two, from the one given. */
-uintptr_t arch_pun_targets(const struct pun *pun, size_t *count);
-struct jump arch_pun(const struct pun *pun, uintptr_t target);
-
-/* How many bytes from an address on can be changed in one step. */
-static inline size_t arch_atomic_room(uintptr_t address)
-{
-	return ARCH_ATOMIC_BLOCK - address % ARCH_ATOMIC_BLOCK;
-}
-
-/* Writes no more than those, so that a processor runs either all of the old or all of the new. */
-void arch_store(const struct jump *jump);
+/* The flags for mprotect() that the module's code has beyond those of its segments. */
+int arch_code_protection(const struct module *module);
 
 /* Points every direct call of `from` in some writable code at `to`, and gives their number. */
 size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t to);
 
 /*
- * Turns each call of __tls_get_addr in some writable code into a load, as a linker does in a
- * program. Nobody may be running the code, and the variables must be of modules loaded at start-up.
- * It makes each such call once.
+ * Spares a module the search for its thread-local variables, where that is slow. Nobody may be
+ * running its code, and the variables must be of modules loaded at start-up. It may call the
+ * loader.
  */
-void arch_relax_thread_locals(uint8_t *code, size_t size);
+void arch_relax_thread_locals(const struct module *module);
+
+/* Whether clone() has been given the thread pointer, and the place for the id, of a libc thread. */
+bool arch_is_libc_thread(uintptr_t thread_pointer, uintptr_t tid_address);
 
 bool arch_has_shadow_stack(void);
 
@@ -146,4 +139,4 @@ uintptr_t stub_marker(struct stub_writer *writer, struct marker_hook *hook, cons
  * must have seen the first before the second.
  */
 void arch_marker_prepare(uint8_t *marker, uintptr_t stub);
-void arch_marker_commit(uint8_t *marker);
+void arch_marker_commit(uint8_t *marker, uintptr_t stub);

@@ -44,10 +44,12 @@ static long with_errno(long result)
 void system_start(void)
 {
 	const ElfW(Ehdr) *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
+	const char *getcpu_name = ARCH_VDSO_GETCPU;
 
+	arch_start();
 	page_size = getauxval(AT_PAGESZ);
 	if (vdso) {
-		vdso_getcpu = exports_find_in_image(vdso, ARCH_VDSO_GETCPU);
+		vdso_getcpu = getcpu_name ? exports_find_in_image(vdso, getcpu_name) : NULL;
 		vdso_clock_gettime = exports_find_in_image(vdso, ARCH_VDSO_CLOCK_GETTIME);
 	}
 }

@@ -10,11 +10,16 @@
 #define ARCH_STACK_POINTER 31
 
 #define ARCH_JUMP_REACH (((uintptr_t)1 << 27) - ARCH_JUMP_SIZE)
+#define ARCH_DATA_REACH (((uintptr_t)1 << 32) - AARCH64_ADRP_UNIT)
 #define ARCH_JUMP_SIZE 4
+#define ARCH_LONGEST_JUMP ARCH_JUMP_SIZE
 #define ARCH_MAX_FRAGMENT 160
 #define ARCH_STUB_ALIGNMENT 32
 #define ARCH_MARKER_SIZE 8
 #define ARCH_CLONE_TLS_ARGUMENT 3
+
+/* AddressSanitizer claims all from here up. */
+#define ARCH_SANITIZER_SHADOW ((uintptr_t)1 << 36)
 
 #define ARCH_IS_IMPORT(type) ((type) == R_AARCH64_JUMP_SLOT || (type) == R_AARCH64_GLOB_DAT)
 
@@ -26,6 +31,8 @@
 
 /* What the kernel calls the counter behind arch_ticks(), where it trusts it as a clock. */
 #define ARCH_TICK_SOURCE "arch_sys_counter"
+
+#define AARCH64_ADRP_UNIT ((uintptr_t)1 << 12) /* whatever the size of a page */
 
 enum {
 	AARCH64_SYSCALL_NUMBER = 8,

@@ -1,7 +1,7 @@
 /* The changes that the runtime makes to code without the agent's help. */
 #include <string.h>
 
-#include "runtime/arch/arch.h"
+#include "runtime/code.h"
 
 #define CALL 0xe8
 #define JUMP 0xe9
@@ -25,11 +25,12 @@ void arch_marker_prepare(uint8_t *marker, uintptr_t stub)
 	uint8_t *end = marker + ARCH_MARKER_SIZE;
 
 	end[-BRANCH_SIZE] = JUMP;
-	arch_fix(end - sizeof(int32_t), (intptr_t)(stub - (uintptr_t)end));
+	arch_fix(end - sizeof(int32_t), (uintptr_t)end, stub);
 }
 
-void arch_marker_commit(uint8_t *marker)
+void arch_marker_commit(uint8_t *marker, uintptr_t stub)
 {
+	(void)stub;
 	__atomic_store_n(marker + 1, TEST_EAX, __ATOMIC_RELAXED);
 }
 
@@ -47,9 +48,30 @@ size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t
 
 		if (*(unaligned_distance *)field == (intptr_t)(from - (uintptr_t)next) &&
 		    (field[-1] == CALL || field[-1] == JUMP))
-			count += arch_fix(field, (intptr_t)(to - (uintptr_t)next));
+			count += arch_fix(field, (uintptr_t)next, to);
 	}
 	return count;
+}
+
+void arch_start(void)
+{
+}
+
+int arch_code_protection(const struct module *module)
+{
+	(void)module;
+	return 0;
+}
+
+/* libc's thread control block points to itself twice, and shares the stack protector's guard. */
+bool arch_is_libc_thread(uintptr_t thread_pointer, uintptr_t tid_address)
+{
+	const uintptr_t *block = (const uintptr_t *)thread_pointer;
+	const uintptr_t *own = __builtin_thread_pointer();
+
+	(void)tid_address;
+	return block && block[0] == thread_pointer && block[2] == thread_pointer &&
+	       block[5] == own[5];
 }
 
 bool arch_has_shadow_stack(void)
@@ -66,8 +88,11 @@ ARCH_ALIGNS_STACK uintptr_t arch_call_resolver(uintptr_t resolver)
 	return ((uintptr_t(*)(void))resolver)();
 }
 
-/* The psABI fixes the bytes of both sequences. */
-void arch_relax_thread_locals(uint8_t *code, size_t size)
+/*
+ * Turns each call of __tls_get_addr into a load, as a linker does in a program, by making it once.
+ * The psABI fixes the bytes of both sequences.
+ */
+static void relax_thread_locals(uint8_t *code, size_t size)
 {
 	static const uint8_t lea[] = { 0x66, 0x48, 0x8d, 0x3d },
 			     call[] = { 0x66, 0x66, 0x48, 0xe8 };
@@ -91,6 +116,18 @@ void arch_relax_thread_locals(uint8_t *code, size_t size)
 		uint8_t *variable = address_of(at + sizeof(*steps) + steps[0].distance);
 
 		memcpy(at, load, sizeof(load));
-		arch_fix(at + sizeof(load), variable - (uint8_t *)__builtin_thread_pointer());
+		arch_fix(at + sizeof(load), (uintptr_t)__builtin_thread_pointer(),
+			 (uintptr_t)variable);
 	}
+}
+
+void arch_relax_thread_locals(const struct module *module)
+{
+	if (code_unprotect(module) != 0)
+		return;
+	for_each_segment(segment, module)
+		if (segment_is_code(segment))
+			relax_thread_locals((uint8_t *)(module->bias + segment->p_vaddr),
+					    segment->p_filesz);
+	code_protect(module);
 }

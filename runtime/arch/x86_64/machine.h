@@ -10,14 +10,16 @@
 #define ARCH_STACK_POINTER 7
 
 #define ARCH_JUMP_REACH ((uintptr_t)INT32_MAX)
+#define ARCH_DATA_REACH ARCH_JUMP_REACH
 #define ARCH_JUMP_SIZE 5
-#define ARCH_SHORT_JUMP_SIZE 2
-#define ARCH_FAR_JUMP_SIZE 15
-#define ARCH_ATOMIC_BLOCK 16 /* the least that any processor fetches at once */
+#define ARCH_LONGEST_JUMP 15
 #define ARCH_MAX_FRAGMENT 160
 #define ARCH_STUB_ALIGNMENT 32
 #define ARCH_MARKER_SIZE 11
 #define ARCH_CLONE_TLS_ARGUMENT 4
+
+/* AddressSanitizer claims all from here up. */
+#define ARCH_SANITIZER_SHADOW ((uintptr_t)0x7fff0000)
 
 #define ARCH_IS_IMPORT(type) ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT)
 
@@ -101,16 +103,6 @@ static inline long arch_syscall_result(const uint64_t *registers)
 static inline uintptr_t arch_return_address(const uint64_t *registers)
 {
 	return *(const uintptr_t *)registers[ARCH_STACK_POINTER];
-}
-
-/* libc's thread control block points to itself twice, and shares the stack protector's guard. */
-static inline bool arch_is_libc_thread(uintptr_t thread_pointer)
-{
-	const uintptr_t *block = (const uintptr_t *)thread_pointer;
-	const uintptr_t *own = __builtin_thread_pointer();
-
-	return block && block[0] == thread_pointer && block[2] == thread_pointer &&
-	       block[5] == own[5];
 }
 
 static inline uint64_t arch_ticks(void)

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "abi/patches.h"
-#include "runtime/arch/arch.h"
+#include "runtime/arch/x86_64/jump.h"
 #include "runtime/libc/system.h"
 
 void x86_trampoline(void);
@@ -36,8 +36,10 @@ static void emit_64(uint8_t **at, uint64_t value)
 	emit_bytes(at, &value, sizeof(value));
 }
 
-bool arch_fix(uint8_t *field, intptr_t distance)
+bool arch_fix(uint8_t *field, uintptr_t origin, uintptr_t target)
 {
+	intptr_t distance = (intptr_t)(target - origin);
+
 	emit_32(&field, (uint32_t)distance);
 	return distance == (int32_t)distance;
 }
@@ -46,7 +48,7 @@ bool arch_fix(uint8_t *field, intptr_t distance)
 static bool emit_relative(uint8_t **at, uintptr_t target)
 {
 	*at += sizeof(int32_t);
-	return arch_fix(*at - sizeof(int32_t), (intptr_t)(target - (uintptr_t)*at));
+	return arch_fix(*at - sizeof(int32_t), (uintptr_t)*at, target);
 }
 
 static bool emit_jump(uint8_t **at, uintptr_t target)
@@ -101,7 +103,7 @@ bool stub_jump(struct stub_writer *writer, uintptr_t target)
 
 uintptr_t stub_slot(struct stub_writer *writer)
 {
-	size_t room = arch_atomic_room((uintptr_t)writer->hot);
+	size_t room = x86_atomic_room((uintptr_t)writer->hot);
 
 	if (room < ARCH_JUMP_SIZE) {
 		while (--room)

@@ -3,13 +3,6 @@
 
 #include "runtime/code.h"
 
-/* Where the program may yet want memory. It is worked out once for each table. */
-struct reserves {
-	uintptr_t heap, stack_bottom;
-};
-
-struct reserves pads_reserves(void);
-
 /*
  * Writes a pad at one of `count` addresses from `first` on, and gives that; or zero if none is
  * free. `count` is a power of two. The pad's page stays open until code_protect().

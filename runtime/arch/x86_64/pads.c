@@ -1,10 +1,9 @@
-#include "runtime/pads.h"
+#include "runtime/arch/x86_64/pads.h"
 
 #include <limits.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
+#include "runtime/arch/x86_64/jump.h"
 #include "runtime/heap.h"
 #include "runtime/libc/system.h"
 
@@ -17,9 +16,6 @@
 #define HEAP_RESERVE (256 * MIB)
 /* Beyond the stack's limit, which the program may raise. */
 #define STACK_RESERVE (1024 * MIB)
-#define LARGEST_STACK (MIB * MIB)
-
-extern void *__libc_stack_end;
 
 struct pad_page {
 	struct pad_page *next;
@@ -27,28 +23,20 @@ struct pad_page {
 	uint8_t taken[]; /* a bit for each byte */
 };
 
+struct doors {
+	struct pad_page *pages[BUCKETS];
+};
+
 static size_t page_count;
-
-struct reserves pads_reserves(void)
-{
-	struct rlimit limit = { LARGEST_STACK, LARGEST_STACK };
-
-	system_call(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
-	return (struct reserves){
-		.heap = (uintptr_t)system_call(SYS_brk, 0) & -page_size,
-		.stack_bottom = (uintptr_t)__libc_stack_end - STACK_RESERVE -
-				(limit.rlim_cur < LARGEST_STACK ? limit.rlim_cur : LARGEST_STACK),
-	};
-}
 
 static bool may_map(const struct module *module, const struct reserves *reserves, uintptr_t page)
 {
-	bool is_low = module->start < SANITIZER_SHADOW;
+	bool is_low = module->start < ARCH_SANITIZER_SHADOW;
 
 	/* An emulator may keep the stack below the libraries. */
 	return page_count < MOST_PAGES && page >= LOWEST_ADDRESS &&
-	       (!is_low || page < SANITIZER_SHADOW) && page - reserves->heap >= HEAP_RESERVE &&
-	       (page < reserves->stack_bottom || page > (uintptr_t)__libc_stack_end);
+	       (!is_low || page < ARCH_SANITIZER_SHADOW) && page - reserves->heap >= HEAP_RESERVE &&
+	       (page < reserves->stack_bottom - STACK_RESERVE || page > reserves->stack_top);
 }
 
 static struct pad_page *add_page(struct module *module, uintptr_t start, struct pad_page **bucket)
@@ -68,7 +56,8 @@ static struct pad_page *add_page(struct module *module, uintptr_t start, struct 
 static struct pad_page *page_at(struct module *module, const struct reserves *reserves,
 				uintptr_t address)
 {
-	struct pad_page **bucket = &module->pads[address / page_size % BUCKETS], *page = *bucket;
+	struct pad_page **bucket = &module->doors->pages[address / page_size % BUCKETS],
+			*page = *bucket;
 	uintptr_t start = address & -page_size;
 
 	while (page && (uintptr_t)page->block->start != start)
@@ -98,7 +87,7 @@ uintptr_t pad_new(struct module *module, const struct reserves *reserves, uintpt
 {
 	struct pad_page *page = NULL;
 
-	if (!module->pads && !(module->pads = heap_alloc(BUCKETS * sizeof(struct pad_page *))))
+	if (!module->doors && !(module->doors = heap_alloc(sizeof(*module->doors))))
 		return 0;
 	for (size_t step = 0; step < count;) {
 		uintptr_t address = first + ((step - first) & (count - 1));
@@ -107,7 +96,7 @@ uintptr_t pad_new(struct module *module, const struct reserves *reserves, uintpt
 		if (!page || address - (uintptr_t)page->block->start >= page_size)
 			page = page_at(module, reserves, address);
 		if (!pad.size)
-			pad = arch_far_jump(address, target);
+			pad = x86_far_jump(address, target);
 		if (page && place(page, &pad))
 			return address;
 		step += page || count < MOST_MISSES ? 1 : count / MOST_MISSES;
@@ -117,12 +106,12 @@ uintptr_t pad_new(struct module *module, const struct reserves *reserves, uintpt
 
 void pads_forget(struct module *module)
 {
-	for (size_t i = 0; module->pads && i < BUCKETS; i++) {
-		for (struct pad_page *page = module->pads[i], *next; page; page = next) {
+	for (size_t i = 0; module->doors && i < BUCKETS; i++) {
+		for (struct pad_page *page = module->doors->pages[i], *next; page; page = next) {
 			next = page->next;
 			heap_free(page);
 			page_count--;
 		}
 	}
-	heap_free(module->pads);
+	heap_free(module->doors);
 }
