@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import unittest
 from pathlib import Path
@@ -107,7 +108,8 @@ class Names(PlaceTest):
                 self.assertEqual({name: counts[name] for name in exact}, exact)
         self.assertEqual(self.counts("time", "setarch", "-L", program), {"time": 300})
         self.assertEqual(self.counts("gettimeofday time", program), {"gettimeofday": 200})
-        self.assertIn("vDSO", self.stat("time@GLIBC_2.2.5", program).skipped["time"])
+        [versioned] = re.findall(r"gettimeofday@\S+", self.run_command("nm", "-D", program).stdout)
+        self.assertIn("vDSO", self.stat(versioned, program).skipped["gettimeofday"])
 
     def test_static_functions_of_one_name(self):
         for flags in (), ("-g",):

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "abi/arch/registers.h"
 #include "abi/bytecode.h"
 #include "tests/unit/unit.h"
 #include "util/alloc.h"
@@ -38,7 +39,7 @@ static const struct program unsound[] = {
 	PROGRAM(PUSH, ABI_OP_ADD, END),
 	PROGRAM(PUSH, ABI_OP_ARRAY_TEXT, 4, ABI_BYTECODE_BUFFERS, END),
 	PROGRAM(ABI_OP_LOAD_REGISTER),
-	PROGRAM(ABI_OP_LOAD_REGISTER, 16, END),
+	PROGRAM(ABI_OP_LOAD_REGISTER, ABI_REGISTER_COUNT, END),
 	PROGRAM(ABI_OP_LOAD_NUMBER, 1, 2, END),
 	PROGRAM(ABI_OP_LOAD_STRING, 'a', END),
 	PROGRAM(PUSH, ABI_OP_EXTEND_UNSIGNED, 0, END),

@@ -51,13 +51,13 @@ static int open_image(const void *image, size_t size, struct module **module)
 	return result;
 }
 
-static const struct module_function *find(const struct module *module, const char *name,
-					  const char *version)
+/* In its default version, or else in an older one. */
+static const struct module_function *find(const struct module *module, const char *name, bool old)
 {
 	vector_each(function, &module->functions)
-		if (!strcmp(function->name, name) && !strcmp(function->version ?: "", version))
+		if (!strcmp(function->name, name) && function->hidden_version == old)
 			return function;
-	ck_abort_msg("no function %s@%s", name, version);
+	ck_abort_msg("no function %s", name);
 	abort();
 }
 
@@ -66,9 +66,9 @@ START_TEST(a_library_has_versions_and_ifuncs)
 	struct module *libc = open_library("libc.so.6");
 
 	ck_assert_str_eq(libc->soname, "libc.so.6");
-	ck_assert(find(libc, "memcpy", "GLIBC_2.14")->ifunc);
-	ck_assert(!find(libc, "memcpy", "GLIBC_2.14")->hidden_version);
-	ck_assert(find(libc, "memcpy", "GLIBC_2.2.5")->hidden_version);
+	ck_assert(find(libc, "memcpy", false)->ifunc);
+	ck_assert_str_eq(find(libc, "pthread_create", false)->version, "GLIBC_2.34");
+	ck_assert_str_ne(find(libc, "pthread_create", true)->version, "GLIBC_2.34");
 	ck_assert(!libc->is_static && !libc->is_go && !libc->has_text_relocations);
 	module_close(libc);
 }
@@ -83,7 +83,7 @@ START_TEST(a_program_has_imports_and_local_functions)
 	ck_assert_int_eq(module_read_symbols(self, &error), 0);
 	ck_assert_ptr_nonnull(strstr(self->interpreter, "ld-linux"));
 	ck_assert_uint_gt(self->needed.count, 0);
-	ck_assert(!find(self, "add_tests", "")->exported);
+	ck_assert(!find(self, "add_tests", false)->exported);
 	vector_each(import, &self->imports)
 		if (strcmp(import->name, "memfd_create") == 0)
 			library = import->library;
@@ -96,7 +96,7 @@ START_TEST(section_headers_are_not_needed)
 {
 	struct module *whole = open_library(SMALL_LIBRARY), *bare = NULL;
 	Elf64_Ehdr *header = (Elf64_Ehdr *)copy_image(whole);
-	struct point_request request = { .address = find(whole, "deflate", "")->address };
+	struct point_request request = { .address = find(whole, "deflate", false)->address };
 	struct table_builder table = { 0 };
 	size_t exported = 0;
 
@@ -216,7 +216,7 @@ START_TEST(nothing_is_patched_under_text_relocations)
 	struct module *library = open_library(SMALL_LIBRARY), *module = NULL;
 	uint8_t *image = copy_image(library);
 	Elf64_Dyn *first = (Elf64_Dyn *)(image + module_segment(library, PT_DYNAMIC)->p_offset);
-	struct point_request request = { .address = find(library, "deflate", "")->address };
+	struct point_request request = { .address = find(library, "deflate", false)->address };
 	struct table_builder table = { 0 };
 
 	*first = (Elf64_Dyn){ .d_tag = DT_TEXTREL };
@@ -232,7 +232,12 @@ END_TEST
 
 START_TEST(libc_gives_up_its_ways_to_start_a_process)
 {
-	const uint32_t numbers[] = { SYS_vfork, SYS_clone, SYS_clone3, SYS_execve, SYS_execveat };
+	const uint32_t numbers[] = {
+#ifdef SYS_vfork
+		SYS_vfork,
+#endif
+		SYS_clone, SYS_clone3, SYS_execve, SYS_execveat,
+	};
 	struct module *libc = open_library("libc.so.6");
 	VECTOR(struct point_request) requests = { 0 };
 	struct table_builder table = { 0 };
@@ -247,10 +252,10 @@ START_TEST(libc_gives_up_its_ways_to_start_a_process)
 			seen |= (unsigned)(numbers[i] == site->number) << i;
 	}
 	ck_assert_uint_eq(seen, (1u << ARRAY_SIZE(numbers)) - 1);
-	vector_push(&requests, (struct point_request){
-				       .address = find(libc, "vfork", "GLIBC_2.2.5")->address });
-	vector_push(&requests, (struct point_request){
-				       .address = find(libc, "execve", "GLIBC_2.2.5")->address });
+	vector_push(&requests,
+		    (struct point_request){ .address = find(libc, "vfork", false)->address });
+	vector_push(&requests,
+		    (struct point_request){ .address = find(libc, "execve", false)->address });
 	ck_assert_int_eq(plan_patches(libc, requests.items, requests.count, &table, &error), 0);
 	vector_each(request, &requests)
 		ck_assert_pstr_eq(request->refusal, NULL);
