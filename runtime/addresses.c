@@ -64,7 +64,9 @@ static const struct module *module_at(uintptr_t address)
 bool address_is_in_module(uintptr_t address)
 {
 	unsigned int phase = grace_enter();
-	bool is_inside = module_at(address);
+	const struct module *module = module_at(address);
+	/* The kernel leaves the gaps between segments free for any mapping. */
+	bool is_inside = module && module_holds(module, address, 1, PF_R);
 
 	grace_leave(phase);
 	return is_inside;
