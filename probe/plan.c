@@ -118,7 +118,8 @@ static void report_hooks(struct plan *plan, const point_requests_t *requests)
 			found |= request->tag == i;
 			refusal = refusal ?: request->tag == i ? request->refusal : NULL;
 		}
-		if (found && !refusal)
+		/* On some processors only later releases of glibc use clone3. */
+		if (found ? !refusal : hooks[i].number == SYS_clone3)
 			continue;
 		vector_push(
 			&plan->skipped,
