@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdbool.h>
@@ -141,11 +142,22 @@ static void start_program(volatile struct seat *place, bool in_child)
 		place->pid = (uint32_t)child;
 }
 
+/* Its parent's rseq area goes on naming the CPU that it left. */
+static void leave_this_cpu(void)
+{
+	cpu_set_t others;
+
+	sched_getaffinity(0, sizeof(others), &others);
+	CPU_CLR(sched_getcpu(), &others);
+	sched_setaffinity(0, sizeof(others), &others);
+}
+
 /* The child borrows the account of the thread, which waits. The C API is not for such a child. */
 static void count_in_vfork_child(void)
 {
 	/* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
 	if (vfork() == 0) {
+		leave_this_cpu();
 		for (int i = 0; i < 10 * BURST; i++)
 			call_a_place(&self->own);
 		_exit(0);
