@@ -162,8 +162,11 @@ class Names(PlaceTest):
             f".size f{n},.-f{n}\n" for n in range(100_000))
         source.write_text(functions_text + '.globl main\n.type main,@function\n'
                           f'main: {call_twice}; ret\n.size main,.-main\n'
+                          '.data\n.type f100000,@function\nf100000: .long 0\n.size f100000,4\n'
                           '.section .note.GNU-stack,"",@progbits\n')
-        counts = self.counts("elf:many:f[0-9]*", build(source))
+        report = self.stat("elf:many:f[0-9]*", build(source))
+        counts = report.counts()
+        self.assertEqual(list(report.skipped), ["f100000"])
         self.assertEqual((len(counts), counts["f77"], sum(counts.values())), (100_000, 2, 2))
 
 

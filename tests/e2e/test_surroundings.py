@@ -158,6 +158,11 @@ class Programs(Case):
         self.assertIn(totals[2], range(1, 9))
         self.assertEqual(totals[3:], [0, int(report.stdout)])
 
+    def test_slow_paths_in_signal_handlers(self):
+        report = self.stat(["keys=work by arg0 % 100000", "times=work time"],
+                           harness.build("guest/processes.c"), "signals", 300000)
+        self.assertEqual([sum(report.counts(name).values()) for name in report.maps], [int(report.stdout)] * 2)
+
     def test_programs_with_sanitizers_are_patched_as_they_run(self):
         self.start_agent(rules=["work"])
         for kind in "address", "thread":
@@ -190,6 +195,16 @@ class Series(Case):
         self.assertEqual(len(kept), 2)
         self.assertEqual(kept, {name: hits[name] for name in kept})
         self.assertEqual(report.maps["m"]["dropped"], sum(hits.values()) - sum(kept.values()))
+
+    @harness.unsanitized("the leak checker needs the /proc of its own namespace")
+    def test_two_processes_with_one_pid_have_their_own_shares_of_a_live_gauge(self):
+        apart = "unshare", "--user", "--map-current-user", "--pid", "--fork", "--kill-child"
+        if self.run_command(*apart, "true", status=None).returncode:
+            self.skipTest("pid namespaces are not allowed")
+        first, second = (self.start(program(), "live-gauge", amount, prefix=apart) for amount in (1, 10))
+        self.assertEqual((first.ask(), second.ask(), self.total("busy")), (1, 1, 11))
+        first.end()
+        self.assertEqual(self.total("busy"), 10)
 
     def test_a_site_that_has_yet_to_be_hit_is_scraped_as_zero(self):
         self.serve(rules=["other", "sizes=other hist arg0"])

@@ -254,6 +254,16 @@ static void histogram(char **arguments)
 	tally_observe(tally_histogram(map, NULL, 0), bound);
 }
 
+/* Raises a live gauge at each line of input. */
+static void live_gauge(char **arguments)
+{
+	struct tally_options options = { sizeof(options), TALLY_LIVE_GAUGE, .labels = "" };
+
+	CHECK(tally_map_open("busy", &options, &map) == 0);
+	for (; getchar() != EOF; say(getpid()))
+		tally_gauge_add(tally_gauge(map, NULL, 0), number(arguments[0]));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -268,6 +278,7 @@ int main(int argc, char **argv)
 		{ "permissions", permissions },
 		{ "untouched", untouched },
 		{ "histogram", histogram },
+		{ "live-gauge", live_gauge },
 		{ 0 },
 	};
 
