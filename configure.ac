@@ -43,6 +43,7 @@ AS_CASE([$enable_sanitizers], ["" | no], [],
 	[AC_DEFINE_UNQUOTED([SANITIZERS], ["$enable_sanitizers"], [Those that are built in.])
 	 AC_SUBST([SANITIZE], ["-fsanitize=$enable_sanitizers -fno-sanitize-recover=all"])
 	 AC_SUBST([AM_LDFLAGS], ["-static-libasan -static-libtsan -static-libubsan"])])
+AM_CONDITIONAL([SANITIZE_THREADS], [test "$enable_sanitizers" = thread])
 AS_CASE([$enable_sanitizers], [*undefined*],
 	[AC_SUBST([SANITIZE_RUNTIME], ["-fsanitize=undefined -fsanitize-undefined-trap-on-error"])])
 

@@ -85,6 +85,7 @@ class Listening(scrapes.TestCase):
         self.serve(listen=str(self.address[1]))
         self.assertEqual(self.get().status, 200)
 
+    @harness.unsanitized("a thread of theirs may wake")
     def test_an_idle_agent_never_wakes(self):
         self.tally("add", "hits")
         agent = self.serve("--hide-idle=1s")

@@ -1,5 +1,6 @@
 """What the agent's /metrics shows."""
 
+import concurrent.futures
 import json
 import os
 import random
@@ -83,6 +84,26 @@ class Values(scrapes.TestCase):
         self.assertEqual((total, seen[-1]), (1600000, (1600000, 1600000)))
         for column in zip(*seen):
             self.assertEqual(list(column), sorted(column))
+
+    def test_scrapes_and_checkpoints_go_on_while_rules_and_maps_change(self):
+        agent = self.serve("--state-dir=state", "--checkpoint=10ms", "--hide-idle=1h", rules=["steady=work"])
+        servant = self.start_servant()
+
+        def change():
+            for _ in range(10):
+                self.tally("enable", "passing=work time")
+                servant.ask("work", 3)
+                self.tally("rm", "passing")
+                self.tally("disable", "passing")
+
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            changing, seen, last = pool.submit(change), [], False
+            while not last:
+                last = changing.done()
+                seen.append(self.scrape()['steady_total{event="work"}'])
+            changing.result()
+        self.assertEqual((seen, seen[-1]), (sorted(seen), 30))
+        self.stop_agent(agent)
 
     def test_idle_series_are_hidden_only_on_request(self):
         other = {"TALLY_DIR": str(self.dir / "other")}
