@@ -2,9 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -12,46 +10,52 @@
 
 #define NAME_SIZE 64
 #define UTF8_BOM "\xef\xbb\xbf"
+#define MAX_VALUE_SIZE ((size_t)1 << 20) /* and that of a run of blanks */
+#define WINDOW_SIZE (8 * MAX_VALUE_SIZE)
 
-/* Stops at the first NUL, which no JSON has, so a binary file is not read to its end. */
-static int read_text(struct json_walker *walker, FILE *file)
+static size_t current_line(const struct json_walker *walker)
 {
-	size_t room = 0;
-	ssize_t size = getdelim(&walker->text, &room, '\0', file);
+	size_t line = walker->lines_before + 1;
 
-	if (size < 0 && !feof(file))
-		return error_from_errno(walker->error, "cannot read %s", walker->path);
-	if (size > 0 && !walker->text[size - 1])
-		return error_set(walker->error, -EINVAL,
-				 "%s: is binary or UTF-16; a report is JSON in UTF-8",
-				 walker->path);
-	walker->at = walker->text;
-	walker->end = size > 0 ? walker->text + size : walker->text;
-	if (size > 0 && strncmp(walker->at, UTF8_BOM, strlen(UTF8_BOM)) == 0)
-		walker->at += strlen(UTF8_BOM);
-	return 0;
+	for (const char *at = walker->text; (at = memchr(at, '\n', (size_t)(walker->at - at)));
+	     at++)
+		line++;
+	return line;
+}
+
+static void slide_window(struct json_walker *walker)
+{
+	size_t size = (size_t)(walker->end - walker->at);
+
+	walker->lines_before = current_line(walker) - 1;
+	walker->at = memmove(walker->text, walker->at, size);
+	size += fread(walker->text + size, 1, WINDOW_SIZE - size, walker->file);
+	walker->read_errno = ferror(walker->file) ? errno : 0;
+	walker->is_exhausted = size < WINDOW_SIZE;
+	walker->text[size] = '\0';
+	walker->end = walker->text + size;
 }
 
 int walker_open(struct json_walker *walker, const char *path, struct error *error)
 {
 	bool standard = strcmp(path, "-") == 0;
-	FILE *file = standard ? stdin : fopen(path, "re");
-	int err;
 
-	*walker = (struct json_walker){ standard ? "standard input" : path, .error = error };
-	if (!file)
+	*walker = (struct json_walker){ standard ? "standard input" : path,
+					standard ? stdin : fopen(path, "re"), .error = error };
+	if (!walker->file)
 		return error_from_errno(error, "cannot read %s", path);
-	err = read_text(walker, file);
-	if (!standard)
-		fclose(file);
-	walker->tokener = json_tokener_new();
-	if (!walker->tokener)
-		return error_set(error, -ENOMEM, "out of memory");
-	return err;
+	walker->tokener = alloc_checked(json_tokener_new());
+	walker->at = walker->end = walker->text = xreallocarray(NULL, WINDOW_SIZE + 1, 1);
+	slide_window(walker);
+	if (strncmp(walker->at, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+		walker->at += strlen(UTF8_BOM);
+	return 0;
 }
 
 void walker_close(struct json_walker *walker)
 {
+	if (walker->file && walker->file != stdin)
+		fclose(walker->file);
 	if (walker->tokener)
 		json_tokener_free(walker->tokener);
 	free(walker->text);
@@ -62,32 +66,53 @@ static bool is_blank(char character)
 	return character == ' ' || character == '\n' || character == '\r' || character == '\t';
 }
 
+/* Too many blanks, or a failure to read, count as more, which then cannot be parsed. */
 bool walker_has_more(struct json_walker *walker)
 {
-	while (walker->at < walker->end && is_blank(*walker->at))
-		walker->at++;
-	return walker->at < walker->end;
+	size_t blanks = 0;
+
+	/* There must be room for the most blanks, and then for the largest value. */
+	if ((size_t)(walker->end - walker->at) <= 2 * MAX_VALUE_SIZE && !walker->is_exhausted)
+		slide_window(walker);
+	while (is_blank(walker->at[blanks]))
+		blanks++;
+	if (blanks <= MAX_VALUE_SIZE)
+		walker->at += blanks;
+	return walker->at < walker->end || walker->read_errno;
 }
 
 int walker_fail(struct json_walker *walker, const char *format, ...)
 {
 	char cause[sizeof(walker->error->text)];
 	va_list arguments;
-	size_t line = 1;
 
+	if (walker->read_errno)
+		return error_set(walker->error, -walker->read_errno, "cannot read %s: %s",
+				 walker->path, strerror(walker->read_errno));
+	if (walker->text + strlen(walker->text) < walker->end)
+		return error_set(walker->error, -EINVAL,
+				 "%s: is binary or UTF-16; a report is JSON in UTF-8",
+				 walker->path);
 	va_start(arguments, format);
 	vsnprintf(cause, sizeof(cause), format, arguments);
 	va_end(arguments);
-	for (const char *at = walker->text; at < walker->at; at++)
-		line += *at == '\n';
-	return error_set(walker->error, -EINVAL, "%s:%zu: %s", walker->path, line, cause);
+	return error_set(walker->error, -EINVAL, "%s:%zu: %s", walker->path, current_line(walker),
+			 cause);
+}
+
+static int fail_as_too_large(struct json_walker *walker)
+{
+	return walker_fail(walker, "a value, or a run of blanks, has at most %zu MiB",
+			   MAX_VALUE_SIZE >> 20);
 }
 
 static int fail_to_find(struct json_walker *walker, const char *wanted)
 {
-	if (walker_has_more(walker))
-		return walker_fail(walker, "not a JSON report: expected %s", wanted);
-	return walker_fail(walker, "the report is cut short");
+	if (!walker_has_more(walker))
+		return walker_fail(walker, "the report is cut short");
+	if (is_blank(*walker->at))
+		return fail_as_too_large(walker);
+	return walker_fail(walker, "not a JSON report: expected %s", wanted);
 }
 
 int walker_fail_member(struct json_walker *walker, const char *name, const char *wanted)
@@ -100,17 +125,18 @@ int walker_fail_member(struct json_walker *walker, const char *name, const char 
 int walker_value(struct json_walker *walker, struct json_object **value)
 {
 	enum json_tokener_error result;
-	ptrdiff_t left;
+	size_t size;
 
 	walker_has_more(walker);
-	left = walker->end - walker->at;
+	size = MIN((size_t)(walker->end - walker->at), MAX_VALUE_SIZE);
 	json_tokener_reset(walker->tokener);
-	*value = json_tokener_parse_ex(walker->tokener, walker->at,
-				       left < INT_MAX ? (int)left : INT_MAX - 1);
+	*value = json_tokener_parse_ex(walker->tokener, walker->at, (int)size);
 	result = json_tokener_get_error(walker->tokener);
+	if (result == json_tokener_continue && size == MAX_VALUE_SIZE)
+		return fail_as_too_large(walker);
 	walker->at += json_tokener_get_parse_end(walker->tokener);
 	if (result == json_tokener_continue)
-		return fail_to_find(walker, "a shorter value");
+		return fail_to_find(walker, "a value");
 	if (result != json_tokener_success)
 		return walker_fail(walker, "not a JSON report: %s",
 				   json_tokener_error_desc(result));
@@ -153,7 +179,7 @@ int walker_string(struct json_walker *walker, walker_visit_text *visit, void *co
 	struct json_object *string;
 	int err;
 
-	if (*end == '"') {
+	if (*end == '"' && (size_t)(end - walker->at) < MAX_VALUE_SIZE) {
 		walker->at = end + 1;
 		return visit(context, start, (size_t)(end - start));
 	}
@@ -207,4 +233,20 @@ int walker_array(struct json_walker *walker, walker_visit *visit, void *context)
 int walker_object(struct json_walker *walker, walker_visit *visit, void *context)
 {
 	return walk(walker, true, visit, context);
+}
+
+static int drop_value(void *walker, const char *name)
+{
+	struct json_object *value;
+	int err = walker_value(walker, &value);
+
+	(void)name;
+	json_object_put(value);
+	return err;
+}
+
+int walker_skip(struct json_walker *walker)
+{
+	return walker_is_at(walker, '[') ? walker_array(walker, drop_value, walker)
+					 : drop_value(walker, NULL);
 }

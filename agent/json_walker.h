@@ -1,16 +1,22 @@
 /*
  * Steps through the objects, arrays, integers and plain strings of a JSON text, and has json-c
- * parse the rest. As one tree, a report of a million series would take a gigabyte.
+ * parse the rest. As one tree, a report of a million series would take a gigabyte. Only a window of
+ * the text is in memory.
  */
 #pragma once
 
 #include <json-c/json.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "util/error.h"
 
 struct json_walker {
 	const char *path;
+	FILE *file;
+	bool is_exhausted;
+	int read_errno;
+	size_t lines_before; /* the window */
 	char *text;
 	const char *at, *end;
 	struct json_tokener *tokener;
@@ -49,3 +55,6 @@ int walker_string(struct json_walker *walker, walker_visit_text *visit, void *co
 typedef int walker_visit(void *context, const char *name);
 int walker_array(struct json_walker *walker, walker_visit *visit, void *context);
 int walker_object(struct json_walker *walker, walker_visit *visit, void *context);
+
+/* Steps over the next value, which may be an array of any length. */
+int walker_skip(struct json_walker *walker);

@@ -1,6 +1,10 @@
 #include "agent/report_reader.h"
 
+#include <tally/tally.h>
+
 #include "agent/json_walker.h"
+
+#define MAX_LABELS (TALLY_LABELS_MAX + 2) /* a source, and a CPU or node */
 
 struct reader {
 	struct json_walker walker;
@@ -10,6 +14,7 @@ struct reader {
 
 	/* Of the document being read. */
 	bool has_version, has_maps, has_time;
+	bool in_unobserved;
 
 	/* Of the map being read, whose members may come in any order. */
 	struct json_object *members;
@@ -64,8 +69,10 @@ static int add_string(void *context, const char *text, size_t length)
 
 	if (memchr(text, '\0', length))
 		return fail_as_no_strings(strings);
+	if (++strings->count > MAX_LABELS)
+		return walker_fail(strings->walker, "\"%s\" has at most %d strings", strings->name,
+				   MAX_LABELS);
 	key_add_part(strings->to, text, length);
-	strings->count++;
 	return 0;
 }
 
@@ -187,6 +194,17 @@ static int visit_series(void *context, const char *name)
 	return 0;
 }
 
+static bool is_needed(const char *name)
+{
+	static const char *const needed[] = { "name",	 "kind",    "unit", "scale",
+					      "dropped", "omitted", "bytes" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(needed); i++)
+		if (strcmp(name, needed[i]) == 0)
+			return true;
+	return false;
+}
+
 static int visit_map_member(void *context, const char *name)
 {
 	struct reader *reader = context;
@@ -197,8 +215,10 @@ static int visit_map_member(void *context, const char *name)
 		err = walker_array(&reader->walker, visit_series, reader);
 	else if (strcmp(name, "labels") == 0)
 		err = read_strings(reader, name, &reader->labels, &reader->label_count);
-	else
+	else if (is_needed(name))
 		err = walker_value(&reader->walker, &value);
+	else
+		return walker_skip(&reader->walker);
 	json_object_object_add(reader->members, name, value);
 	return err;
 }
@@ -291,35 +311,39 @@ static int visit_map(void *context, const char *name)
 	return err;
 }
 
-static int read_remarks(struct reader *reader, const char *name, struct json_object *list)
+static int read_value(struct reader *reader, int (*read)(struct reader *, struct json_object *))
 {
-	bool unobserved = strcmp(name, "unobserved") == 0;
+	struct json_object *value;
+	int err = walker_value(&reader->walker, &value) ?: read(reader, value);
 
-	if (!json_object_is_type(list, json_type_array))
-		return walker_fail_member(&reader->walker, name, "a list");
-	for (size_t i = 0; i < json_object_array_length(list); i++) {
-		struct json_object *item = json_object_array_get_idx(list, i);
-		const char *subject = string_member(item, unobserved ? "program" : "event");
-		const char *reason = string_member(item, "reason");
-		uint64_t count = 0;
+	json_object_put(value);
+	return err;
+}
 
-		if (!subject || !reason || add_count(reader, item, "count", &count))
-			return walker_fail(&reader->walker, "\"%s\" has a faulty entry", name);
-		if (unobserved)
-			snapshot_unobserved(reader->snapshot, subject, count, reason);
-		else
-			snapshot_skip(reader->snapshot, subject, reason);
-	}
+static int read_remark(struct reader *reader, struct json_object *item)
+{
+	const char *subject = string_member(item, reader->in_unobserved ? "program" : "event");
+	const char *reason = string_member(item, "reason");
+	uint64_t count = 0;
+
+	if (!subject || !reason || add_count(reader, item, "count", &count))
+		return walker_fail(&reader->walker, "\"%s\" has a faulty entry",
+				   reader->in_unobserved ? "unobserved" : "skipped");
+	if (reader->in_unobserved)
+		snapshot_unobserved(reader->snapshot, subject, count, reason);
+	else
+		snapshot_skip(reader->snapshot, subject, reason);
 	return 0;
 }
 
-static int read_member(struct reader *reader, const char *name, struct json_object *value)
+static int visit_remark(void *context, const char *name)
 {
-	if (strcmp(name, "skipped") == 0 || strcmp(name, "unobserved") == 0)
-		return read_remarks(reader, name, value);
-	reader->has_time |= strcmp(name, "time") == 0;
-	if (strcmp(name, "version") != 0)
-		return 0;
+	(void)name;
+	return read_value(context, read_remark);
+}
+
+static int read_version(struct reader *reader, struct json_object *value)
+{
 	reader->has_version = true;
 	if (json_object_get_double(value) != 1)
 		return walker_fail(&reader->walker, "the report has version %s, and 1 is known",
@@ -330,16 +354,20 @@ static int read_member(struct reader *reader, const char *name, struct json_obje
 static int visit_member(void *context, const char *name)
 {
 	struct reader *reader = context;
-	struct json_object *value;
-	int err;
 
 	if (strcmp(name, "maps") == 0) {
 		reader->has_maps = true;
 		return walker_array(&reader->walker, visit_map, reader);
 	}
-	err = walker_value(&reader->walker, &value) ?: read_member(reader, name, value);
-	json_object_put(value);
-	return err;
+	reader->in_unobserved = strcmp(name, "unobserved") == 0;
+	if (reader->in_unobserved || strcmp(name, "skipped") == 0)
+		return walker_is_at(&reader->walker, '[')
+			       ? walker_array(&reader->walker, visit_remark, reader)
+			       : walker_fail_member(&reader->walker, name, "a list");
+	if (strcmp(name, "version") == 0)
+		return read_value(reader, read_version);
+	reader->has_time |= strcmp(name, "time") == 0;
+	return walker_skip(&reader->walker);
 }
 
 static int read_documents(struct reader *reader)
