@@ -11,7 +11,7 @@
 #include "agent/session/session.h"
 #include "util/file.h"
 
-#define MAX_FILE_SIZE (256 << 20)
+#define MAX_FILE_SIZE (64 << 20)
 #define DOS_END_OF_FILE '\x1a'
 
 /* Windows saves "Unicode" as UTF-16 with a byte order mark. */
@@ -116,10 +116,11 @@ static int add_line(struct rule_list *list, const char *line, const char *path, 
 	origin = xasprintf("%s:%zu", path, number);
 	rule_list_add_typed(list, line, origin, NULL);
 	free(origin);
-	if (list->rules.count > RULE_SET_MAX_RULES)
-		return error_set(error, -E2BIG, "%s:%zu: there can be at most %d rules", path,
-				 number, RULE_SET_MAX_RULES);
-	return list->rules.count > count ? take_options(&list->rules.items[count], error) : 0;
+	if (list->rules.count == count)
+		return 0;
+	return rule_blame(&list->rules.items[count], rule_set_check_size(count + 1, 0, error),
+			  error)
+		       ?: take_options(&list->rules.items[count], error);
 }
 
 static int add_lines(struct rule_list *list, char *text, size_t size, const char *path,
@@ -150,6 +151,15 @@ static bool is_session_path(const char *path)
 	return strcasecmp(strrchr(path, '.') ?: "", ".lttng") == 0;
 }
 
+/* A rule may begin with a Rust type, as in <T>::f. */
+static bool is_xml(struct scanner start)
+{
+	scanner_skip_blanks(&start);
+	if (scanner_take(&start, "<sessions"))
+		return is_blank(*scanner_rest(&start)) || strchr("/>", *scanner_rest(&start));
+	return scanner_take(&start, "<?xml") || scanner_take(&start, "<!");
+}
+
 static int add_text(struct rule_list *list, char *text, size_t size, const char *path,
 		    warn_fn *warn, struct error *error)
 {
@@ -158,14 +168,8 @@ static int add_text(struct rule_list *list, char *text, size_t size, const char 
 	if (size && text[size - 1] == DOS_END_OF_FILE)
 		text[--size] = '\0';
 	scanner_take(&start, "\ufeff");
-
-	size_t mark = start.at;
-
-	/* A rule may begin with a Rust type, as in <T>::f. */
-	scanner_skip_blanks(&start);
-	if (is_session_path(path) || scanner_take(&start, "<?xml") || scanner_take(&start, "<!") ||
-	    scanner_take(&start, "<sessions>"))
-		return session_read(text + mark, size - mark, path, list, warn, error);
+	if (is_session_path(path) || is_xml(start))
+		return session_read(text + start.at, size - start.at, path, list, warn, error);
 	return add_lines(list, text, size, path, error);
 }
 

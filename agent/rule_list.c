@@ -262,17 +262,17 @@ int rule_list_name(struct rule_list *named, const struct rule_list *typed,
 {
 	struct rule_set *sets = xcalloc(typed->rules.count, sizeof(*sets));
 	struct naming naming = { 0 };
-	size_t count = 0, places = 0;
+	size_t count = 0, places = 0, bytes = 0;
 	int err = 0;
 
 	for (; !err && count < typed->rules.count; count++) {
 		err = compile_rule(&typed->rules.items[count], &sets[count], error);
 		survey(&naming, &sets[count]);
-		if ((places += sets[count].rules.count) > RULE_SET_MAX_RULES)
-			err = rule_blame(&typed->rules.items[count],
-					 error_set(error, -E2BIG, "there can be at most %d rules",
-						   RULE_SET_MAX_RULES),
-					 error);
+		places += sets[count].rules.count;
+		bytes += sets[count].bytes;
+		err = err
+			      ?: rule_blame(&typed->rules.items[count],
+					    rule_set_check_size(places, bytes, error), error);
 	}
 	take_names_of_maps(&naming);
 	vector_each(rule, &known->rules)

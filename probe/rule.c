@@ -56,8 +56,22 @@ static int parse_name(struct scanner *scanner, struct span *name)
 	return 0;
 }
 
+int rule_set_check_size(size_t rules, size_t bytes, struct error *error)
+{
+	if (rules > RULE_SET_MAX_RULES)
+		return error_set(error, -E2BIG, "there can be at most %d rules",
+				 RULE_SET_MAX_RULES);
+	if (bytes > RULE_SET_MAX_BYTES)
+		return error_set(
+			error, -E2BIG,
+			"all rules together have at most %d MiB, with the clauses of a list counted for each place",
+			RULE_SET_MAX_BYTES >> 20);
+	return 0;
+}
+
 /* In a list of places, a name holds until the next one and the clauses hold for all. */
-static int parse_drafts(struct scanner *scanner, drafts_t *drafts)
+static int parse_drafts(const struct rule_set *set, struct scanner *scanner, drafts_t *drafts,
+			size_t *bytes)
 {
 	struct span name = { 0 };
 	int err;
@@ -68,14 +82,14 @@ static int parse_drafts(struct scanner *scanner, drafts_t *drafts)
 		err = parse_name(scanner, &name);
 		err = err ?: place_parse(scanner, &draft->place);
 		draft->name = name;
+		*bytes += draft->place.span.end - draft->place.span.start;
 		scanner_skip_blanks(scanner);
 	} while (!err && scanner_take(scanner, ","));
 
 	uint32_t clauses = scanner->at;
 
-	if (!err && drafts->count * strlen(scanner_rest(scanner)) > RULE_MAX_CLAUSE_BYTES)
-		return scanner_fail(scanner, scanner_peek(scanner),
-				    "these clauses are too long for so many places");
+	*bytes += drafts->count * strlen(scanner_rest(scanner));
+	err = err ?: rule_set_check_size(set->rules.count + drafts->count, *bytes, scanner->error);
 	vector_each(draft, drafts) {
 		scanner->at = draft->clauses = clauses;
 		err = err ?: clauses_parse(scanner, draft);
@@ -170,9 +184,6 @@ static int check_drafts(const struct rule_set *set, const struct scanner *scanne
 {
 	int err = 0;
 
-	if (set->rules.count + drafts->count > RULE_SET_MAX_RULES)
-		return error_set(scanner->error, -E2BIG, "there can be at most %d rules",
-				 RULE_SET_MAX_RULES);
 	vector_each(draft, drafts) {
 		const struct dictionary_entry *map =
 			dictionary_find(&set->maps, scanner->text + draft->name.start,
@@ -216,27 +227,41 @@ static char *trim(const char *text)
 	return xstrndup(text, length);
 }
 
+/* The name is left out, or a rule could become too long by being given one. */
+static bool is_too_long(const char *text, struct error *error)
+{
+	struct scanner scanner = { .text = text, .error = error };
+
+	parse_name(&scanner, &(struct span){ 0 });
+	scanner_skip_blanks(&scanner);
+	return strnlen(scanner_rest(&scanner), RULE_MAX_LENGTH + 1) > RULE_MAX_LENGTH;
+}
+
 int rule_set_add(struct rule_set *set, const char *text, struct error *error)
 {
-	if (strnlen(text, RULE_MAX_LENGTH + 1) > RULE_MAX_LENGTH)
+	if (is_too_long(text, error))
 		return error_set(error, -E2BIG, "a rule has at most %d bytes", RULE_MAX_LENGTH);
 
 	char *trimmed = trim(text);
 	struct scanner scanner = { .text = trimmed, .error = error };
 	drafts_t drafts = { 0 };
-	int err = *trimmed ? parse_drafts(&scanner, &drafts)
+	size_t bytes = set->bytes;
+	int err = *trimmed ? parse_drafts(set, &scanner, &drafts, &bytes)
 			   : error_set(error, -EINVAL, "a rule is empty");
 
 	err = err ?: check_drafts(set, &scanner, &drafts);
-	if (!err)
-		scanner.text = arena_string(&set->texts, trimmed);
+	if (!err) {
+		vector_push(&set->texts, trimmed);
+		set->bytes = bytes;
+	}
 	vector_each(draft, &drafts)
 		if (err)
 			free_rule(draft);
 		else
 			add_draft(set, &scanner, draft);
 	vector_free(&drafts);
-	free(trimmed);
+	if (err)
+		free(trimmed);
 	return err;
 }
 
@@ -251,7 +276,10 @@ void rule_set_free(struct rule_set *set)
 		free_rule(rule);
 	vector_free(&set->rules);
 	dictionary_free(&set->maps);
-	arena_free(&set->texts);
+	vector_each(text, &set->texts)
+		free(*text);
+	vector_free(&set->texts);
+	set->bytes = 0;
 }
 
 static bool matches_whole(const struct pattern *pattern, const char *provider, const char *name)

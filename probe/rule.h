@@ -16,11 +16,11 @@
 #include "util/dictionary.h"
 
 #define RULE_MAX_LENGTH 16384
-#define RULE_MAX_CLAUSE_BYTES (1 << 20) /* the length of the clauses times the places of a list */
-#define RULE_MAX_NAME_LENGTH 100	/* of a map or a label */
-#define RULE_MAX_LABELS 8		/* `event` included */
+#define RULE_MAX_NAME_LENGTH 100 /* of a map or a label */
+#define RULE_MAX_LABELS 8	 /* `event` included */
 #define RULE_MAX_TEMPLATE_LENGTH 255
 #define RULE_SET_MAX_RULES 10000
+#define RULE_SET_MAX_BYTES (8 << 20) /* of places and clauses; a list's count for each place */
 
 enum rule_action {
 	RULE_COUNT,
@@ -72,8 +72,12 @@ struct rule {
 struct rule_set {
 	VECTOR(struct rule) rules;
 	struct dictionary maps; /* from a map's name to its leader */
-	struct arena texts;
+	VECTOR(char *) texts;
+	size_t bytes;
 };
+
+/* Gives -E2BIG unless one set can hold that much. */
+int rule_set_check_size(size_t rules, size_t bytes, struct error *error);
 
 /* Adds the rule, or the several of `malloc,free`. After a mistake the set is as it was. */
 int rule_set_add(struct rule_set *set, const char *text, struct error *error);

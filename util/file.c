@@ -22,6 +22,7 @@ int file_read_to_end(int fd, size_t limit, char **bytes, size_t *size)
 	do {
 		if (used == room) {
 			room = room ? 2 * room : FIRST_ROOM;
+			room = room > limit ? limit + 1 : room;
 			buffer = xreallocarray(buffer, room, 1);
 		}
 		got = TEMP_FAILURE_RETRY(read(fd, buffer + used, room - used));
@@ -48,8 +49,8 @@ int file_read(const char *path, size_t limit, char **bytes, size_t *size, struct
 	if (fd >= 0)
 		close(fd);
 	if (err == -EFBIG)
-		return error_set(error, err, "cannot read %s: it has more than %zu bytes", path,
-				 limit);
+		return error_set(error, err, "cannot read %s: it has more than %zu MiB", path,
+				 limit >> 20);
 	return err ? error_set(error, err, "cannot read %s: %s", path, strerror(-err)) : 0;
 }
 

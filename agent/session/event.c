@@ -1,8 +1,8 @@
 #include "agent/session/event.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
+#include "abi/event.h"
 #include "agent/session/filter.h"
 #include "agent/session/xml.h"
 #include "probe/loglevel.h"
@@ -30,7 +30,7 @@ bool event_patterns_meet(const char *a, const char *b)
 	if (*a != '*' && *b != '*')
 		return *a == *b;
 	if (!strchr(a, '*') || !strchr(b, '*'))
-		return fnmatch(*a == '*' ? a : b, *a == '*' ? b : a, 0) == 0;
+		return *a == '*' ? abi_pattern_matches(a, b) : abi_pattern_matches(b, a);
 	a_end = strchr(a, '\0');
 	b_end = strchr(b, '\0');
 	while (*a_end == *b_end && *a_end != '*')
@@ -58,21 +58,31 @@ static bool take_level(const struct expression *node, struct event_rule *event)
 	return true;
 }
 
-/* Of the terms that && joins, one may be the level. */
-static const char *take_condition(struct arena *arena, const struct expression *node, bool is_alone,
-				  struct event_rule *event)
+/* Of the terms that && joins, one may be the level. The others are added to `filter`. */
+static const char *take_terms(struct arena *arena, const struct expression *node, bool is_alone,
+			      struct event_rule *event, char **filter)
 {
 	const char *text, *refusal;
 
 	if (node->kind == EXPRESSION_AND)
-		return take_condition(arena, node->operands[0], false, event)
-			       ?: take_condition(arena, node->operands[1], false, event);
+		return take_terms(arena, node->operands[0], false, event, filter)
+			       ?: take_terms(arena, node->operands[1], false, event, filter);
 	if (take_level(node, event))
 		return NULL;
 	refusal = filter_to_lttng(arena, node, &text);
-	if (node->kind == EXPRESSION_OR && !is_alone)
-		text = arena_format(arena, "(%s)", text);
-	event->filter = event->filter ? arena_format(arena, "%s && %s", event->filter, text) : text;
+	xappend(filter, node->kind == EXPRESSION_OR && !is_alone ? "%s(%s)" : "%s%s",
+		*filter ? " && " : "", text);
+	return refusal;
+}
+
+static const char *take_condition(struct arena *arena, const struct expression *node,
+				  struct event_rule *event)
+{
+	char *filter = NULL;
+	const char *refusal = take_terms(arena, node, true, event, &filter);
+
+	event->filter = filter ? arena_string(arena, filter) : NULL;
+	free(filter);
 	return refusal;
 }
 
@@ -101,7 +111,7 @@ static const char *take_tracepoint(struct arena *arena, const struct rule *rule,
 	}
 	if (!is_spelt)
 		return "LTTng's patterns have only names and *, in 255 bytes";
-	return rule->filter ? take_condition(arena, rule->filter, true, event) : NULL;
+	return rule->filter ? take_condition(arena, rule->filter, event) : NULL;
 }
 
 static const char *take_probe(const struct rule *rule, struct event_rule *event)

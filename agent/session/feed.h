@@ -3,6 +3,9 @@
 
 #include "agent/session/event.h"
 
+/* More would not fit in a rule. */
+#define FEED_MAX_EXCLUSIONS (RULE_MAX_LENGTH / 16)
+
 struct feed_map {
 	const char *name;
 	struct map_settings settings;
@@ -35,5 +38,5 @@ const char *feed_from_event(struct arena *arena, const struct event_rule *event,
 /* The rule without its name. That is the hint, if the feed is still what the hint would give. */
 const char *feed_text(struct arena *arena, const struct feed *feed);
 
-/* Makes sure that no hit counts twice under one key of a per-event map. */
-void feeds_separate(struct arena *arena, feeds_t *feeds);
+/* Makes sure that no hit counts twice under one key of a per-event map; or gives up. */
+bool feeds_separate(struct arena *arena, feeds_t *feeds);

@@ -278,10 +278,21 @@ static struct part take_binary(struct translation *t, unsigned least)
 	return left;
 }
 
+/* The parts, each a copy of those inside it, are far larger than the result, so they go now. */
+static const char *finish(struct translation *t, struct arena *arena, const char *what)
+{
+	const char *refusal =
+		t->refusal ? arena_format(arena, "its %s %s", what, t->refusal) : NULL;
+
+	arena_free(t->arena);
+	return refusal;
+}
+
 const char *filter_from_lttng(struct arena *arena, const char *filter, bool is_glob,
 			      const char **result)
 {
-	struct translation t = { .arena = arena, .scanner.text = filter, .is_glob = is_glob };
+	struct arena parts = { 0 };
+	struct translation t = { .arena = &parts, .scanner.text = filter, .is_glob = is_glob };
 	struct part part;
 
 	if (strlen(filter) > RULE_MAX_LENGTH)
@@ -290,10 +301,10 @@ const char *filter_from_lttng(struct arena *arena, const char *filter, bool is_g
 	if (filter[scanner_skip_blanks(&t.scanner)])
 		refuse(&t,
 		       arena_format(arena, "makes no sense from '%.20s'", filter + t.scanner.at));
-	*result = part.operation && part.operation->precedence == OR
-			  ? arena_format(arena, "(%s)", part.text)
-			  : part.text;
-	return t.refusal ? arena_format(arena, "its filter %s", t.refusal) : NULL;
+	*result = arena_format(arena,
+			       part.operation && part.operation->precedence == OR ? "(%s)" : "%s",
+			       part.text);
+	return finish(&t, arena, "filter");
 }
 
 static struct part write_string(struct translation *t, const char *text)
@@ -362,8 +373,9 @@ static struct part write_node(struct translation *t, const struct expression *no
 
 const char *filter_to_lttng(struct arena *arena, const struct expression *node, const char **result)
 {
-	struct translation t = { .arena = arena };
+	struct arena parts = { 0 };
+	struct translation t = { .arena = &parts };
 
-	*result = write_node(&t, node).text;
-	return t.refusal ? arena_format(arena, "its 'if' %s", t.refusal) : NULL;
+	*result = arena_string(arena, write_node(&t, node).text);
+	return finish(&t, arena, "'if'");
 }

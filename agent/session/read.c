@@ -13,6 +13,7 @@
 struct domain {
 	const char *session, *type;
 	struct feed_map trackers; /* what they mean for each of its maps */
+	size_t tracked;		  /* processes, in all of them */
 };
 
 static void skip(struct reader *reader, size_t line, const char *what, const char *why)
@@ -21,41 +22,44 @@ static void skip(struct reader *reader, size_t line, const char *what, const cha
 	reader_warn(reader, line, "skipped %.300s: %s", what, why);
 }
 
-static void read_pids(struct reader *reader, const struct element *tracker, struct feed_map *map)
+static void read_pids(struct reader *reader, const struct element *tracker, struct domain *domain)
 {
+	struct feed_map *map = &domain->trackers;
 	bool is_old = element_is(tracker, "pid_tracker");
 	const struct element *list =
 		reader_child(reader, tracker, is_old ? "targets" : "process_attr_values");
-	const char *any = NULL;
-	size_t count = 0;
+	char *any = NULL;
 
-	for (const struct element *value = list->first; value && count <= MAX_TRACKED;
-	     value = value->next) {
-		int64_t pid = reader_number(
-			reader, reader_child(reader, value, is_old ? "pid" : "id"), 0, INT_MAX);
-
-		any = arena_format(&reader->arena, "%s%s$pid == %" PRId64, any ?: "",
-				   count++ ? " || " : "", pid);
+	for (const struct element *value = list->first; value && ++domain->tracked <= MAX_TRACKED;
+	     value = value->next)
+		xappend(&any, "%s$pid == %" PRId64, any ? " || " : "",
+			reader_number(reader, reader_child(reader, value, is_old ? "pid" : "id"), 0,
+				      INT_MAX));
+	if (domain->tracked > MAX_TRACKED) {
+		map->obstacle = arena_format(
+			&reader->arena, "its session tracks more than %d processes", MAX_TRACKED);
+	} else if (!any) {
+		map->obstacle = "its session tracks no process";
+	} else {
+		reader_warn(reader, tracker->line,
+			    "only these processes count, which may have ended: %s", any);
+		map->processes =
+			arena_format(&reader->arena, list->first->next ? "%s%s(%s)" : "%s%s%s",
+				     map->processes ?: "", map->processes ? " && " : "", any);
 	}
-	if (!any || count > MAX_TRACKED) {
-		map->obstacle = any ? "its session tracks too many processes"
-				    : "its session tracks no process";
-		return;
-	}
-	reader_warn(reader, tracker->line, "only these processes count, which may have ended: %s",
-		    any);
-	map->processes = arena_format(&reader->arena, count > 1 ? "%s%s(%s)" : "%s%s%s",
-				      map->processes ?: "", map->processes ? " && " : "", any);
+	free(any);
 }
 
-static void read_trackers(struct reader *reader, const struct element *list, struct feed_map *map)
+static void read_trackers(struct reader *reader, const struct element *list, struct domain *domain)
 {
+	struct feed_map *map = &domain->trackers;
+
 	for (const struct element *tracker = element_first(list); tracker;
 	     tracker = tracker->next) {
 		if (!map->obstacle && (element_is(tracker, "pid_tracker") ||
 				       element_is(tracker, "pid_process_attr_tracker") ||
 				       element_is(tracker, "vpid_process_attr_tracker")))
-			read_pids(reader, tracker, map);
+			read_pids(reader, tracker, domain);
 		else if (!map->obstacle)
 			map->obstacle = arena_format(&reader->arena,
 						     "rules cannot test the <%s> of line %zu",
@@ -98,6 +102,22 @@ static struct feed_map *new_map(struct reader *reader, const struct domain *doma
 	return arena_copy(&reader->arena, &domain->trackers, sizeof(domain->trackers));
 }
 
+/* All the increments of a trigger repeat its event, so a small file can mean much text. */
+static void count_rule(struct reader *reader, size_t line, const struct event_rule *event,
+		       const struct feed_map *map)
+{
+	const char *texts[] = { event->name,   event->key,    event->path,   event->provider,
+				event->symbol, event->filter, map->processes };
+	struct error cause;
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		reader->bytes += strlen(texts[i] ?: "");
+	for (size_t i = 0; i < event->exclusion_count; i++)
+		reader->bytes += strlen(event->exclusions[i]) + 1;
+	if (rule_set_check_size(reader->feeds.count + 1, reader->bytes, &cause))
+		reader_fail(reader, line, "%s", cause.text);
+}
+
 /* `obstacle` is why it must stay out, although it could be a rule. */
 static void add_feed(struct reader *reader, const struct element *element, const char *what,
 		     const struct event_rule *event, const struct feed_map *map,
@@ -107,9 +127,7 @@ static void add_feed(struct reader *reader, const struct element *element, const
 	const char *refusal = feed_from_event(&reader->arena, event, &feed);
 
 	obstacle = obstacle ?: map->obstacle;
-	if (reader->feeds.count == RULE_SET_MAX_RULES)
-		reader_fail(reader, element->line, "there can be at most %d rules",
-			    RULE_SET_MAX_RULES);
+	count_rule(reader, feed.line, event, map);
 	if (refusal)
 		skip(reader, feed.line, what, obstacle ?: refusal);
 	else if (obstacle)
@@ -229,9 +247,8 @@ static void read_domain(struct reader *reader, const struct element *element, co
 		      "type buffer_type channels map_channels process_attr_trackers trackers");
 	if (reader->unknowns > unknowns)
 		domain.trackers.obstacle = "a part of its domain is unknown";
-	read_trackers(reader, reader_optional(reader, element, "trackers"), &domain.trackers);
-	read_trackers(reader, reader_optional(reader, element, "process_attr_trackers"),
-		      &domain.trackers);
+	read_trackers(reader, reader_optional(reader, element, "trackers"), &domain);
+	read_trackers(reader, reader_optional(reader, element, "process_attr_trackers"), &domain);
 	reader_each(channel, reader, reader_optional(reader, element, "channels"), "channel")
 		read_channel(reader, channel, &domain);
 	reader_each(channel, reader, reader_optional(reader, element, "map_channels"),
@@ -347,6 +364,9 @@ static void add_rules(struct reader *reader, struct rule_list *list)
 	struct dictionary repeats = { 0 };
 
 	vector_each(feed, &reader->feeds) {
+		if (feed->is_absorbed && !feed->rival_line)
+			continue;
+
 		const char *name = feed->map->name;
 		const char *text = arena_format(&reader->arena, "%s%s=%s", name,
 						strncmp(name, "operator", 8) == 0 ? " " : "",
@@ -390,8 +410,11 @@ int session_read(const char *text, size_t size, const char *path, struct rule_li
 				  path, root->hint, XML_HINT_FORMAT);
 	if (!reader.err)
 		read_root(&reader, root);
+	if (!reader.err && !feeds_separate(&reader.arena, &reader.feeds))
+		reader_fail(
+			&reader, root->line,
+			"its channels have too many patterns to compare, or too many that overlap");
 	if (!reader.err) {
-		feeds_separate(&reader.arena, &reader.feeds);
 		add_rules(&reader, list);
 		list->is_partial |= reader.has_skipped;
 	}

@@ -20,6 +20,7 @@ struct reader {
 	struct dictionary map_channels; /* by session, domain and name, to a feed_map */
 	struct dictionary map_names;	/* each to what a channel must agree in to share it */
 	feeds_t feeds;
+	size_t bytes; /* of all rules so far, those that were skipped too */
 };
 
 void reader_fail(struct reader *reader, size_t line, const char *format, ...)

@@ -7,7 +7,6 @@
 #include "probe/scanner.h"
 #include "util/text.h"
 
-#define MAX_SIZE (64 << 20)
 #define MAX_ELEMENTS 1000000
 #define MAX_DEPTH 64
 #define STRING(number) #number
@@ -114,9 +113,6 @@ int xml_parse(struct arena *arena, const char *text, size_t size, const char *pa
 	struct builder builder = { .arena = arena, .open[0].tail = &first };
 	int err = 0;
 
-	if (size > MAX_SIZE)
-		return error_set(error, -EFBIG, "%s: a session file has at most %d MiB", path,
-				 MAX_SIZE >> 20);
 	/* XML allows nothing before its declaration, but people do. */
 	for (; size && is_blank(*text); text++, size--)
 		builder.lines_before += *text == '\n';

@@ -19,6 +19,7 @@ struct element {
 	struct element *first, *next;
 };
 
+/* The size must fit an int. */
 int xml_parse(struct arena *arena, const char *text, size_t size, const char *path,
 	      const struct element **root, struct error *error);
 

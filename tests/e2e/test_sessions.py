@@ -137,7 +137,6 @@ class Reading(Case):
             (good.replace("a:b", "&x;"), "&x;", "undefined entity"),
             (good.replace("<sessions>", '<!DOCTYPE a [<!ENTITY x "y">]><sessions>'), "DOC", "DOCTYPE"),
             (good.replace("<events>", "<a>" * 100), "<a>", "nest at most"),
-            (good.replace("<events>", "<a/>" * 1000000), "<a/>", "at most 1000000 elements"),
             (good.replace("<name>a:b</name>", ""), "<event>", "lacks <name>"),
             (good.replace("a:b</name>", "a:b</name><name>x:y</name>"), "x:y", "a second <name>"),
             (good.replace("<name>a:b", "n > 1<name>a:b"), "n > 1", "stray text"),
@@ -152,7 +151,6 @@ class Reading(Case):
                 self.assertRegex(result.stderr, rf"s\.lttng:{number}: .*{cause}")
                 self.assertEqual(result.stdout, "")
         self.assertIn("no element", self.read("", status=1).stderr)
-        self.assertIn("at most 64 MiB", self.read(good + " " * (64 << 20), status=1).stderr)
 
     def test_what_is_not_understood_is_never_counted_unfiltered(self):
         refused = {"$ctx.ip == 1": "ctx.ip", "$app.a:b == 1": "application", "n > 1.5": "integer",
