@@ -10,6 +10,7 @@
 
 #include "probe/names.h"
 
+#define MAX_LIST_SIZE (256 << 20)
 #define LONGEST_FUNCTION 0x10000 /* of those whose size is not told */
 
 static void add_symbol(struct symbols *symbols, uint64_t address, uint64_t size, const char *name)
@@ -41,17 +42,20 @@ static void add_elf(struct symbols *symbols, Elf *elf, uint64_t offset)
 	}
 }
 
-/* Lines are "ADDRESS TYPE NAME", and a module's name may follow. */
-static void add_list(struct symbols *symbols, FILE *file, uint64_t offset)
+/* Lines are "ADDRESS TYPE NAME", and a module's name may follow. Gives false if too many. */
+static bool add_list(struct symbols *symbols, FILE *file, uint64_t offset)
 {
 	char line[1024], name[512], type, *rest;
 
-	while (fgets(line, sizeof(line), file)) {
+	for (size_t size = 0; fgets(line, sizeof(line), file) && *line;) {
 		uint64_t address = strtoull(line, &rest, 16);
 
+		if ((size += strlen(line)) > MAX_LIST_SIZE)
+			return false;
 		if (address && sscanf(rest, " %c %511s", &type, name) == 2 && strchr("tTwW", type))
 			add_symbol(symbols, address + offset, 0, name);
 	}
+	return true;
 }
 
 /* Of several at one address the last is found: let that be the one with the shortest name. */
@@ -66,7 +70,7 @@ int symbols_add(struct symbols *symbols, const char *path, uint64_t offset, stru
 {
 	size_t before = symbols->sorted.count;
 	FILE *file = fopen(path, "re");
-	bool is_elf;
+	bool is_elf, fits = true;
 	Elf *elf;
 
 	if (!file)
@@ -77,9 +81,12 @@ int symbols_add(struct symbols *symbols, const char *path, uint64_t offset, stru
 	if (is_elf)
 		add_elf(symbols, elf, offset);
 	else
-		add_list(symbols, file, offset);
+		fits = add_list(symbols, file, offset);
 	elf_end(elf);
 	fclose(file);
+	if (!fits)
+		return error_set(error, -EFBIG, "%s: a list of symbols has at most %d MiB", path,
+				 MAX_LIST_SIZE >> 20);
 	if (symbols->sorted.count == before)
 		return error_set(error, -ENODATA, "%s names no functions: %s", path,
 				 is_elf ? "it is stripped or damaged"

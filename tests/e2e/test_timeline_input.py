@@ -133,6 +133,7 @@ class Input(TimelineCase):
         self.assertIn("no CTF trace", self.refusal(trace="empty"))
         self.assertIn("is a directory", self.refusal(trace="trace/metadata"))
         self.assertIn("names no functions", self.refusal("--symbols=trace/metadata"))
+        self.assertIn("names no functions", self.refusal("--symbols=/dev/zero"))
 
     def test_clocks_that_cannot_be_compared(self):
         other = Trace(wall_clock=False)
