@@ -42,6 +42,7 @@ include cli/build.am
 include systemd/build.am
 include man/build.am
 include tests/build.am
+include tests/fuzz/build.am
 include benchmarks/build.am
 endif
 

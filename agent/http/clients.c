@@ -10,9 +10,10 @@
 #define MOST_HEADER_BYTES 16384
 #define MOST_INPUT_BYTES (4 * (size_t)MOST_HEADER_BYTES)
 #define MOST_BYTES_A_WRITE (1 << 20)
+#define PATIENCE_SECONDS 70
 
 /* For sending a request; and again for reading its reply and sending the next. */
-static const struct timeval patience = { .tv_sec = 70 };
+static const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
 
 static void forget(struct evhttp_connection *connection, void *context)
 {
