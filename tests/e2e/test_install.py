@@ -28,7 +28,7 @@ class Installed(harness.TestCase):
         self.run_command("cc", "-o", "program", source, *options, *flags)
 
     def test_the_command_finds_its_runtime(self):
-        result = self.run_command(self.installed("tally"), "stat", "--format=json", "-e", "sqlite3_step",
+        result = self.run_command(self.installed("bin/tally"), "stat", "--format=json", "-e", "sqlite3_step",
                                   "sqlite3", ":memory:", "select 1")
         self.assertEqual(json.loads(result.stderr)["maps"][0]["series"][0]["value"], 2)
 
@@ -40,7 +40,7 @@ class Installed(harness.TestCase):
         for options in [], ["-static"]:
             self.compile("program.c", "tally", *options)
             self.run_command("./program", env={"LD_LIBRARY_PATH": str(self.installed("libtally.so").parent)})
-        self.assertRegex(self.run_command(self.installed("tally"), "show").stdout, r"\b42\b")
+        self.assertRegex(self.run_command(self.installed("bin/tally"), "show").stdout, r"\b42\b")
 
     def test_the_example_daemon_builds_with_pkg_config(self):
         self.compile(harness.SOURCE / "examples" / "control-daemon.c", "tally-abi", "-Wl,--no-as-needed", "-lnuma")

@@ -45,12 +45,12 @@ GIVENS = {
     r"http_\*": "tally add http_requests",
     r"ReadMap s jobs": "tally add jobs queue=mail 3",
     r"--dbus session": "dbus-daemon --session --address=$DBUS_SESSION_BUS_ADDRESS 2>/dev/null & await 'test -S bus'",
-    r"\A(\$ )?tally (enable|save|status --)": "agent; STAY=1 tally run ./server & await '(( $(programs) ))'",
-    r"\$ tally status\n": "STAY=1 tally run ./worker & await \"grep '(worker) S' /proc/$!/stat\"\n"
+    r"\A(\$ )?tally (enable|save|status --)": "agent; STAY=up tally run ./server & await '(( $(programs) ))'",
+    r"\$ tally status\n": "STAY=early tally run ./worker & await 'test -e early'\n"
                           "agent; await '(( $(programs) == 1 ))'; tally enable malloc ssl_read\n"
-                          "STAY=1 tally run ./server & await '(( $(programs) == 2 ))'",
+                          "STAY=up tally run ./server & await '(( $(programs) == 2 ))'",
     r"ust:.* -p 4242": "mkfifo in; ./shop <>in >out & pid=$!; echo round >in; await 'grep ok out'",
-    r"time' -p 4242": "STAY=1 ./server & pid=$!; await \"grep '(server) S' /proc/$pid/stat\"",
+    r"time' -p 4242": "STAY=up ./server & pid=$!; await 'test -e up'",
 }
 # How to tell that a command that ends in & has started.
 STARTED = {"tally agent": "grep ready started.log", "tally run": "(( $(programs) ))", "./control": "test -S socket"}
@@ -155,7 +155,7 @@ class Examples(lttng_216.TestCase):
         command = re.sub(r"-d (10s|1m)", "-d 50ms", command).replace("4242", "$pid").replace("9825", self.port)
         if background := re.fullmatch(r"(.*) &( +#.*)?", command):
             started = next(test for start, test in STARTED.items() if command.startswith(start))
-            command = f"STAY=1 {background[1]} >started.log 2>&1 & await {shlex.quote(started)}; cat started.log"
+            command = f"STAY=up {background[1]} >started.log 2>&1 & await {shlex.quote(started)}; cat started.log"
         return f'{command}\necho "{END}$?{END}"\n'
 
     def run_shell(self, script, prefix):

@@ -1,4 +1,4 @@
-/* The manual's ./server and ./parse. It handles 1,000 requests, and then more if told to stay. */
+/* The manual's ./server and ./parse. With $STAY it then makes that file, and goes on serving. */
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -46,7 +46,8 @@ int main(void)
 #line 120
 	if (read(STDIN_FILENO, &byte, 0) || write(STDOUT_FILENO, &byte, 0))
 		return EXIT_FAILURE;
-	while (getenv("STAY") && usleep(10000) == 0)
+	if (!getenv("STAY") || symlink(".", getenv("STAY")))
+		return EXIT_SUCCESS;
+	while (usleep(10000) == 0)
 		handle_request(1);
-	return EXIT_SUCCESS;
 }
