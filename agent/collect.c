@@ -1,7 +1,6 @@
 #include "agent/collect.h"
 
-#include <numa.h>
-#include <sys/param.h>
+#include <glob.h>
 
 #include "libcounter/maps.h"
 
@@ -10,7 +9,7 @@ struct collector {
 	const struct collect_options *options;
 	struct key_buffer key;
 	bool split;
-	VECTOR(size_t) nodes; /* of each CPU */
+	VECTOR(size_t) nodes; /* of each CPU, plus one; zero until it is needed */
 	VECTOR(int64_t) by_node;
 };
 
@@ -91,24 +90,42 @@ static void add_share(struct collector *collector, const struct tally_series *fr
 	collector->key.size = size;
 }
 
+/* libnuma forgets a CPU that has gone offline. A kernel without NUMA has no link, and one node. */
+static size_t read_node(size_t cpu)
+{
+	char *pattern = xasprintf("/sys/devices/system/cpu/cpu%zu/node[0-9]*", cpu);
+	size_t node = 0;
+	glob_t links;
+
+	if (glob(pattern, 0, NULL, &links) == 0)
+		node = strtoul(strrchr(links.gl_pathv[0], '/') + strlen("/node"), NULL, 10);
+	globfree(&links);
+	free(pattern);
+	return node;
+}
+
+static int64_t *share_of_node(struct collector *collector, size_t cpu)
+{
+	while (collector->nodes.count <= cpu)
+		vector_push(&collector->nodes, 0);
+	if (!collector->nodes.items[cpu])
+		collector->nodes.items[cpu] = read_node(cpu) + 1;
+	while (collector->by_node.count < collector->nodes.items[cpu])
+		vector_push(&collector->by_node, 0);
+	return &collector->by_node.items[collector->nodes.items[cpu] - 1];
+}
+
 /* Gives the series' shares by node. */
 static const int64_t *sum_by_node(struct collector *collector, const struct tally_series *from,
 				  size_t *count)
 {
-	/* A kernel without NUMA lists no nodes, and has one. */
-	for (size_t cpu = collector->nodes.count; cpu < from->cpu_count; cpu++) {
-		size_t node = (size_t)MAX(numa_node_of_cpu((int)cpu), 0);
-
-		vector_push(&collector->nodes, node);
-		while (collector->by_node.count <= node)
-			vector_push(&collector->by_node, 0);
-	}
 	vector_each(share, &collector->by_node)
 		*share = 0;
 	for (size_t cpu = 0; cpu < from->cpu_count; cpu++) {
-		int64_t *share = &collector->by_node.items[collector->nodes.items[cpu]];
+		int64_t *share = from->per_cpu[cpu] ? share_of_node(collector, cpu) : NULL;
 
-		*share = (int64_t)((uint64_t)*share + (uint64_t)from->per_cpu[cpu]);
+		if (share)
+			*share = (int64_t)((uint64_t)*share + (uint64_t)from->per_cpu[cpu]);
 	}
 	*count = collector->by_node.count;
 	return collector->by_node.items;
