@@ -5,6 +5,9 @@ import re
 import unittest
 
 import harness
+from harness import SLOWNESS
+
+LOADER = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}[harness.MACHINE]
 
 
 def processes(*flags):
@@ -28,7 +31,7 @@ class Case(harness.TestCase):
 
 class ThreadsAndProcesses(Case):
     def test_threads_that_migrate(self):
-        self.assert_as_printed(processes(), "threads", 20)
+        self.assert_as_printed(processes(), "threads", 20 // SLOWNESS)
 
     def test_a_program_that_is_not_position_independent(self):
         self.assert_as_printed(processes("-no-pie"), "threads", 2)
@@ -50,7 +53,7 @@ class ThreadsAndProcesses(Case):
 
     def test_a_program_with_another_loader_is_not_given_the_runtime(self):
         loader = self.dir / "loader"
-        loader.symlink_to("/lib64/ld-linux-x86-64.so.2")
+        loader.symlink_to(LOADER)
         foreign = processes(f"-Wl,--dynamic-linker={loader}")
         report = self.stat("read", "env", foreign, "preload", env={"LD_PRELOAD": "libm.so.6"})
         self.assertEqual(report.stdout, "libm.so.6\n")
@@ -64,19 +67,19 @@ class ThreadsAndProcesses(Case):
         self.assert_exact(self.stat("work", processes(), "daemonise", 500), {"work": 1000})
 
     def test_signal_handlers(self):
-        self.assert_as_printed(processes(), "signals", 50_000_000)
+        self.assert_as_printed(processes(), "signals", 50_000_000 // SLOWNESS)
 
     def test_a_count_is_a_restartable_sequence(self):
         self.assert_as_printed(processes(), "aborts")
 
     def test_threads_that_have_yet_to_register_for_rseq(self):
         at_start = self.stat("__ctype_init", processes(), "once", 0).counts()["__ctype_init"]
-        report = self.stat("__ctype_init", processes(), "new-threads", 2000)
+        report = self.stat("__ctype_init", processes(), "new-threads", 2000 // SLOWNESS)
         self.assert_exact(report, {"__ctype_init": at_start + int(report.stdout)})
 
     def test_many_programs_at_once(self):
-        script = f"for i in $(seq 100); do {processes()} once 7 & done; /bin/true; wait"
-        self.assert_exact(self.stat("work", "sh", "-c", script), {"work": 700})
+        script = f"for i in $(seq {100 // SLOWNESS}); do {processes()} once 7 & done; /bin/true; wait"
+        self.assert_exact(self.stat("work", "sh", "-c", script), {"work": 700 // SLOWNESS})
 
     def test_single_stepping(self):
         report = self.stat("work", processes(), "single-step", 5, status=None)
@@ -86,7 +89,7 @@ class ThreadsAndProcesses(Case):
         self.assert_exact(report, {"work": 6})
 
     def test_a_program_run_by_the_loader(self):
-        report = self.stat("work", "/lib64/ld-linux-x86-64.so.2", processes(), "once", 3)
+        report = self.stat("work", LOADER, processes(), "once", 3)
         self.assert_exact(report, {"work": 3})
 
 
@@ -131,9 +134,10 @@ class Libraries(Case):
         self.assertEqual(entry["program"], str(library))
         self.assertIn("initfirst", entry["reason"])
 
-    def test_a_thousand_reloads_leak_nothing(self):
-        report = self.load(self.RULES, "cycle", 1000, plugin())
-        self.assert_exact(report, self.each(10_000))
+    def test_many_reloads_leak_nothing(self):
+        rounds = 1000 // SLOWNESS**2
+        report = self.load(self.RULES, "cycle", rounds, plugin())
+        self.assert_exact(report, self.each(10 * rounds))
         self.assertLessEqual(int(report.stdout), 2)
 
     def test_another_library_takes_the_address(self):
@@ -178,7 +182,7 @@ class Manners(Case):
         symbols = self.run_command("nm", "-D", harness.PRELOAD).stdout
         imports = set(re.findall(r" [Uw] (\w+)", symbols))
         at_start_only = {"getauxval", "__libc_stack_end", "environ", "__environ", "_r_debug"}
-        self.assertLessEqual(imports - at_start_only, {"__rseq_offset", "__rseq_size", "__stack_chk_fail"})
+        self.assertLessEqual(imports - at_start_only, {"__rseq_offset", "__rseq_size", "__stack_chk_fail", "__stack_chk_guard"})
         self.assertEqual([name for name in re.findall(r" [TDBW] (\w+)", symbols)
                           if not re.fullmatch(r"unshare|setns|set\w*[ug]id|(set|init)groups", name)],
                          ["__asan_default_options", "tally_join"])

@@ -7,6 +7,10 @@
  *	With and without whatever bits loads ignore.
  * registers_survive(end)
  *	Keeps values in every kind of register until `*end` is set, and gives whether they lasted.
+ * KEEP_AT_EDGES(value), SUM_OF_EDGES(sum)
+ *	In a leaf, keep a value twice where compilers seldom would, and add the two.
+ * next_instruction(context)
+ *	Where a signal handler is going to return to.
  * FLAGS_FUNCTION
  *	The body of `long flags(name, a, b)`. After one instruction, the flags of a comparison are
  *live.

@@ -11,6 +11,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "../arch/values.h"
 #include "scenario.h"
 
 static atomic_long calls;
@@ -204,9 +205,15 @@ static void on_timer(int signal)
 	repeat(3);
 }
 
+/* An emulated processor would never get out of the handlers. */
+static int timer_microseconds(void)
+{
+	return getenv("TALLY_TEST_EMULATED") ? 2000 : 50;
+}
+
 static void signals(char **arguments)
 {
-	struct itimerval fast = { { 0, 50 }, { 0, 50 } };
+	struct itimerval fast = { { 0, timer_microseconds() }, { 0, timer_microseconds() } };
 
 	signal(SIGALRM, on_timer);
 	setitimer(ITIMER_REAL, &fast, NULL);
@@ -219,7 +226,7 @@ static atomic_bool saw_abort;
 
 static void look_for_abort(int signal, siginfo_t *info, void *context)
 {
-	const char *resumption = (const char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+	const char *resumption = next_instruction(context);
 	const uint32_t signature = RSEQ_SIG;
 
 	(void)signal, (void)info;
@@ -236,7 +243,7 @@ static void aborts(char **arguments)
 
 	(void)arguments;
 	sigaction(SIGALRM, &action, NULL);
-	ualarm(50, 50);
+	ualarm(timer_microseconds(), timer_microseconds());
 	while (!saw_abort && calls < 200000000)
 		repeat(1000);
 	ualarm(0, 0);

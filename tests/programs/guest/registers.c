@@ -1,6 +1,7 @@
 /* Keeps values in every kind of register across markers and calls, and prints a digest. */
 #include <tally/event.h>
 
+#include "../arch/values.h"
 #include "scenario.h"
 
 typedef double vector __attribute__((vector_size(16)));
@@ -25,12 +26,11 @@ static __attribute__((noinline)) long leaf(long seed, double factor)
 	return total + (long)(factor * 3);
 }
 
-/* Compilers tend to leave both ends of the red zone free. */
 static __attribute__((noinline)) long edges(long seed)
 {
-	__asm__ volatile("mov %0, -8(%%rsp); mov %0, -128(%%rsp)" : : "r"(seed));
+	KEEP_AT_EDGES(seed);
 	TALLY_EVENT(test, edges);
-	__asm__ volatile("mov -8(%%rsp), %0; add -128(%%rsp), %0" : "=r"(seed));
+	SUM_OF_EDGES(seed);
 	return seed;
 }
 

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <ucontext.h>
 
+#include "values.h"
+
 /* A thread that waits in it is about to run its return, with its entry just behind. */
 long bare_read(int fd, void *buffer, size_t size);
 __asm__(".text\n.p2align 4\n.globl bare_read\n.type bare_read, @function\nbare_read:\n"
@@ -17,9 +19,4 @@ static inline bool set_stepping(ucontext_t *context, bool is_on)
 	(void)context;
 	(void)is_on;
 	return false;
-}
-
-static inline void *next_instruction(const ucontext_t *context)
-{
-	return (void *)context->uc_mcontext.pc;
 }

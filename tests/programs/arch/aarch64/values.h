@@ -5,8 +5,19 @@
 #include <stdint.h>
 #include <sys/auxv.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 
 #define FLAGS_FUNCTION "cmp x1, x2; mov x0, #0; cset w0, lt; cinc w0, w0, cc; ret\n"
+
+/* The registers that veneers may take. */
+#define KEEP_AT_EDGES(value) \
+	__asm__ volatile("mov x16, %0; mov x17, %0" : : "r"(value) : "x16", "x17")
+#define SUM_OF_EDGES(sum) __asm__ volatile("add %0, x16, x17" : "=r"(sum))
+
+static inline void *next_instruction(const ucontext_t *context)
+{
+	return (void *)context->uc_mcontext.pc;
+}
 
 static inline long own_munmap(void *address, size_t size)
 {

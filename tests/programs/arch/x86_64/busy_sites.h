@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <ucontext.h>
 
+#include "values.h"
+
 #define TRAP_FLAG 0x100
 
 /* With no frame, so that its system call is among the bytes that a jump at its entry covers. */
@@ -19,9 +21,4 @@ static inline bool set_stepping(ucontext_t *context, bool is_on)
 
 	*flags = is_on ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
 	return true;
-}
-
-static inline void *next_instruction(const ucontext_t *context)
-{
-	return (void *)context->uc_mcontext.gregs[REG_RIP];
 }

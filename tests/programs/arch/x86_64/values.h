@@ -4,8 +4,19 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 
 #define FLAGS_FUNCTION "cmp %rdx, %rsi; mov $0, %eax; setl %al; setc %ah; ret\n"
+
+/* Both ends of the red zone. */
+#define KEEP_AT_EDGES(value) \
+	__asm__ volatile("mov %0, -8(%%rsp); mov %0, -128(%%rsp)" : : "r"(value))
+#define SUM_OF_EDGES(sum) __asm__ volatile("mov -8(%%rsp), %0; add -128(%%rsp), %0" : "=r"(sum))
+
+static inline void *next_instruction(const ucontext_t *context)
+{
+	return (void *)context->uc_mcontext.gregs[REG_RIP];
+}
 
 static inline long own_munmap(void *address, size_t size)
 {
