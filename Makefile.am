@@ -46,6 +46,10 @@ include tests/fuzz/build.am
 include benchmarks/build.am
 endif
 
-# Whole folders are distributed, but not what running their programs leaves in them.
+# Whole folders are distributed, and automake adds to each its namesake in the build tree. Take out
+# that, and whatever git ignores in them.
 dist-hook:
-	find $(distdir) \( -name __pycache__ -o -name '*~' \) -prune -exec rm -rf {} +
+	cd $(distdir) && find . | while read -r path; do \
+		test -e '$(abs_srcdir)'/"$$path" || echo "$$path"; done | xargs -d '\n' rm -rf
+	test ! -e $(srcdir)/.git || git -C $(srcdir) ls-files -z --others --ignored --directory \
+		--exclude-standard debian docs examples scripts tests | (cd $(distdir) && xargs -0 rm -rf)

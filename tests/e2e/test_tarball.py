@@ -8,15 +8,14 @@ import harness
 
 class Tarball(harness.TestCase):
     @unittest.skipUnless((harness.SOURCE / ".git").exists(), "this is not a git checkout")
-    def test_it_has_every_tracked_file(self):
+    def test_it_has_every_tracked_file_and_nothing_that_was_built(self):
         tracked = self.run_command("git", "-c", "safe.directory=*", "-C", harness.SOURCE, "ls-files", "-z").stdout
-        listed = self.run_command("make", "-s", "-C", harness.BUILD, "--eval=listed: ; @echo $(DISTFILES)", "listed")
-        names = {(harness.BUILD / name).resolve() for name in listed.stdout.split() if name.startswith((".", "/"))}
-        names |= {harness.SOURCE / name for name in listed.stdout.split()}
-        paths = [harness.SOURCE / name for name in tracked.split("\0") if name and not name.startswith((".git", ".ci/"))]
-        self.assertGreater(len(paths), 100)
-        self.assertEqual([str(path) for path in paths if names.isdisjoint([path, *path.parents])], [],
-                         "list them in a build.am, as sources or in EXTRA_DIST")
+        wanted = {name for name in tracked.split("\0") if name and not name.startswith((".git", ".ci/"))}
+        self.run_command("make", "-C", harness.BUILD, "distdir", f"distdir={self.dir}/dist")
+        found = {str(path.relative_to(self.dir / "dist")) for path in self.dir.glob("dist/**/*") if path.is_file()}
+        self.assertGreater(len(wanted), 100)
+        self.assertEqual(wanted - found, set(), "list them in a build.am, as sources or in EXTRA_DIST")
+        self.assertEqual([name for name in found if "__pycache__" in name or not (harness.SOURCE / name).exists()], [])
 
     def test_the_debian_package_asks_for_the_libraries_that_the_build_needs(self):
         needed = set(re.findall(r"(?m)^\S+-dev$", (harness.SOURCE / "scripts/packages/build").read_text()))
