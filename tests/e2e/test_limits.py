@@ -15,7 +15,7 @@ from seeds import channel, event, leaves, nest, session_file, trigger  # noqa: E
 
 MIB = 1 << 20
 MEMORY = 512 * MIB
-CPU_SECONDS = 5
+CPU_SECONDS = 5 * harness.SLOWNESS
 
 
 def stated_limits():
