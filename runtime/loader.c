@@ -146,19 +146,21 @@ static int retarget(struct module *loader, uintptr_t function)
 	static struct hook hook = { loader_changed };
 	uintptr_t prefix;
 	size_t calls = 0;
+	bool is_joined = !loader->is_permanent; /* so other threads may be in the loader */
 	int err = make_prefix(loader, &hook, function, &prefix);
 
 	if (!err)
 		err = code_unprotect(loader);
 	if (err)
 		return err;
-	/* In a process that is being joined, other threads may be in the loader. */
-	code_synchronize();
+	if (is_joined)
+		code_synchronize();
 	for_each_segment(segment, loader)
 		if (segment_is_code(segment))
 			calls += arch_retarget_calls((uint8_t *)(loader->bias + segment->p_vaddr),
 						     segment->p_filesz, function, prefix);
-	code_synchronize();
+	if (is_joined)
+		code_synchronize();
 	code_protect(loader);
 	return calls ? 0 : -ENOENT;
 }

@@ -134,7 +134,7 @@ class Libraries(Case):
         self.assertEqual(entry["program"], str(library))
         self.assertIn("initfirst", entry["reason"])
 
-    def test_many_reloads_leak_nothing(self):
+    def test_a_thousand_reloads_leak_nothing(self):
         rounds = 1000 // SLOWNESS**2
         report = self.load(self.RULES, "cycle", rounds, plugin())
         self.assert_exact(report, self.each(10 * rounds))

@@ -1,5 +1,4 @@
-/* For assembly files: the protections that the compiler gives to C, and the note that claims them.
- */
+/* For assembly files: the protections that the compiler gives to C, and the note for them. */
 /* clang-format off */
 
 #ifdef __ARM_FEATURE_BTI_DEFAULT

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -80,9 +81,8 @@ static struct stretch stretch_around(const struct module *module, uintptr_t addr
  */
 static uint8_t *copy_of(const struct stretch *stretch, int fd)
 {
-	uint8_t *copy =
-		mmap(NULL, stretch->size, PROT_READ | PROT_WRITE,
-		     MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd < 0 ? -1 : fd, stretch->offset);
+	uint8_t *copy = mmap(NULL, stretch->size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, stretch->offset);
 
 	if (copy == MAP_FAILED)
 		return NULL;
@@ -125,11 +125,21 @@ static int replace(const struct stretch *stretch, int fd, const struct jump *jum
 	return (int)result;
 }
 
+/* A file with no build id may have been replaced by a shorter one, which could not be read. */
+static bool file_holds(int fd, const struct stretch *stretch)
+{
+	struct stat status;
+
+	return fd >= 0 && fstat(fd, &status) == 0 &&
+	       (size_t)stretch->offset + stretch->size <=
+		       round_up((size_t)status.st_size, page_size);
+}
+
 static int write_by_copy(struct module *module, const struct jump *jumps, size_t count)
 {
 	struct stretch stretch = stretch_around(module, jumps->address);
 	int fd = module_open(module);
-	int err = replace(&stretch, fd, jumps, count);
+	int err = replace(&stretch, file_holds(fd, &stretch) ? fd : -1, jumps, count);
 
 	if (fd >= 0)
 		close(fd);

@@ -28,6 +28,8 @@ enum {
 #define CBNZ 0xb5000000u
 #define TBZ_SIGN 0xb6f80000u
 #define LDR_LITERAL 0x58000000u
+#define MOVZ_W 0x52800000u
+#define MOVK_W_HIGH 0x72a00000u
 #define MRS_TPIDR 0xd53bd040u
 
 /* For with_immediate(). The number of a load or store is an offset, in units of its size. */
@@ -73,6 +75,12 @@ static inline uint32_t unscaled(uint32_t opcode, uint32_t value, uint32_t base, 
 static inline uint32_t load_element(uint32_t target, uint32_t base, uint32_t index)
 {
 	return 0xf8607800u | index << 16 | base << 5 | target;
+}
+
+/* add target, target, word, sxtw */
+static inline uint32_t add_signed_word(uint32_t target, uint32_t word)
+{
+	return 0x8b20c000u | word << 16 | target << 5 | target;
 }
 
 /* stp first, first + 1, [sp, #-size]! */

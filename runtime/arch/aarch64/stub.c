@@ -75,6 +75,7 @@ static uintptr_t emit_literal(struct stub_writer *writer, uintptr_t value)
 	return (uintptr_t)literal;
 }
 
+/* Of less than 16 MB. */
 static void emit_add(uint8_t **at, uint32_t target, intptr_t amount)
 {
 	uint32_t opcode = amount < 0 ? SUB : ADD;
@@ -155,18 +156,22 @@ void stub_call(struct stub_writer *writer, struct hook *hook, uint32_t live)
 	emit_call(&writer->hot, prepare_hook(writer, hook, live));
 }
 
-/* Gives the offset of the rseq area from x16. libc keeps it next to the thread pointer, or did. */
+/* Gives the offset of the rseq area from x16. Later releases of libc put it after all variables. */
 static intptr_t emit_rseq_base(uint8_t **at)
 {
+	intptr_t end = __rseq_offset + (intptr_t)sizeof(struct rseq);
+
 	emit(at, MRS_TPIDR | X16);
-	if (fits(__rseq_offset, 9))
+	if (__rseq_offset < 0 ? fits(__rseq_offset, 9)
+			      : end <= (intptr_t)sizeof(uint32_t) << IMMEDIATE_BITS)
 		return __rseq_offset;
-	emit_add(at, X16, __rseq_offset);
+	emit(at, MOVZ_W | bit_field(__rseq_offset, 16, 5) | X17);
+	emit(at, MOVK_W_HIGH | bit_field(__rseq_offset >> 16, 16, 5) | X17);
+	emit(at, add_signed_word(X16, X17));
 	return 0;
 }
 
-/* Each load's address depends on the one before, which pairs with the releases that publish them.
- */
+/* Each address depends on the load before. Pairs with the release in sites_switch(). */
 static void emit_load_chunk(uint8_t **at, const struct stub_count *count)
 {
 	emit_load(at, X17, (uintptr_t)count->row);

@@ -5,6 +5,7 @@
 #include <sys/ifunc.h>
 #include <tally/event.h>
 
+#include "../../guest/scenario.h"
 #include "guarded.h"
 
 #ifndef VARIABLE_BYTES
@@ -13,18 +14,18 @@
 
 static volatile char variables[VARIABLE_BYTES];
 
-static __attribute__((noipa)) long leaf(long number)
+static COUNTED long leaf(long number)
 {
 	TALLY_EVENT(guarded, leaf, number);
 	return number + variables[0];
 }
 
-static __attribute__((noipa)) long chosen(long number)
+static COUNTED long chosen(long number)
 {
 	return number;
 }
 
-static long (*resolve(uint64_t hwcap, const __ifunc_arg_t *more))(long)
+__attribute__((used)) static long (*resolve(uint64_t hwcap, const __ifunc_arg_t *more))(long)
 {
 	return (hwcap & _IFUNC_ARG_HWCAP) && more->_size >= sizeof(*more) &&
 			       (more->_hwcap | _IFUNC_ARG_HWCAP) == hwcap
@@ -36,7 +37,7 @@ long picked(long number) __attribute__((ifunc("resolve")));
 
 static long (*volatile pointer)(long) = leaf;
 
-static __attribute__((noipa)) long jumps_on(long number)
+static COUNTED long jumps_on(long number)
 {
 	return pointer(number);
 }
