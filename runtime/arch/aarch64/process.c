@@ -25,8 +25,8 @@ static struct {
 	unsigned long size, hwcap, hwcap2, hwcap3, hwcap4;
 } capabilities;
 
-/* For system_call.S. */
-bool aarch64_has_sve, aarch64_has_sme;
+/* In system_call.S. */
+extern bool aarch64_has_sve, aarch64_has_sme;
 
 static THREAD_LOCAL volatile uint64_t thread_mark = THREAD_MARK;
 

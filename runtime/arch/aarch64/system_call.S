@@ -25,6 +25,13 @@
 	.endr
 .endm
 
+	.bss
+	.irp flag, aarch64_has_sve, aarch64_has_sme
+	.globl \flag
+	.hidden \flag
+\flag:	.byte 0
+	.endr
+
 function aarch64_system_call
 	mov x8, x6
 	adrp x9, aarch64_has_sme
