@@ -113,7 +113,8 @@ class Examples(lttng_216.TestCase):
         for name in "tally", "tally-abi":
             (tools / f"{name}.pc").write_text(f"Name:\nDescription:\nVersion:\nCflags: -I{harness.SOURCE}/include\n"
                                               f"Libs: {' '.join(harness.linked_with(name))}\n")
-        self.env |= {"PATH": f"{tools}:/usr/bin:/bin:{harness.BUILD}/tools", "PKG_CONFIG_PATH": str(tools),
+        self.env |= {"PATH": f"{tools}:/usr/local/bin:/usr/bin:/bin:{harness.BUILD}/tools",
+                     "PKG_CONFIG_PATH": str(tools),
                      "LD_LIBRARY_PATH": str(harness.LIBS), "HOME": str(self.dir), "TALLY_WAIT_MS": "20000",
                      "DBUS_SESSION_BUS_ADDRESS": f"unix:path={self.dir}/bus", "no_proxy": "*"}
         for path in *FIXTURES.iterdir(), harness.SOURCE / "examples":

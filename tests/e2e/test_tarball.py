@@ -7,6 +7,7 @@ import harness
 
 
 class Tarball(harness.TestCase):
+    @harness.needs("git")
     @unittest.skipUnless((harness.SOURCE / ".git").exists(), "this is not a git checkout")
     def test_it_has_every_tracked_file_and_nothing_that_was_built(self):
         tracked = self.run_command("git", "-c", "safe.directory=*", "-C", harness.SOURCE, "ls-files", "-z").stdout
