@@ -109,6 +109,7 @@ START_TEST(a_writer_halted_anywhere_blocks_and_confuses_nobody)
 {
 	int changes = 1;
 
+	skip_if_sanitized("there are too many steps");
 	move_to_cpu(0);
 	while (halt_writer(_i & 1 ? 24 : 0, changes, _i & 2))
 		changes++;
