@@ -161,16 +161,12 @@ __attribute__((flatten)) void tally_add_slow(struct tally_counter counter, int64
 	tally_add_checked(counter, amount);
 }
 
-/* This also acquires the row's members, which an inline add through it does not. */
-static struct tally_row *row_of_bucket(const struct tally_row *first, uint32_t bucket)
-{
-	return tally_row_make(first->map, first->chunk, bucket / TALLY_GROUP_BUCKETS);
-}
-
 /* `cell` is the first of a group. */
 static __attribute__((noinline)) bool add_to_sum(struct tally_row *row, uintptr_t cell,
 						 uint64_t value)
 {
+	/* Pairs with fill(): only the inline add may have seen that this row is ready. */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	cell += TALLY_GROUP_BUCKETS * sizeof(int64_t);
 	return (value > INT64_MAX ? add_globally(row, cell, (tally_sum){ value, 0 })
 				  : add_anyhow(row, cell, (int64_t)value)) ||
@@ -180,7 +176,8 @@ static __attribute__((noinline)) bool add_to_sum(struct tally_row *row, uintptr_
 static __attribute__((noinline)) bool observe_slowly(const struct tally_row *first, uintptr_t cell,
 						     uint32_t bucket, uint64_t value)
 {
-	struct tally_row *row = row_of_bucket(first, bucket);
+	struct tally_row *row =
+		tally_row_make(first->map, first->chunk, bucket / TALLY_GROUP_BUCKETS);
 
 	if (!add_anyhow(row, cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t), 1))
 		return drop(row, 1);
@@ -215,5 +212,5 @@ void tally_observe(struct tally_histogram histogram, uint64_t value)
 	if (!tally_try_add(count, 1))
 		observe_slowly(first, histogram.cell, bucket, value);
 	else if (value > INT64_MAX || !tally_try_add(sum, (int64_t)value))
-		add_to_sum(row_of_bucket(first, bucket), histogram.cell, value);
+		add_to_sum(tally_row_of(sum.row), histogram.cell, value);
 }

@@ -159,42 +159,26 @@ int tally_lane_open(struct tally_map *map, const struct tally_tables *tables, ui
 	return how & TALLY_READ_RESET && !lane->baselines ? -ENOSPC : 1;
 }
 
-static int load(struct tally_map *map, const struct tally_lane *lane, const uint64_t *cell,
-		struct tally_wide_state *state)
+/* [baseline] As in tally_lane_read(). */
+int tally_wide_lane_read(struct tally_map *map, const struct tally_lane *lane, uint32_t cell,
+			 unsigned int how, tally_sum *part)
 {
-	if (lane->cpu == TALLY_NO_CPU)
-		return tally_wide_load(map, cell, state);
-	state->word = le_acquire(cell);
-	state->value = tally_sum_of((int64_t)state->word);
-	return 0;
-}
-
-static int move_baseline(struct tally_map *map, const struct tally_lane *lane, uint64_t *baseline,
-			 struct tally_wide_state *from, tally_sum to)
-{
-	if (lane->cpu == TALLY_NO_CPU)
-		return tally_wide_replace(map, baseline, from, to);
-	return le_exchange(baseline, &from->word, to.low) ? 0 : -EAGAIN;
-}
-
-int tally_lane_read_slowly(struct tally_map *map, const struct tally_lane *lane, uint32_t cell,
-			   unsigned int how, tally_sum *part)
-{
-	uint64_t *baseline = lane->baselines ? (uint64_t *)lane->baselines + cell : NULL;
+	tally_wide *baseline = lane->baselines ? (tally_wide *)lane->baselines + cell : NULL;
 	struct tally_wide_state before = { 0 }, now = { 0 };
 	tally_sum change;
 	int err;
 
-	/* Baseline first: pairs with move_baseline(), so the cell is no older than its baseline. */
 	do {
-		err = baseline ? load(map, lane, baseline, &before) : 0;
+		err = baseline ? tally_wide_load(map, baseline, &before) : 0;
 		if (!err)
-			err = load(map, lane, (uint64_t *)lane->cells + cell, &now);
+			err = tally_wide_load(map, (tally_wide *)lane->cells + cell, &now);
 		change = tally_sum_less(now.value, before.value);
 		if (!err && baseline && how & TALLY_READ_RESET && !tally_sum_is_zero(change))
-			err = move_baseline(map, lane, baseline, &before, now.value);
+			err = tally_wide_replace(map, baseline, &before, now.value);
 	} while (err == -EAGAIN);
-	*part = err ? tally_sum_of(0) : how & TALLY_READ_TOTAL ? now.value : change;
+	*part = how & TALLY_READ_TOTAL ? now.value : change;
+	if (err)
+		*part = tally_sum_of(0);
 	return err;
 }
 

@@ -68,16 +68,26 @@ int tally_tables_find(struct tally_map *map, struct tally_place place, unsigned 
 int tally_lane_open(struct tally_map *map, const struct tally_tables *tables, uint32_t number,
 		    unsigned int how, struct tally_lane *lane);
 
-int tally_lane_read_slowly(struct tally_map *map, const struct tally_lane *lane, uint32_t cell,
-			   unsigned int how, tally_sum *part);
+int tally_wide_lane_read(struct tally_map *map, const struct tally_lane *lane, uint32_t cell,
+			 unsigned int how, tally_sum *part);
 
 /* A cell less its baseline, which a reset moves in the same atomic step. 0 after an error. */
 static inline int tally_lane_read(struct tally_map *map, const struct tally_lane *lane,
 				  uint32_t cell, unsigned int how, tally_sum *part)
 {
-	if (lane->baselines || lane->cpu == TALLY_NO_CPU)
-		return tally_lane_read_slowly(map, lane, cell, how, part);
-	*part = tally_sum_of(le_relaxed((const int64_t *)lane->cells + cell));
+	int64_t *baselines = lane->baselines, before, now;
+
+	if (lane->cpu == TALLY_NO_CPU)
+		return tally_wide_lane_read(map, lane, cell, how, part);
+	/* [baseline] Pairs with another reader's exchange: the cell is no older than its baseline.
+	 */
+	before = baselines ? le_acquire(&baselines[cell]) : 0;
+	do
+		now = le_relaxed((int64_t *)lane->cells + cell);
+	while (baselines && how & TALLY_READ_RESET && now != before &&
+	       !le_exchange(&baselines[cell], &before, now));
+	*part = tally_sum_less(tally_sum_of(now),
+			       tally_sum_of(how & TALLY_READ_TOTAL ? 0 : before));
 	return 0;
 }
 

@@ -65,7 +65,7 @@ int64_t tally_counter_estimate(struct tally_counter counter)
 	struct tally_tables tables;
 	struct tally_value exact;
 	struct tally_lane lane;
-	tally_sum estimate;
+	struct tally_wide_state estimate;
 
 	if (row->chunk == TALLY_NO_CHUNK || !map->options.sum_step) {
 		tally_counter_read(counter, 0, &exact);
@@ -73,10 +73,10 @@ int64_t tally_counter_estimate(struct tally_counter counter)
 	}
 	if (tally_tables_find(map, tally_place_of(row), TALLY_READ_TOTAL, &tables) != 0 ||
 	    tally_lane_open(map, &tables, tally_shared_lane(map, TALLY_LANE_ESTIMATE),
-			    TALLY_READ_TOTAL, &lane) <= 0)
+			    TALLY_READ_TOTAL, &lane) <= 0 ||
+	    tally_wide_load(map, (tally_wide *)lane.cells + cell_number(counter), &estimate) != 0)
 		return 0;
-	tally_lane_read(map, &lane, cell_number(counter), TALLY_READ_TOTAL, &estimate);
-	return tally_value_of(map, estimate).value;
+	return tally_value_of(map, estimate.value).value;
 }
 
 uint64_t tally_map_keys(struct tally_map *map)

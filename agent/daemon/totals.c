@@ -104,7 +104,7 @@ static int add_lane(struct tally_map *map, const struct tally_lane *lane, struct
 		struct cell part = { 0 };
 
 		err = baselines.cells ? tally_lane_read(map, &baselines, i, 0, &part.baseline) : 0;
-		/* The baseline first. Pairs with move_baseline(), as tally_lane_read() does. */
+		/* [baseline] It comes first. Pairs with the exchange in tally_lane_read(). */
 		__atomic_thread_fence(__ATOMIC_ACQUIRE);
 		err = err ?: tally_lane_read(map, &totals, i, 0, &part.total);
 		cells[i].baseline = tally_sum_plus(cells[i].baseline, part.baseline);
