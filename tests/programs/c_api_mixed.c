@@ -31,13 +31,14 @@ static struct {
 	struct tally_options options;
 	struct tally_map *map;
 } maps[MAPS] = {
-	[KEYED] = { "keyed", { .help = "Keys of every length" } },
-	[LARGE] = { "large", { .arithmetic = TALLY_SATURATING } },
-	[FULL] = { "full", { .capacity = 1, .width = 32, .reserve = 1 } },
-	[QUOTA] = { "quota", { .sum_step = 1000 } },
-	[LEVEL] = { "level", { .kind = TALLY_GAUGE, .scale = 0.5 } },
-	[PRESENT] = { "present", { .kind = TALLY_LIVE_GAUGE } },
-	[SIZES] = { "sizes", { .kind = TALLY_HISTOGRAM, .bounds = bounds, .bound_count = 3 } },
+	[KEYED] = { "keyed", .options = { .help = "Keys of every length" } },
+	[LARGE] = { "large", .options = { .arithmetic = TALLY_SATURATING } },
+	[FULL] = { "full", .options = { .capacity = 1, .width = 32, .reserve = 1 } },
+	[QUOTA] = { "quota", .options = { .sum_step = 1000 } },
+	[LEVEL] = { "level", .options = { .kind = TALLY_GAUGE, .scale = 0.5 } },
+	[PRESENT] = { "present", .options = { .kind = TALLY_LIVE_GAUGE } },
+	[SIZES] = { "sizes",
+		    .options = { .kind = TALLY_HISTOGRAM, .bounds = bounds, .bound_count = 3 } },
 };
 
 static void check(int error, const char *what)
