@@ -9,6 +9,9 @@
 /* Processors fetch cache lines in pairs, so two CPUs' cells must not share a pair. */
 #define LANE_ALIGNMENT (2ull * TALLY_CACHE_LINE)
 
+/* In a damaged file, storing an estimate may itself look like a crossing. */
+#define REFRESH_ATTEMPTS 1000
+
 /* Where a sheet keeps the ref of a place's lane table. */
 struct route {
 	tally_ref *block;
@@ -245,7 +248,7 @@ void tally_estimate_refresh(struct tally_map *map, struct tally_place place, uin
 	tally_wide *estimates = claim_shared(map, place, TALLY_LANE_ESTIMATE);
 	uint64_t *crossings = claim_shared(map, place, TALLY_LANE_CROSSINGS);
 	uint64_t before, after;
-	int err;
+	int err, attempts = REFRESH_ATTEMPTS;
 
 	if (!estimates || !crossings)
 		return;
@@ -254,5 +257,5 @@ void tally_estimate_refresh(struct tally_map *map, struct tally_place place, uin
 		before = after;
 		err = store_estimate(map, place, cell, &estimates[cell]);
 		after = count_crossings(&crossings[cell], 0);
-	} while (err == -EAGAIN || (!err && after != before));
+	} while (--attempts && (err == -EAGAIN || (!err && after != before)));
 }

@@ -85,6 +85,20 @@ static int encode(struct tally_map *map, tally_sum value, uint64_t *word)
 	return 0;
 }
 
+/* The cell may be seen through another window than the box. */
+static bool lies_on(const struct tally_map *map, uint64_t word, const tally_wide *cell)
+{
+	for (int i = 0; i < TALLY_WINDOWS; i++) {
+		uintptr_t base = (uintptr_t)tally_acquire(&map->windows[i].base);
+		uintptr_t box = base + (uintptr_t)tally_offset((tally_ref)(word >> 32));
+
+		if (base && box - base < map->windows[i].size &&
+		    (uintptr_t)cell - box < sizeof(struct tally_box))
+			return true;
+	}
+	return false;
+}
+
 int tally_wide_replace(struct tally_map *map, tally_wide *cell, const struct tally_wide_state *old,
 		       tally_sum value)
 {
@@ -93,9 +107,15 @@ int tally_wide_replace(struct tally_map *map, tally_wide *cell, const struct tal
 
 	if (err)
 		return err;
-	err = le_exchange(cell, &expected, word) ? 0 : -EAGAIN;
-	give_up_box(map, err ? word : old->word);
-	return err;
+	if (le_exchange(cell, &expected, word)) {
+		give_up_box(map, old->word);
+		return 0;
+	}
+	/* Only damage puts a box on its cell, and every further attempt would fail likewise. */
+	if (word & IS_BOXED && lies_on(map, word, cell))
+		return -EBADMSG;
+	give_up_box(map, word);
+	return -EAGAIN;
 }
 
 int tally_wide_add(struct tally_map *map, tally_wide *cell, tally_sum amount)

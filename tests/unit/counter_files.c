@@ -1,4 +1,5 @@
 /* Opening, finding and removing maps; who may; and files that are not what they should be. */
+#include "libcounter/lanes.h"
 #include "libcounter/view.h"
 #include "tests/unit/counter_support.h"
 
@@ -314,6 +315,42 @@ START_TEST(a_damaged_count_of_keys_hides_no_series)
 	ck_assert_int_eq(read_all(map, 0), -EBADMSG);
 }
 
+static tally_ref shared_lane_ref(struct tally_map *map, enum tally_shared_lane lane)
+{
+	char *cells = tally_lane_claim(map, (struct tally_place){ *map->sheet, 0, 0 },
+				       tally_shared_lane(map, lane));
+
+	return (tally_ref)((cells - map->window->base) / TALLY_REF_UNIT);
+}
+
+START_TEST(a_box_on_its_own_cell_holds_no_writer)
+{
+	struct tally_map *map = open_map("map", OPTIONS(.kind = TALLY_GAUGE));
+	struct tally_gauge gauge = tally_gauge(map, KEY("x"));
+
+	map->header->spare_boxes = (uint64_t)shared_lane_ref(map, TALLY_LANE_GLOBAL) << 32 | 1;
+	tally_gauge_set(gauge, INT64_MAX - 1);
+	ck_assert_uint_eq(totals_of(map, 0).dropped, 1);
+}
+
+START_TEST(lanes_that_coincide_hold_no_writer)
+{
+	struct tally_map *map = open_map("map", OPTIONS(.sum_step = 1));
+	struct tally_counter counter = tally_counter_str(map, "x");
+	tally_ref ref = shared_lane_ref(map, TALLY_LANE_ESTIMATE);
+	struct tally_tables tables;
+
+	tally_add(counter, 1);
+	tally_tables_find(map, (struct tally_place){ *map->sheet, 0, 0 }, 0, &tables);
+	for (uint32_t lane = 0; lane < TALLY_SHARED_LANES; lane++)
+		((tally_ref *)tables.cells)[tally_shared_lane(map, lane)] = ref;
+	map->header->lanes_in_use[2 * map->cpus % TALLY_LANE_BITS / 64] = UINT64_MAX;
+	/* So that the word is even, and no box, once the crossing has been counted. */
+	*(uint64_t *)tally_at(map, ref, sizeof(uint64_t)) = 1;
+	tally_add(counter, 1);
+	ck_assert_int_lt(value_of(counter), 10000);
+}
+
 static void use_map(struct tally_map *map, int keys)
 {
 	for (int key = 0; key < keys; key++) {
@@ -389,5 +426,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, files_that_are_not_our_maps_are_refused_with_a_reason);
 	tcase_add_loop_test(tests, a_reader_survives_truncation, 0, 3);
 	tcase_add_test(tests, a_damaged_count_of_keys_hides_no_series);
+	tcase_add_test(tests, a_box_on_its_own_cell_holds_no_writer);
+	tcase_add_test(tests, lanes_that_coincide_hold_no_writer);
 	tcase_add_loop_test(tests, garbage_neither_crashes_nor_holds_writers_or_readers, 0, 4);
 }
