@@ -203,7 +203,7 @@ class NeverASilentZero(harness.TestCase):
 
     def test_a_duration_ends_the_counting_but_not_the_command(self):
         script = f"{program()} once 3; until test -s report.json; do sleep 0.05; done; {program()} once 4; exit 7"
-        report = self.stat("work", "sh", "-c", script, flags=["-d", "1s"], status=7)
+        report = self.stat("work", "sh", "-c", script, flags=["-d", f"{harness.SLOWNESS}s"], status=7)
         self.assertEqual(report.counts(), {"work": 3})
 
     def test_a_full_map(self):
