@@ -13,6 +13,7 @@
 #include "util/clock.h"
 
 #define PATIENCE_NS (3 * NS_PER_SECOND)
+#define MIN_ROUNDS 100 /* a busy machine may allow very few in that time */
 #define TRY_ANOTHER 1
 
 struct injection {
@@ -102,7 +103,9 @@ static void *keep_trying(void *context)
 	uint64_t start = clock_now_ns();
 
 	work->result = try_threads(work, DISTURBS_NOTHING);
-	while (work->result == TRY_ANOTHER && clock_now_ns() - start < PATIENCE_NS) {
+	for (int round = 0; work->result == TRY_ANOTHER &&
+			    (round < MIN_ROUNDS || clock_now_ns() - start < PATIENCE_NS);
+	     round++) {
 		if (work->invitation->wait(work->invitation->context, work->pid)) {
 			work->result = 0;
 			break;
