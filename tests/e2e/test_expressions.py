@@ -38,7 +38,7 @@ class WithoutDebugInformation(RuleCase):
 
     def test_arguments_follow_the_calling_convention(self):
         self.check(build("values.c"), {
-            "widths by (char)arg0, (u16)arg1, (int)arg2, arg3, arg4, (bool)(u8)arg5":
+            "widths by (signed char)arg0, (u16)arg1, (int)arg2, arg3, arg4, (bool)(u8)arg5":
                 {"-1 65535 -3 4000000000 -5000000000 1": 1},
             "widths by (int)arg6, str(arg7)": {"-7 eight": 1},
             "digit sum arg0": {"": 45},

@@ -141,11 +141,11 @@ class Counting(JoinCase):
             self.assertEqual(self.totals(tally), {"work": 5})
 
     def test_libraries_old_and_new(self):
-        target = self.start()
+        target, other = self.start(), plugin("-DNAME=other_work")
         self.tell(target, f"load {plugin()}")
         tally = self.join(target.pid, "plugin_work", "other_work")
         self.tell(target, f"load {plugin()}")
-        self.tell(target, f"load {plugin('-DNAME=other_work')}")
+        self.tell(target, f"load {other}")
         self.assertEqual(self.totals(tally), {"plugin_work": 10, "other_work": 11})
 
     def test_a_file_that_was_mapped_before_is_cut_short(self):
@@ -197,14 +197,16 @@ class NoHarm(JoinCase):
         ms = 1500 * harness.SLOWNESS
         targets = {call: self.start(program(), "wait", call, ms) for call in exact + restarted}
         time.sleep(0.4 * ms / 1000)
-        for tally in [self.join(target.pid, "work") for target in targets.values()]:
-            self.totals(tally)
+        for tally in [self.spawn(harness.TALLY, "stat", "-e", "work", "-p", target.pid, "-d", "10ms", "-o", "-")
+                      for target in targets.values()]:
+            self.assertEqual(tally.wait(), 0)
         for call, target in targets.items():
             self.assertIn(int(target.stdout.read()), range(ms, int(ms * (1.37 if call in exact else 6))), call)
 
     def start_joining(self, target):
         """Returns while the thread is borrowed, which its signal mask shows, or soon after."""
-        tally = self.spawn(harness.TALLY, "stat", "-e", "work", "-p", target.pid, "-d", "10ms", "-o", "-")
+        tally = self.spawn(harness.TALLY, "stat", "-e", "work", "-p", target.pid, "-d", "10ms", "-o", "-",
+                           stderr=subprocess.DEVNULL)
         while tally.poll() is None and int(status_of(target.pid, "SigBlk"), 16) == 0:
             pass
         return tally
