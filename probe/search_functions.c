@@ -213,7 +213,7 @@ static void report_parts(struct query *query, const function_matches_t *parts,
  */
 static bool is_libc_wrapper(const struct debug_site *copy)
 {
-	return copy->file && strstr(copy->file, "/usr/include/") && strstr(copy->file, "/bits/") &&
+	return copy->file && strstr(copy->file, "/include/") && strstr(copy->file, "/bits/") &&
 	       !strstr(copy->file, "/c++/");
 }
 
