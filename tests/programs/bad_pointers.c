@@ -112,7 +112,7 @@ static void withdrawn(void)
 	shmdt(page = seen(shmat(segment, NULL, 0)));
 	shmctl(segment, IPC_RMID, NULL);
 	look(page);
-	page = seen((char *)sbrk(4 * PAGE) + 2 * PAGE);
+	page = seen((char *)sbrk(4 * (long)PAGE) + 2 * PAGE);
 	sbrk(-4 * (long)PAGE);
 	look(page);
 	if (ftruncate(file, PAGE) == 0)
