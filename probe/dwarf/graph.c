@@ -59,6 +59,7 @@ static bool add_nodes(struct builder *builder, struct extent extent)
 							      : 0,
 					    .instance = graph->host,
 					    .onward = NO_NODE,
+					    .jumps_to = NO_NODE,
 					    .length = instruction->length,
 					    .is_filler = instruction->traits & TRAIT_FILLER,
 					    .is_call = instruction_calls(instruction),
@@ -80,6 +81,8 @@ static void add_edge(struct graph *graph, uint32_t from, uint32_t to, bool falls
 	if (edge_has_source(&edge)) {
 		graph->nodes.items[from].out_count++;
 		graph->nodes.items[from].onward = to;
+		if (!falls_through)
+			graph->nodes.items[from].jumps_to = to;
 	}
 	if (to == NO_NODE)
 		return;

@@ -26,7 +26,8 @@ struct node {
 	struct edge *in; /* none if it is padding */
 	uint32_t in_count;
 	uint32_t out_count;
-	uint32_t onward; /* where the last of its edges out leads, or NO_NODE */
+	uint32_t onward;   /* where the last of its edges out leads, or NO_NODE */
+	uint32_t jumps_to; /* likewise, of those that do not fall through */
 	uint8_t length;
 	bool is_call;
 	bool is_filler;

@@ -5,6 +5,8 @@
 #define UNSURE_SIDE "it begins where paths join, and may belong to only one of them"
 #define UNSURE_HISTORY "control reaches one of its statements both from within it and from outside"
 
+#define MAX_LIFT 64 /* instructions */
+
 /* What may be the latest mark on the way to some point; a set of these. */
 enum {
 	IN_LINE = 1,
@@ -182,14 +184,97 @@ static void count_by_history(struct entries *entries, struct line *line, struct 
 	entries_add(entries, hit, comes_from_outside, line);
 }
 
+static const struct row *rows_end(const struct node *node)
+{
+	return node->new_row_count ? node->new_rows + node->new_row_count : NULL;
+}
+
+/* The latest mark before this one in its block, or NULL. */
+static const struct row *mark_before(const struct node *node, const struct row *row)
+{
+	for (;;) {
+		while (row && row > node->new_rows)
+			if ((--row)->is_statement)
+				return row;
+		if (node->in_count != 1 || !node->in->falls_through || node[-1].ends_block)
+			return NULL;
+		node--;
+		row = rows_end(node);
+	}
+}
+
+/* Whether a block has work of the line, and no mark of it. */
+static bool continues_line(const struct graph *graph, const struct node *node,
+			   const struct row *own)
+{
+	const struct node *first = node, *end = graph->nodes.items + graph->nodes.count;
+	bool has_work = false;
+
+	for (; node < end && (node == first || node->in_count == 1); node++) {
+		for (uint32_t i = 0; i < node->new_row_count; i++)
+			if (node->new_rows[i].is_statement &&
+			    rows_share_line(&node->new_rows[i], own))
+				return false;
+		has_work |= rows_share_line(node->row, own);
+		if (node->ends_block)
+			break;
+	}
+	return has_work;
+}
+
+/* The branch that ends a mark's block, if it belongs to the statement that began just before. */
+static const struct node *earlier_branch(const struct graph *graph, const struct trace *mark)
+{
+	const struct node *node = &graph->nodes.items[mark->node], *last = node;
+	const struct row *before = mark_before(node, mark->row);
+
+	while (!last->ends_block && last + 1 < graph->nodes.items + graph->nodes.count &&
+	       last - node < MAX_LIFT)
+		last++;
+	return last->out_count == 2 && !last->is_call && rows_share_line(before, last->row) &&
+			       before->source == mark->row->source &&
+			       before->line < mark->row->line &&
+			       mark_before(last, rows_end(last)) == mark->row
+		       ? last
+		       : NULL;
+}
+
+/*
+ * Where gcc schedules across blocks, as for aarch64, it may lift a mark above the branch that
+ * guards the statement. Gives the edge that leads to the statement then, or NULL.
+ */
+static const struct edge *edge_below_lifted(const struct graph *graph, const struct trace *mark)
+{
+	const struct node *branch = earlier_branch(graph, mark);
+	const struct node *nodes = graph->nodes.items, *taken, *next;
+	bool is_taken;
+
+	if (!branch || branch->jumps_to == NO_NODE || branch->onward == NO_NODE)
+		return NULL;
+	taken = &nodes[branch->jumps_to];
+	next = &nodes[branch->onward];
+	is_taken = continues_line(graph, taken, mark->row);
+	if (is_taken == continues_line(graph, next, mark->row))
+		return NULL;
+	each_edge_into(edge, is_taken ? taken : next)
+		if (edge->from == branch - nodes)
+			return edge;
+	return NULL;
+}
+
 static void consider(struct entries *entries, struct line *line, const struct trace *mark)
 {
 	const struct node *node = &line->graph->nodes.items[mark->node];
 	unsigned before = effect_of_first(line, node, (size_t)(mark->row - node->new_rows));
+	const struct edge *below;
 	enum side side;
 
 	if (before == IN_LINE)
 		return;
+	below = edge_below_lifted(line->graph, mark);
+	if (below)
+		return entries_add(entries, (struct hit){ .node = below->to, .view = UINT_MAX },
+				   is_edge, (void *)below);
 	side = side_of(line->survey, mark);
 	if (!before && side != BEFORE_LABEL)
 		count_by_history(entries, line, hit_of(line->survey, mark, side));
@@ -250,7 +335,8 @@ static void count_first_tests(struct entries *entries, struct line *line)
 		const struct node *head = loop_closed_after(line, &line->marks.first[i]);
 		bool is_new = false;
 
-		if (head && starts_with_body(line, head))
+		if (head && starts_with_body(line, head) &&
+		    !edge_below_lifted(line->graph, &line->marks.first[i]))
 			dictionary_add(&heads, &head->loop, sizeof(head->loop), &is_new);
 		if (is_new)
 			entries_add(entries, (struct hit){ .node = head->loop },

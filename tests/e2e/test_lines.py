@@ -6,7 +6,7 @@ import re
 import shutil
 
 import harness
-from harness import build, needs
+from harness import MACHINE, build, needs
 from line_programs import LINES, RECORDS, ROUNDS, inlined, line_of, number_of
 
 COMPILERS = {"gcc": "g++", "clang": "clang++"}
@@ -68,7 +68,9 @@ class AgainstGcov(LineCase):
                 program = build(LINES / "shapes.c", "-O0", *flags, compiler=compiler)
                 shared, counts = self.compare("shapes.c", program, expected, ignored)
                 self.assertGreaterEqual(shared, len(expected) * 9 // 10)
-                self.assertEqual([event for event in counts if "@" in event], [])
+                # A lone jump may be apart, where the switch is a chain of comparisons.
+                self.assertLessEqual({event.split("@")[0] for event in counts if "@" in event},
+                                     {line_of("shapes.c", "default: break;")} if MACHINE == "aarch64" else set())
 
         self.each_compiler(check)
 
@@ -324,7 +326,8 @@ class Variables(LineCase):
         }
 
         def check(compiler):
-            for level in "-O0", "-O1":
+            # For aarch64, clang leaves some optimised parameters without a place at the entry.
+            for level in ["-O0"] + ["-O1"] * ((MACHINE, compiler) != ("aarch64", "clang")):
                 program = build(LINES / "passing.cc", "-g", level, "-fno-inline",
                                 *["-fno-ipa-cp"] * (compiler == "gcc"), compiler=COMPILERS[compiler])
                 counts = self.counts(list(expected), program)
@@ -374,9 +377,9 @@ class AgainstPerf(LineCase):
     def test_every_inlined_copy(self):
         for program in self.each_build():
             ours, theirs = self.addresses(program, "record"), self.perf(program, "record")
-            # gcc duplicates the copy that follows main's loop, and perf knows only one of the two.
+            # gcc duplicates the copy that follows main's loop, and perf knows only one of them.
             self.assertGreaterEqual(ours, theirs)
-            self.assertLessEqual(len(ours - theirs), 1)
+            self.assertLessEqual(len(ours - theirs), {"x86_64": 1, "aarch64": 2}[MACHINE])
 
     def test_a_line_starts_at_its_first_address(self):
         for program in self.each_build():
