@@ -42,6 +42,14 @@ static const Elf64_Rela *relocation_of_slot(struct code_map *map, uint64_t slot)
 	return entry ? entry->pointer : NULL;
 }
 
+static uint64_t slot_of(const struct region *part, const struct instruction *instruction)
+{
+	if (instruction->flow != FLOW_INDIRECT_CALL && instruction->flow != FLOW_INDIRECT_JUMP)
+		return 0;
+	return instruction_slot(part->instructions.items, part->instructions.count, instruction,
+				region_bytes(part, instruction->address));
+}
+
 /* A jump through a slot that the loader does not bind is through a pointer like any other. */
 static struct function_exit exit_through_slot(struct code_map *map, uint64_t address, uint64_t slot)
 {
@@ -159,6 +167,7 @@ static const char *add_indirect_jump(const struct search *search, const struct i
 	const struct instruction *instruction = region_instruction_at(search->part, jump->address);
 	struct function_exit exit = { .address = jump->address, .kind = EXIT_INDIRECT_TAIL_CALL };
 	bool after_epilogue;
+	uint64_t slot;
 
 	if (jump->uses_table)
 		return NULL;
@@ -170,9 +179,9 @@ static const char *add_indirect_jump(const struct search *search, const struct i
 		return NULL;
 	if (!after_epilogue && may_be_a_switch(search, jump))
 		return REFUSAL_UNCLEAR_JUMP;
-	if (instruction->field)
-		exit = exit_through_slot(search->map, jump->address,
-					 instruction_target(instruction));
+	slot = slot_of(search->part, instruction);
+	if (slot)
+		exit = exit_through_slot(search->map, jump->address, slot);
 	vector_push(search->exits, exit);
 	return NULL;
 }
@@ -260,13 +269,15 @@ const char *find_function_exits(struct module *module, uint64_t entry, function_
 	return refusal;
 }
 
-static void add_call(struct code_map *map, const struct instruction *instruction,
-		     function_calls_t *calls)
+static void add_call(struct code_map *map, const struct region *part,
+		     const struct instruction *instruction, function_calls_t *calls)
 {
 	bool is_direct = instruction->flow == FLOW_CALL || instruction_jumps(instruction);
 	uint64_t target = instruction_target(instruction);
-	uint64_t slot = is_direct ? plt_slot_at(map, target) : target;
+	uint64_t slot = is_direct ? plt_slot_at(map, target) : slot_of(part, instruction);
 
+	if (!is_direct && !slot)
+		return;
 	vector_push(calls, (struct function_call){
 				   .address = instruction->address,
 				   .target = slot ? exit_through_slot(map, 0, slot).target : target,
@@ -288,6 +299,5 @@ void find_function_calls(struct module *module, uint64_t entry, function_calls_t
 		return;
 	vector_each(part, &function_of(map, region)->parts)
 		vector_each(instruction, &(*part)->instructions)
-			if (instruction->field && instruction->flow != FLOW_NEXT)
-				add_call(map, instruction, calls);
+			add_call(map, *part, instruction, calls);
 }

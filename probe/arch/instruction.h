@@ -78,6 +78,10 @@ bool instruction_returns_elsewhere(const struct instruction *first,
 /* The slot that some code jumps through, if it is what a PLT entry would be; or zero. */
 uint64_t instructions_plt_slot(const uint8_t *bytes, size_t size, uint64_t address);
 
+/* The slot that an indirect call or jump, among these instructions, plainly goes through; or 0. */
+uint64_t instruction_slot(const struct instruction *first, size_t count,
+			  const struct instruction *instruction, const uint8_t *bytes);
+
 struct effects {
 	unsigned flags_read; /* among ALL_FLAGS */
 	unsigned flags_written;

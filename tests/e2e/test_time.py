@@ -108,7 +108,6 @@ class Spans(TestCase):
         report = self.stat("outer by retval", build(source, library), "tails")
         self.assertEqual(report.counts(), {("outer", "10"): 1, ("outer", "-1"): 1})
 
-    @needs_machine("x86_64")
     def test_a_tail_call_through_a_slot_that_the_linker_has_settled(self):
         timed, results = self.play("tails", ["outer time", "outer by retval"], "-fPIC", "-fno-plt",
                                    "-Wl,--no-relax")

@@ -349,6 +349,13 @@ static struct jump_source source_of_result(struct slice *slice, ZydisRegister re
 	}
 }
 
+uint64_t instruction_slot(const struct instruction *first, size_t count,
+			  const struct instruction *instruction, const uint8_t *bytes)
+{
+	(void)first, (void)count, (void)bytes;
+	return instruction->field ? instruction_target(instruction) : 0;
+}
+
 struct jump_source instruction_jump_source(const struct instruction *first,
 					   const struct instruction *jump, const uint8_t *bytes)
 {
