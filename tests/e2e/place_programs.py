@@ -6,7 +6,8 @@ PLACES = PROGRAMS / "places"
 
 
 def functions(*flags):
-    return build("places/functions.c", PLACES / "left_twin.c", PLACES / "right_twin.c", *flags)
+    return build("places/functions.c", PLACES / "left_twin.c", PLACES / "right_twin.c",
+                 "-freorder-blocks-and-partition", *flags)
 
 
 def versions_library(*flags, source="places/versions.c"):

@@ -101,6 +101,8 @@ class Names(PlaceTest):
 
     def test_the_ifuncs_that_libc_sends_to_the_vdso(self):
         exact = {"time": 300, "gettimeofday": 200, "clock_gettime": 100}
+        if MACHINE == "aarch64":  # whose time() calls clock_gettime()
+            exact["clock_gettime"] += exact["time"]
         for binding in "lazy", "now":
             program = build("places/clocks.c", f"-Wl,-z,{binding}")
             for rules in ",".join(exact), "elf:libc:*time*", []:
