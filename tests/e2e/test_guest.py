@@ -169,10 +169,12 @@ class Libraries(Case):
         self.assertIn("no descriptor", entry["reason"])
 
     def test_no_memory_within_reach(self):
-        segments = self.run_command("readelf", "-lW", plugin()).stdout
+        # The loader would need spare room for any greater alignment.
+        library = plugin(f"-Wl,-z,max-page-size={os.sysconf('SC_PAGESIZE')}")
+        segments = self.run_command("readelf", "-lW", library).stdout
         end = max(int(line.split()[2], 16) + int(line.split()[5], 16)
                   for line in segments.splitlines() if line.split()[:1] == ["LOAD"])
-        report = self.load("plugin_work", "crowded", plugin(), end)
+        report = self.load("plugin_work", "crowded", library, end)
         self.assertEqual(report.counts(), {})
         self.assertIn("within a jump's reach", report.skipped["plugin_work"])
 
