@@ -94,11 +94,13 @@ class ThreadsAndProcesses(Case):
 
 
 class WithoutRseq(Case):
+    ROUNDS = max(5 // SLOWNESS, 1)
+
     def test_the_switch(self):
-        self.assert_as_printed(processes(), "threads", 5, env={"TALLY_NO_RSEQ": "1"})
+        self.assert_as_printed(processes(), "threads", self.ROUNDS, env={"TALLY_NO_RSEQ": "1"})
 
     def test_the_system_call_is_missing(self):
-        self.assert_as_printed(harness.build("guest/confine.c"), "no-rseq", processes(), "threads", 5)
+        self.assert_as_printed(harness.build("guest/confine.c"), "no-rseq", processes(), "threads", self.ROUNDS)
 
     def test_the_program_keeps_its_own_registration(self):
         report = self.stat("work", processes(), "own-rseq", 1000,
@@ -106,9 +108,10 @@ class WithoutRseq(Case):
         self.assert_exact(report, {"work": 1000})
 
     def test_both_kinds_of_writer_at_once(self):
-        run = f"{processes()} once 20000000"
+        calls = 20_000_000 // SLOWNESS**2
+        run = f"{processes()} once {calls}"
         report = self.stat("work", "sh", "-c", f"{run} & TALLY_NO_RSEQ=1 {run}; wait")
-        self.assert_exact(report, {"work": 40_000_000})
+        self.assert_exact(report, {"work": 2 * calls})
 
 
 class Libraries(Case):

@@ -98,11 +98,17 @@ static void race(void (*child)(void), int times)
 	print_calls();
 }
 
+/* Without rseq, a hit may cost a system call, which is slow under emulation. */
+static long child_calls(void)
+{
+	return getenv("TALLY_TEST_EMULATED") ? 5000 : 2000000;
+}
+
 static int count_elsewhere(void *unused)
 {
 	(void)unused;
 	move_to(1);
-	repeat(2000000);
+	repeat(child_calls());
 	return 0;
 }
 
@@ -113,7 +119,7 @@ static void fork_child(void)
 	if (child == 0)
 		_exit(count_elsewhere(NULL));
 	await_success(child);
-	calls += 2000000;
+	calls += child_calls();
 }
 
 static void vfork_child(void)
