@@ -174,7 +174,7 @@ static int hide_interruption(pid_t thread, struct context *context)
 	    !find_first_argument(thread, (int)context->system_call, &general->regs[0]))
 		return 0;
 	general->pc -= INSTRUCTION_SIZE;
-	context->was_waiting = true;
+	context->was_waiting = context->machine.call_fails_if_stopped = true;
 	context->machine.resuming_call = general->regs[CALL_NUMBER];
 	return set_general(thread, general);
 }
@@ -238,9 +238,25 @@ int context_restore(pid_t thread, struct context *context)
 	return err ?: set_general(thread, &general);
 }
 
+static uint64_t signal_set(pid_t thread, const char *field)
+{
+	char text[PROCESS_TEXT_SIZE];
+
+	process_status(thread, field, text);
+	return strtoull(text, NULL, 16);
+}
+
+static bool has_handler_to_run(pid_t thread, const struct context *context)
+{
+	return (signal_set(thread, "SigPnd") | signal_set(thread, "ShdPnd")) &
+	       signal_set(thread, "SigCgt") & ~context->signal_mask;
+}
+
+/* Detaching interrupts a call that has been entered, and not every call goes on after that. */
 void context_resume(pid_t thread, const struct context *context)
 {
-	if (context->was_waiting)
+	if (context->was_waiting &&
+	    (!context->machine.call_fails_if_stopped || has_handler_to_run(thread, context)))
 		enter_call(thread);
 }
 
