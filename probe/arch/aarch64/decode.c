@@ -182,28 +182,6 @@ bool instruction_returns_elsewhere(const struct instruction *first,
 	return instruction[-1].field;
 }
 
-/* ADRP xA, slot; LDR xB, [xA, slot]; BR or BLR xB, with no other way into them */
-uint64_t instruction_slot(const struct instruction *first, size_t count,
-			  const struct instruction *instruction, const uint8_t *bytes)
-{
-	uint32_t adrp, load;
-	uint64_t page;
-
-	if (instruction - first < 2 || instruction->pin || instruction[-1].pin)
-		return 0;
-	adrp = word_at(bytes - 2 * (size_t)WORD_SIZE);
-	load = word_at(bytes - WORD_SIZE);
-	page = page_in(adrp, instruction[-2].address);
-	if (!page || !matches(load, 0xffc00000, 0xf9400000) || rn(load) != rd(adrp) ||
-	    rd(load) != rn(word_at(bytes)))
-		return 0;
-	for (const struct instruction *other = first; other < first + count; other++)
-		if (instruction_jumps(other) &&
-		    instruction->address - instruction_target(other) <= WORD_SIZE)
-			return 0;
-	return page + bits(load, 21, 10) * sizeof(uint64_t);
-}
-
 /* [BTI]; ADRP x16, slot; LDR x17, [x16, slot]; ADD x16, x16, slot; [AUTIA1716]; BR x17 */
 uint64_t instructions_plt_slot(const uint8_t *bytes, size_t size, uint64_t address)
 {

@@ -177,6 +177,37 @@ struct jump_source instruction_jump_source(const struct instruction *first,
 	return (struct jump_source){ .origin = JUMP_UNKNOWN };
 }
 
+/* Whether control can reach those after `start`, up to `last`, other than through it. */
+static bool is_entered_after(const struct instruction *first, size_t count,
+			     const struct instruction *start, const struct instruction *last)
+{
+	for (const struct instruction *at = first; at < first + count; at++)
+		if ((at > start && at <= last && at->pin) ||
+		    (instruction_jumps(at) && instruction_target(at) > start->address &&
+		     instruction_target(at) <= last->address))
+			return true;
+	return false;
+}
+
+/* ADRP xA, slot; LDR xB, [xA, slot]; BR or BLR xB */
+uint64_t instruction_slot(const struct instruction *first, size_t count,
+			  const struct instruction *instruction, const uint8_t *bytes)
+{
+	struct slice slice = { first, instruction, bytes };
+	uint32_t load;
+	uint64_t page;
+
+	if (!find_writer(&slice, rn(word_at(bytes))))
+		return 0;
+	load = word_at(slice.bytes);
+	if (!matches(load, 0xffc00000, 0xf9400000) || !find_writer(&slice, rn(load)))
+		return 0;
+	page = page_in(word_at(slice.bytes), slice.at->address);
+	return page && !is_entered_after(first, count, slice.at, instruction)
+		       ? page + bits(load, 21, 10) * sizeof(uint64_t)
+		       : 0;
+}
+
 uint64_t instructions_constant_in(const struct instruction *first, size_t count,
 				  const uint8_t *bytes, uint64_t register_number)
 {
