@@ -19,7 +19,7 @@
 #define STACK_ALIGNMENT 16u
 
 /* How far below the stack pointer the kernel may have put a handler's copy of the registers. */
-#define HANDLER_FRAME_REACH (16 * 1024)
+#define HANDLER_FRAME_REACH ((uint64_t)16 * 1024)
 
 /* Register sets that are newer than some C libraries. */
 #define SET_STREAMING_VECTORS 0x40b
