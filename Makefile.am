@@ -36,6 +36,7 @@ include runtime/build.am
 include probe/build.am
 include probe/dwarf/build.am
 include probe/compile/build.am
+include report/build.am
 include agent/build.am
 include timeline/build.am
 include cli/build.am

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "probe/vdso.h"
+#include "probe/elf/vdso.h"
 
 #define MAX_UNUSED_FILES 128 /* each of their tables holds a descriptor */
 #define MAX_PATHS 512	     /* that are looked through for near names */

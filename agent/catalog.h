@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
-#include "agent/snapshot.h"
 #include "probe/plan.h"
+#include "report/snapshot.h"
 
 typedef VECTOR(struct plan_ifunc) ifuncs_t;
 

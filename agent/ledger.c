@@ -5,7 +5,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "agent/collect.h"
+#include "agent/maps/collect.h"
 #include "probe/compile/compile.h"
 #include "probe/compile/needs.h"
 

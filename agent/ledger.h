@@ -1,9 +1,9 @@
 /* A set of rules with the maps that they fill. It never changes; a new one takes its place. */
 #pragma once
 
-#include "agent/shared_map.h"
-#include "agent/snapshot.h"
-#include "probe/rule.h"
+#include "agent/maps/shared_map.h"
+#include "probe/rule/rule.h"
+#include "report/snapshot.h"
 
 /* The named companions of a rule's map. The first holds calls under way too, so it can fall. */
 #define UNFINISHED_SUFFIX "_unfinished"

@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "probe/module.h"
+#include "probe/elf/module.h"
 
 #define MAX_INTERPRETERS 4 /* as in the kernel */
 

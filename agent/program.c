@@ -5,7 +5,7 @@
 #include "agent/agent.h"
 #include "agent/troubles.h"
 #include "agent/update.h"
-#include "probe/vdso.h"
+#include "probe/elf/vdso.h"
 
 struct program *program_new(struct agent *agent, struct tally_abi_app *app)
 {

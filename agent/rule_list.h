@@ -1,7 +1,7 @@
 /* Rules as text, as they are typed, kept, saved and shown. */
 #pragma once
 
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
 
 struct listed_rule {
 	char *name; /* of its map; NULL while the text is as typed */

@@ -3,9 +3,9 @@
 
 #include <err.h>
 
-#include "agent/collect.h"
-#include "agent/format.h"
+#include "agent/maps/collect.h"
 #include "benchmarks/measure.h"
+#include "report/format/format.h"
 
 #define KEYS 100000
 #define MOST_KEYS 1000000

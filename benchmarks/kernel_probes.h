@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "probe/module.h"
+#include "probe/elf/module.h"
 
 struct kernel_probes {
 	int counts, program, link;

@@ -16,8 +16,8 @@
 
 #include "probe/code/function.h"
 #include "probe/code/pins.h"
-#include "probe/exits.h"
-#include "probe/planner.h"
+#include "probe/patch/exits.h"
+#include "probe/patch/planner.h"
 
 #define NOTE_SDT 3
 

@@ -1,8 +1,8 @@
 /* `tally agent`, a program of its own: the daemon, and the modules through which it is reached. */
 #include <event2/event.h>
 
-#include "agent/daemon.h"
 #include "agent/daemon/control.h"
+#include "agent/daemon/daemon.h"
 #include "agent/http/server.h"
 #include "agent/systemd/bus.h"
 #include "agent/systemd/notify.h"

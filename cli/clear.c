@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "agent/daemon/request.h"
-#include "agent/named_maps.h"
+#include "agent/maps/named_maps.h"
 #include "cli/cli.h"
 #include "libcounter/maps.h"
 

@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <tally/tally.h>
 
-#include "agent/format.h"
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
+#include "report/format/format.h"
 
 #define EXIT_USAGE 2
 #define EXIT_WRAPPER 125 /* any failure of ours, in a command that passes on another's status */

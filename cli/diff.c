@@ -1,6 +1,6 @@
-#include "agent/compare.h"
-#include "agent/report_reader.h"
 #include "cli/cli.h"
+#include "report/compare.h"
+#include "report/reader.h"
 
 #define EXIT_GREW 3
 

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "cli/list_output.h"
-#include "probe/libraries.h"
+#include "probe/elf/libraries.h"
 
 static const char help[] =
 	"Usage: tally list [OPTION]... FILE [PLACE]\n"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "agent/format/sink.h"
+#include "report/format/sink.h"
 #include "util/text.h"
 
 #define REMARK_COLUMN 40

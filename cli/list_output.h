@@ -3,6 +3,6 @@
 
 #include <stdio.h>
 
-#include "probe/listing.h"
+#include "probe/search/listing.h"
 
 int list_write(FILE *file, bool as_json, const struct listing *listings, size_t count);

@@ -2,7 +2,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "agent/sampler.h"
+#include "agent/maps/sampler.h"
 #include "cli/watch.h"
 #include "timeline/recording.h"
 

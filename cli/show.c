@@ -1,6 +1,6 @@
 #include <signal.h>
 
-#include "agent/named_maps.h"
+#include "agent/maps/named_maps.h"
 #include "cli/cli.h"
 #include "libcounter/maps.h"
 

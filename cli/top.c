@@ -1,7 +1,7 @@
 /* tally top: live rates, of named maps or of rules on a target. */
 #include <unistd.h>
 
-#include "agent/named_maps.h"
+#include "agent/maps/named_maps.h"
 #include "cli/top/capture.h"
 #include "cli/top/screen.h"
 #include "cli/top/terminal.h"

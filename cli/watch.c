@@ -7,7 +7,7 @@
 #include "agent/rule_file.h"
 #include "agent/troubles.h"
 #include "probe/compile/compile.h"
-#include "probe/module.h"
+#include "probe/elf/module.h"
 
 /* How long we wait for descendants that outlive the target, some of which never end. */
 #define LINGER_NS (2 * NS_PER_SECOND)

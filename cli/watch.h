@@ -13,7 +13,7 @@
 #pragma once
 
 #include "agent/agent.h"
-#include "agent/join.h"
+#include "agent/join/join.h"
 #include "agent/launch.h"
 #include "cli/cli.h"
 #include "util/clock.h"

@@ -5,9 +5,9 @@
 #include <sys/syscall.h>
 
 #include "probe/compile/binder.h"
-#include "probe/scope.h"
-#include "probe/search.h"
-#include "probe/system_calls.h"
+#include "probe/patch/system_calls.h"
+#include "probe/search/scope.h"
+#include "probe/search/search.h"
 
 /* The system calls around which the runtime must act. */
 static const struct hook {

@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
 
 struct module;
 struct search;

@@ -1,7 +1,7 @@
 /* Snapshots, one after another, as the rows of a waveform: a scope for each map. */
 #pragma once
 
-#include "agent/snapshot.h"
+#include "report/snapshot.h"
 #include "timeline/waveform.h"
 
 /* Start with all zeroes but for the waveform, which stays the caller's. */

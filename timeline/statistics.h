@@ -1,8 +1,8 @@
 /* The maps that a timeline fills. */
 #pragma once
 
-#include "agent/snapshot.h"
 #include "libcounter/guest.h"
+#include "report/snapshot.h"
 
 /* In the order of the output. Each kind of handler has three in a row. */
 enum statistic {

@@ -8,7 +8,7 @@
 #include <gelf.h>
 #include <stdio.h>
 
-#include "probe/names.h"
+#include "probe/elf/names.h"
 
 #define MAX_LIST_SIZE (256 << 20)
 #define LONGEST_FUNCTION 0x10000 /* of those whose size is not told */

@@ -1,7 +1,7 @@
 /* Draws a trace as waveforms in one pass, and gathers its statistics. */
 #pragma once
 
-#include "agent/snapshot.h"
+#include "report/snapshot.h"
 #include "timeline/symbols.h"
 #include "timeline/trace.h"
 #include "timeline/waveform.h"

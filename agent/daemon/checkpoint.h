@@ -1,7 +1,7 @@
 /* Checkpoints: the totals of all named maps, and the rules, on a disk that outlasts a reboot. */
 #pragma once
 
-#include "agent/daemon.h"
+#include "agent/daemon/daemon.h"
 
 struct checkpoints;
 

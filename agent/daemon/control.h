@@ -1,7 +1,7 @@
 /* The agent's end of the control socket; agent/daemon/request.h is the other. */
 #pragma once
 
-#include "agent/daemon.h"
+#include "agent/daemon/daemon.h"
 
 struct control;
 

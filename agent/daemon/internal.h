@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "agent/daemon.h"
+#include "agent/daemon/daemon.h"
 #include "agent/daemon/request.h"
 #include "util/clock.h"
 

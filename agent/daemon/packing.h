@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "agent/snapshot.h"
+#include "report/snapshot.h"
 
 /* All zeroes is an empty one. The owner frees the bytes. */
 struct packer {

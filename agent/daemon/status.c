@@ -5,9 +5,9 @@
 
 #include "agent/agent.h"
 #include "agent/daemon/internal.h"
-#include "agent/format/table.h"
-#include "agent/format/writers.h"
 #include "agent/troubles.h"
+#include "report/format/table.h"
+#include "report/format/writers.h"
 #include "util/file.h"
 
 static const char *const rule_states[] = {

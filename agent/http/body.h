@@ -1,7 +1,7 @@
 /* A snapshot as the bytes of a reply, which several clients may be reading. */
 #pragma once
 
-#include "agent/format.h"
+#include "report/format/format.h"
 
 struct body_style {
 	enum format format;

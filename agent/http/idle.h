@@ -1,7 +1,7 @@
 /* Leaving out of a scrape the series that have stopped changing. */
 #pragma once
 
-#include "agent/snapshot.h"
+#include "report/snapshot.h"
 
 /* All zeroes has seen nothing. */
 struct idle_series {

@@ -1,9 +1,9 @@
 /* What /metrics shows: the totals of every source's maps, and the agent's own health. */
 #pragma once
 
-#include "agent/daemon.h"
+#include "agent/daemon/daemon.h"
 #include "agent/http/idle.h"
-#include "agent/open_maps.h"
+#include "agent/maps/open_maps.h"
 
 /* For one thread at a time. It must not move. */
 struct scraper {

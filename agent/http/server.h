@@ -1,8 +1,8 @@
 /* /metrics, served by a thread of its own, so that no scrape delays the control loop. */
 #pragma once
 
-#include "agent/daemon.h"
-#include "agent/open_maps.h"
+#include "agent/daemon/daemon.h"
+#include "agent/maps/open_maps.h"
 
 #define HTTP_DEFAULT_ADDRESS "127.0.0.1:9825"
 

@@ -5,7 +5,7 @@
 #include "abi/event.h"
 #include "agent/session/filter.h"
 #include "agent/session/xml.h"
-#include "probe/loglevel.h"
+#include "probe/rule/loglevel.h"
 #include "util/file.h"
 
 static bool is_word(const char *text, const char *others)

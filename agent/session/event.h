@@ -1,7 +1,7 @@
 /* What a session file's event, or a trigger and its increment, says: in LTTng's own terms. */
 #pragma once
 
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
 
 #define EVENT_DEFAULT_KEY "{event_name}"
 #define EVENT_NAME_MAX 255

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "agent/session/filter.h"
-#include "probe/loglevel.h"
+#include "probe/rule/loglevel.h"
 #include "util/file.h"
 
 static const char *close_into(struct arena *arena, struct text_stream *out)

@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "probe/loglevel.h"
-#include "probe/rule.h"
+#include "probe/rule/loglevel.h"
+#include "probe/rule/rule.h"
 #include "util/file.h"
 
 #define MAX_OPERANDS 200

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "probe/expression.h"
+#include "probe/rule/expression.h"
 #include "util/arena.h"
 
 /* The result can stand beside && as it is. With `is_glob`, some events may lack its fields. */

@@ -4,7 +4,7 @@
 #include <expat.h>
 #include <string.h>
 
-#include "probe/scanner.h"
+#include "probe/rule/scanner.h"
 #include "util/text.h"
 
 #define MAX_ELEMENTS 1000000

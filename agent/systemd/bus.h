@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-#include "agent/daemon.h"
-#include "agent/open_maps.h"
+#include "agent/daemon/daemon.h"
+#include "agent/maps/open_maps.h"
 #include "config.h"
 
 struct bus;

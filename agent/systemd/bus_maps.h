@@ -3,7 +3,7 @@
 
 #include <systemd/sd-bus.h>
 
-#include "agent/open_maps.h"
+#include "agent/maps/open_maps.h"
 
 #define BUS_LIST_TYPE "a(ssas)"
 #define BUS_SERIES_TYPE "asxtua(tt)"

@@ -1,7 +1,7 @@
 /* Every series on show, with its rate and its recent past. Start with all zeroes. */
 #pragma once
 
-#include "agent/snapshot.h"
+#include "report/snapshot.h"
 
 #define HISTORY_LENGTH 64
 

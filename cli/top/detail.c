@@ -1,8 +1,8 @@
 #include "cli/top/detail.h"
 
-#include "agent/histogram.h"
 #include "cli/top/pen.h"
 #include "cli/top/words.h"
+#include "report/histogram.h"
 
 #define AXIS_COLUMNS 10
 

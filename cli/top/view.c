@@ -6,8 +6,8 @@
 #include <math.h>
 #include <wctype.h>
 
-#include "agent/histogram.h"
 #include "cli/top/words.h"
+#include "report/histogram.h"
 #include "util/clock.h"
 
 #define ESCAPE 0x1b

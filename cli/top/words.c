@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "agent/histogram.h"
+#include "report/histogram.h"
 
 struct words words_short(double value)
 {

@@ -1,8 +1,8 @@
 /* A row's name and numbers, as they are shown. */
 #pragma once
 
-#include "agent/format/number.h"
 #include "cli/top/board.h"
+#include "report/format/number.h"
 
 struct words {
 	char text[NUMBER_SIZE];

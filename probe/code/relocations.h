@@ -1,7 +1,7 @@
 /* The relocations that the loader applies to a module, those of the PLT included. */
 #pragma once
 
-#include "probe/module.h"
+#include "probe/elf/module.h"
 
 enum {
 	RELOCATION_TABLES = 2

@@ -6,7 +6,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "probe/module.h"
+#include "probe/elf/module.h"
 
 struct unwind_index {
 	const struct module *module;

@@ -7,7 +7,7 @@
 #include "probe/compile/frames.h"
 #include "probe/compile/symbols.h"
 #include "probe/compile/unmapping.h"
-#include "probe/scope.h"
+#include "probe/search/scope.h"
 
 #define LIBSTDCXX_NAME "libstdc++.so.6"
 

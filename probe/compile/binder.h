@@ -3,7 +3,7 @@
 
 #include "probe/compile/compile.h"
 #include "probe/compile/needs.h"
-#include "probe/search.h"
+#include "probe/search/search.h"
 
 struct binder {
 	struct search *search;

@@ -1,7 +1,7 @@
 /* The names that mean something without debug information. They hide the program's own. */
 #pragma once
 
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
 
 enum builtin {
 	BUILTIN_NONE,

@@ -1,7 +1,7 @@
 /* The sites of a span that lasts as long as a call: its entry, its exits, and its tail calls'. */
 #pragma once
 
-#include "probe/search.h"
+#include "probe/search/search.h"
 
 struct call_span {
 	/* The function's exits. The first has the programs, and a scope at the entry. */

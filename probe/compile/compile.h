@@ -2,8 +2,8 @@
 #pragma once
 
 #include "probe/compile/site.h"
-#include "probe/rule.h"
-#include "probe/table_builder.h"
+#include "probe/patch/table_builder.h"
+#include "probe/rule/rule.h"
 #include "util/arena.h"
 
 /* From best to worst. */

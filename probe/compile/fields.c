@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "probe/compile/nodes.h"
-#include "probe/loglevel.h"
+#include "probe/rule/loglevel.h"
 #include "util/text.h"
 
 static struct value constant(struct compilation *compilation, int number)

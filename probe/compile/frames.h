@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/compile/site.h"
-#include "probe/table_builder.h"
+#include "probe/patch/table_builder.h"
 
 /*
  * The row that holds at an address. Its base is ABI_FRAME_UNKNOWN if no row can say it. Its return

@@ -4,7 +4,7 @@
 
 #include "probe/arch/convention.h"
 #include "probe/compile/builtins.h"
-#include "probe/loglevel.h"
+#include "probe/rule/loglevel.h"
 
 static void add_name(const struct rule *rule, const struct expression *node,
 		     struct rule_needs *needs)

@@ -1,7 +1,7 @@
 /* What a rule may ask of the runtime and of every module's table, whichever sites it finds. */
 #pragma once
 
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
 
 struct rule_needs {
 	bool result;	       /* it mentions retval */

@@ -4,8 +4,8 @@
 #include <elfutils/libdw.h>
 
 #include "probe/dwarf/sites.h"
-#include "probe/module.h"
-#include "probe/providers.h"
+#include "probe/elf/module.h"
+#include "probe/elf/providers.h"
 #include "util/dictionary.h"
 
 /* What the sites of one module share. Each part is read when an expression first needs it. */

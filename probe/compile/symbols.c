@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "probe/query.h"
+#include "probe/search/query.h"
 
 static int compare_functions(const void *left, const void *right)
 {

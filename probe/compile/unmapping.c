@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "probe/scope.h"
-#include "probe/system_calls.h"
+#include "probe/patch/system_calls.h"
+#include "probe/search/scope.h"
 
 #define UNMAPPING_TAG UINT32_MAX
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "probe/search.h"
+#include "probe/search/search.h"
 
 /* Adds the hooks that the module needs, to the requests and to the search's sites. */
 int unmapping_request_hooks(struct search *search, bool follows_pointers,

@@ -4,7 +4,7 @@
 
 #include "abi/upstream_bytecode.h"
 #include "probe/compile/builtins.h"
-#include "probe/loglevel.h"
+#include "probe/rule/loglevel.h"
 
 /* liblttng-ust hangs up on a command that the kernel hands it in pieces. */
 #define MAX_BYTECODE 16384

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/compile/term.h"
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
 
 enum upstream_use {
 	UPSTREAM_AS_NUMBER,

@@ -3,7 +3,7 @@
 #include <gelf.h>
 #include <string.h>
 
-#include "probe/names.h"
+#include "probe/elf/names.h"
 
 #define ANONYMOUS_NAMESPACE "_GLOBAL__N_1"
 

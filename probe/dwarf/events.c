@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "probe/names.h"
+#include "probe/elf/names.h"
 
 static int compare_sites(const void *left, const void *right)
 {

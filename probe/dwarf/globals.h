@@ -1,7 +1,7 @@
 /* Variables that the dynamic loader binds, which need not be where DWARF says. */
 #pragma once
 
-#include "probe/module.h"
+#include "probe/elf/module.h"
 
 /*
  * The address of the GOT slot through which the module reaches a variable, or zero. A program may

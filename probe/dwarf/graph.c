@@ -1,7 +1,7 @@
 #include "probe/dwarf/graph.h"
 
 #include "probe/code/map.h"
-#include "probe/exits.h"
+#include "probe/patch/exits.h"
 
 struct builder {
 	struct graph *graph;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "probe/names.h"
+#include "probe/elf/names.h"
 
 struct walk {
 	struct debug_info *info;

@@ -5,7 +5,7 @@
 
 #include "probe/dwarf/mentions.h"
 #include "probe/dwarf/source.h"
-#include "probe/names.h"
+#include "probe/elf/names.h"
 
 static void add_host(struct selection *selection, struct instance *host)
 {

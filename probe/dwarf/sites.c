@@ -7,7 +7,7 @@
 #include "probe/dwarf/host_sites.h"
 #include "probe/dwarf/lazy.h"
 #include "probe/dwarf/survey.h"
-#include "probe/place.h"
+#include "probe/rule/place.h"
 
 struct spot {
 	const struct source *source;

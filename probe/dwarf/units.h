@@ -5,7 +5,7 @@
 #include <elfutils/libdw.h>
 
 #include "probe/dwarf/info.h"
-#include "probe/module.h"
+#include "probe/elf/module.h"
 #include "util/dictionary.h"
 
 /* DIEs that nest deeper than this, or refer to one another for longer, are taken for damage. */

@@ -4,7 +4,7 @@
  */
 #include "probe/patch/live.h"
 
-#include "probe/refusals.h"
+#include "probe/patch/refusals.h"
 
 static struct site site_of_loop(struct code_map *map, const struct instruction *jump)
 {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "probe/code/function.h"
-#include "probe/refusals.h"
+#include "probe/patch/refusals.h"
 
 int compare_sites(const void *a, const void *b)
 {

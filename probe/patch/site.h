@@ -2,7 +2,7 @@
 #pragma once
 
 #include "probe/code/references.h"
-#include "probe/planner.h"
+#include "probe/patch/planner.h"
 
 /* Where control can join a moved instruction. Each comes after the points named. */
 enum label {

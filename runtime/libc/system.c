@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "runtime/exports.h"
+#include "runtime/process/exports.h"
 
 #define NS_PER_SECOND 1000000000
 #define MAX_ERRNO 4095

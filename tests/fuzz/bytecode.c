@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "abi/filter.h"
-#include "runtime/addresses.h"
-#include "runtime/evaluate.h"
+#include "runtime/hit/addresses.h"
+#include "runtime/hit/evaluate.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MEMORY_SIZE ((size_t)65536)

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/collect.h"
+#include "agent/maps/collect.h"
 #include "libcounter/description.h"
 #include "libcounter/maps.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,6 +1,6 @@
 /* A JSON report, or two with a NUL between them, as `tally diff` reads and compares them. */
-#include "agent/compare.h"
-#include "agent/report_reader.h"
+#include "report/compare.h"
+#include "report/reader.h"
 #include "tests/fuzz/fuzz.h"
 
 static int read_next(struct input *input, struct snapshot *snapshot, struct error *error)

@@ -1,5 +1,5 @@
 /* Writes a snapshot that has one of everything: sample_report FORMAT [INTERVALS]. */
-#include "agent/format.h"
+#include "report/format/format.h"
 
 #define NEVER_HIT 1360
 #define TOO_SHORT 300

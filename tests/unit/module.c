@@ -1,4 +1,4 @@
-#include "probe/module.h"
+#include "probe/elf/module.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -8,10 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "probe/exits.h"
-#include "probe/planner.h"
-#include "probe/refusals.h"
-#include "probe/system_calls.h"
+#include "probe/patch/exits.h"
+#include "probe/patch/planner.h"
+#include "probe/patch/refusals.h"
+#include "probe/patch/system_calls.h"
 #include "tests/unit/unit.h"
 
 #define DAMAGE_ROUNDS 600

@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "probe/names.h"
+#include "probe/elf/names.h"
 #include "tests/unit/unit.h"
 
 #define PUSH_BACK "_ZNSt6vectorIiSaIiEE9push_backERKi"

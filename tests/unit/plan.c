@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 
 #include "abi/patches.h"
-#include "probe/module.h"
+#include "probe/elf/module.h"
 #include "probe/plan.h"
 #include "tests/unit/unit.h"
 

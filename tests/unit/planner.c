@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "probe/exits.h"
-#include "probe/system_calls.h"
+#include "probe/patch/exits.h"
+#include "probe/patch/system_calls.h"
 #include "tests/programs/hard_sites.h"
 
 #define MOST_SITES 96

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "probe/code/map.h"
-#include "probe/planner.h"
-#include "probe/refusals.h"
+#include "probe/patch/planner.h"
+#include "probe/patch/refusals.h"
 #include "tests/unit/trial.h"
 #include "tests/unit/unit.h"
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "probe/rule.h"
+#include "probe/rule/rule.h"
 #include "tests/unit/unit.h"
 
 static struct rule_set set;

@@ -1,8 +1,8 @@
-#include "agent/snapshot.h"
+#include "report/snapshot.h"
 
 #include <stdio.h>
 
-#include "agent/format/number.h"
+#include "report/format/number.h"
 #include "tests/unit/unit.h"
 
 static struct snapshot snapshot;

@@ -3,7 +3,7 @@
 #include "probe/arch/aarch64/encode.h"
 #include "probe/arch/aarch64/word.h"
 #include "probe/patch/blanks.h"
-#include "probe/refusals.h"
+#include "probe/patch/refusals.h"
 
 /* A B crosses 128 MiB. The rest is for the stubs, which lie before the module. */
 #define LARGEST_MODULE (120u << 20)

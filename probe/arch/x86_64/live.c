@@ -2,7 +2,7 @@
 #include "probe/arch/x86_64/pieces.h"
 #include "probe/code/pins.h"
 #include "probe/patch/blanks.h"
-#include "probe/refusals.h"
+#include "probe/patch/refusals.h"
 
 #define MOST_BYTES_BACK 24
 #define MOST_LATE_DOORS 7

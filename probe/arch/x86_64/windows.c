@@ -1,7 +1,7 @@
 /* Searches for a safe way to move an instruction, trying the cheapest ways first. */
 #include "probe/arch/x86_64/layout.h"
 #include "probe/code/pins.h"
-#include "probe/refusals.h"
+#include "probe/patch/refusals.h"
 
 /* Each allows what those before it do. */
 enum effort {

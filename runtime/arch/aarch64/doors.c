@@ -5,7 +5,7 @@
  * if the old and the new are both branches, NOP or SVC. Any other is changed in a copy of the code
  * around it, which mremap() then puts in its place. A thread that is there waits in a page fault.
  */
-#include "runtime/doors.h"
+#include "runtime/patch/doors.h"
 
 #include <errno.h>
 #include <string.h>

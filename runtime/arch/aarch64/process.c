@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 
 #include "runtime/arch/aarch64/instructions.h"
-#include "runtime/exports.h"
 #include "runtime/libc/system.h"
-#include "runtime/modules.h"
+#include "runtime/process/exports.h"
+#include "runtime/process/modules.h"
 
 /* Older C libraries lack these. */
 #ifndef HWCAP2_SME

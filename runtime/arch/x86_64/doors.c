@@ -1,11 +1,11 @@
 /* A jump is longer than many instructions, so the door may be a neighbour, or lead by a detour. */
-#include "runtime/doors.h"
+#include "runtime/patch/doors.h"
 
 #include <string.h>
 
 #include "runtime/arch/x86_64/jump.h"
 #include "runtime/arch/x86_64/pads.h"
-#include "runtime/history.h"
+#include "runtime/patch/history.h"
 
 #define MOST_DOORS 32
 

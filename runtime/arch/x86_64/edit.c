@@ -1,7 +1,7 @@
 /* The changes that the runtime makes to code without the agent's help. */
 #include <string.h>
 
-#include "runtime/code.h"
+#include "runtime/patch/code.h"
 
 #define CALL 0xe8
 #define JUMP 0xe9

@@ -1,7 +1,7 @@
 /* A *pad* is a jump to a stub, put wherever a pun happens to lead. Needs the control lock. */
 #pragma once
 
-#include "runtime/code.h"
+#include "runtime/patch/code.h"
 
 /*
  * Writes a pad at one of `count` addresses from `first` on, and gives that; or zero if none is

@@ -1,0 +1,38 @@
+/*
+ * Reading the totals of named maps many times a second. The maps stay open, and the
+ * directories are listed only when one may have changed.
+ */
+#pragma once
+
+#include "agent/maps/named_maps.h"
+#include "report/names.h"
+
+struct sampled_map;
+
+struct sampler {
+	struct named_maps named;
+	void (*warn)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+	/* Private. */
+	struct dictionary by_name; /* the latest map of each name in each directory */
+	VECTOR(struct sampled_map *) open;
+	struct dictionary told;
+	struct names shown;
+	uint64_t stamps;     /* of the directories */
+	uint64_t settled_ns; /* until when they are listed all the same, or zero */
+	uint64_t listings;
+};
+
+/*
+ * First add the sources to `named`, and set `warn`, which hears of each fault once. With no glob,
+ * every map is read. Those of further directories are called NAME@SOURCE.
+ */
+void sampler_open(struct sampler *sampler, char *const *globs, size_t glob_count);
+
+/* A map that is removed and made again is another one, called "NAME (2)". */
+void sampler_read(struct sampler *sampler, struct snapshot *snapshot);
+
+/* Fails if a map or a directory could not be read, or a glob has never matched. */
+int sampler_check(const struct sampler *sampler, struct error *error);
+
+void sampler_close(struct sampler *sampler);

@@ -1,0 +1,103 @@
+#include "runtime/control/visit.h"
+
+#include <errno.h>
+
+#include "runtime/control/announce.h"
+#include "runtime/process/exports.h"
+#include "runtime/process/loader.h"
+#include "runtime/troubles.h"
+
+/* The agent may have large debug files to read, or many programs to serve. */
+#define PATIENCE_MS 60000
+
+static struct controller agent = { .link = { .version = ABI_NEWEST_VERSION,
+					     .timeout_ms = PATIENCE_MS } };
+static const char *agent_address;
+
+static int visit(uint32_t flags)
+{
+	static struct abi_received received;
+	int err = controller_connect(&agent, agent_address, TALLY_ABI_EXTENDED | flags);
+
+	if (err)
+		return err;
+	err = announce_program(&agent, false);
+	if (!err)
+		err = announce_modules(&agent);
+	while (!err && !agent.setups_finished) {
+		err = controller_receive(&agent, PATIENCE_MS, &received);
+		if (!err)
+			err = controller_obey(&agent, &received);
+	}
+	controller_disconnect(&agent);
+	return err;
+}
+
+static const char *why_missed(int error)
+{
+	switch (error) {
+	case -EMFILE:
+	case -ENFILE:
+		return "the process that loaded it had no descriptor to spare";
+	case -EAGAIN:
+	case -ETIMEDOUT:
+		return "the process that loaded it got no answer from tally in time";
+	default:
+		return "the process that loaded it could no longer reach tally";
+	}
+}
+
+/* The loader's lock keeps the list of modules still. */
+static int visit_with_new_modules(uint32_t flags)
+{
+	int err;
+
+	announce_new();
+	err = visit(flags);
+	for (struct module *module = modules; module && err; module = module->next) {
+		if (!module->is_running)
+			trouble(ABI_TROUBLE_UNOBSERVED, module->name, why_missed(err));
+		module->is_announced = true;
+	}
+	announce_settled();
+	return err;
+}
+
+static void welcome(void)
+{
+	visit_with_new_modules(TALLY_ABI_RESUMED);
+}
+
+/* Of the libraries that ask to be initialised first, the loader heeds the last that it maps. */
+static const char *library_ahead_of_us(void)
+{
+	const char *name = NULL;
+
+	for (const struct link_map *link = loader_namespaces()->r_map; link; link = link->l_next) {
+		const ElfW(Dyn) *flags =
+			link->l_ld ? exports_dynamic_entry(link->l_ld, DT_FLAGS_1) : NULL;
+
+		if (flags && (flags->d_un.d_val & DF_1_INITFIRST))
+			name = link->l_ld == _DYNAMIC ? NULL : link->l_name;
+	}
+	return name;
+}
+
+void visit_start(const char *address)
+{
+	const char *ahead = library_ahead_of_us();
+
+	agent_address = address;
+	/* A constructor may have started threads. */
+	for (struct module *module = modules; module && ahead; module = module->next)
+		module->is_running = true;
+	if (visit_with_new_modules(0) != 0)
+		return;
+	if (ahead)
+		trouble(ABI_TROUBLE_UNOBSERVED, ahead,
+			"it is linked with -z initfirst, so the constructors of libraries ran before counting began");
+	trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
+	if (loader_watch(welcome) != 0)
+		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+			"its loader could not be watched, so any library that it loaded later was missed");
+}

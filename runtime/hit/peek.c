@@ -1,0 +1,194 @@
+#include "runtime/hit/peek.h"
+
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "runtime/grace.h"
+#include "runtime/hit/addresses.h"
+#include "runtime/hit/file_pages.h"
+#include "runtime/libc/system.h"
+#include "runtime/patch/sites.h"
+#include "runtime/process/identity.h"
+#include "runtime/troubles.h"
+
+struct peek_cache *peek_cache;
+
+static bool is_watched, is_distrusted;
+
+int peek_start(void)
+{
+	/* A child may lack pages of its parent's, and lacks the threads that were unmapping. */
+	if (!peek_cache)
+		__atomic_store_n(&peek_cache, system_pages_wiped_on_fork(sizeof(*peek_cache)),
+				 __ATOMIC_RELAXED);
+	return peek_cache && file_pages_start() == 0 ? identity_start() : -ENOMEM;
+}
+
+/* Then a load faults unless its pointer has the memory's tag, which the kernel does not ask. */
+static bool checks_tags(void)
+{
+	long control = ABI_PROT_TAGGED ? system_call(SYS_prctl, PR_GET_TAGGED_ADDR_CTRL) : 0;
+
+	return control > 0 && ((unsigned long)control & PR_MTE_TCF_MASK);
+}
+
+void peek_start_cache(void)
+{
+	/* Without rseq, a read could not be restarted when its page goes. */
+	if (is_watched || !__rseq_size ||
+	    system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) != 0 || checks_tags() ||
+	    peek_start() != 0 || grace_start() != 0 || file_pages_survey() != 0)
+		return;
+	for (const struct module *module = modules; module; module = module->next)
+		for (const struct site_set *set = module->sites; set; set = set->next)
+			peek_trust(set->file, set->file_size);
+	/* Pairs with the acquire in may_cache(), which must see the survey. */
+	__atomic_store_n(&is_watched, true, __ATOMIC_RELEASE);
+}
+
+void peek_trust(const void *start, size_t size)
+{
+	file_pages_set((uintptr_t)start, size, false);
+}
+
+void peek_distrust_cache(void)
+{
+	if (__atomic_load_n(&is_distrusted, __ATOMIC_ACQUIRE))
+		return;
+	peek_unmapping_begin(0, SIZE_MAX);
+	/* Pairs with the acquire above: whoever skips the clearing knows that it has been done. */
+	__atomic_store_n(&is_distrusted, true, __ATOMIC_SEQ_CST);
+	peek_unmapping_end();
+}
+
+void peek_unmapping_begin(uintptr_t start, size_t size)
+{
+	/* The kernel rounds both ends to its own pages. */
+	size_t pages = size / PEEK_PAGE + 2 * page_size / PEEK_PAGE;
+	bool must_restart;
+
+	if (!peek_cache)
+		return;
+	/* [unmapping] Pairs with peek_through_kernel(): it sees us, or we see its ticket. */
+	must_restart = __atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST) > 0;
+	for (size_t i = 0; i < pages && i < PEEK_CACHED_PAGES; i++) {
+		uintptr_t *slot = peek_slot(start + i * PEEK_PAGE);
+
+		if (__atomic_load_n(slot, __ATOMIC_SEQ_CST)) {
+			__atomic_store_n(slot, 0, __ATOMIC_RELAXED);
+			must_restart = true;
+		}
+	}
+	/* Also if another unmapping is under way, which may have just cleared the same slots. */
+	if (must_restart)
+		system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ);
+}
+
+void peek_unmapping_end(void)
+{
+	if (peek_cache)
+		__atomic_fetch_sub(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
+}
+
+void peek_mapping_begin(void)
+{
+	/* [mapping] Pairs with is_steady(). */
+	if (peek_cache)
+		__atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
+}
+
+static bool may_cache(void)
+{
+	return __atomic_load_n(&is_watched, __ATOMIC_ACQUIRE) &&
+	       !__atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) &&
+	       !__atomic_load_n(&is_distrusted, __ATOMIC_SEQ_CST);
+}
+
+/*
+ * For a page that has just been read. [mapping] If it is new, either its call is still under way
+ * or what kind it is has been noted. A program does not outlive the cutting of its own modules.
+ */
+static bool is_steady(uintptr_t address)
+{
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	return may_cache() && (!file_pages_have(address) || address_is_in_module(address));
+}
+
+bool peek_through_kernel(uintptr_t address, uint64_t *word)
+{
+	struct iovec to = { word, sizeof(*word) }, from = { (void *)address, sizeof(*word) };
+	uintptr_t *slot = peek_slot(address), ticket = (uintptr_t)&to; /* no other check has it */
+	bool is_cacheable;
+	long result;
+
+	if (address < PEEK_PAGE)
+		return false;
+	/* A ticket that is left behind tells an unmapping that reads of a displaced page may be
+	 * under way. */
+	__atomic_store_n(slot, ticket, __ATOMIC_SEQ_CST); /* [unmapping] */
+	is_cacheable = may_cache();
+	/* The thread's id, as the first thread may have exited. */
+	result = system_call(SYS_process_vm_readv, identity_tid(), &to, 1, &from, 1);
+	if (result < 0 && result != -EFAULT)
+		trouble(ABI_TROUBLE_NOTE, "process_vm_readv",
+			"a process was refused this system call, so its memory counts as unreadable");
+	if (result != sizeof(*word))
+		return false;
+	if (is_cacheable && is_steady(address))
+		__atomic_compare_exchange_n(slot, &ticket, address | (PEEK_PAGE - 1), false,
+					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	return true;
+}
+
+static unsigned int bytes_left_in_page(uintptr_t address)
+{
+	return (unsigned int)(PEEK_PAGE - address % PEEK_PAGE);
+}
+
+/* The last few bytes of a page, from the address on. */
+static bool peek_page_end(uintptr_t address, uint64_t *bytes)
+{
+	unsigned int before = (unsigned int)sizeof(*bytes) - bytes_left_in_page(address);
+
+	if (!peek_word(address - before, bytes))
+		return false;
+	*bytes >>= before * CHAR_BIT;
+	return true;
+}
+
+/* Fills up the word from the next page. */
+static bool peek_page_start(uintptr_t address, uint64_t *bytes)
+{
+	unsigned int have = bytes_left_in_page(address);
+	uint64_t next;
+
+	if (!peek_word(address + have, &next))
+		return false;
+	*bytes |= next << have * CHAR_BIT;
+	return true;
+}
+
+bool peek_number_edge(uintptr_t address, unsigned int size, uint64_t *value)
+{
+	return peek_page_end(address, value) &&
+	       (size <= bytes_left_in_page(address) || peek_page_start(address, value));
+}
+
+bool peek_string_edge(uintptr_t address, uint64_t *word)
+{
+	uint64_t past_the_page = UINT64_MAX << bytes_left_in_page(address) * CHAR_BIT;
+
+	if (!peek_page_end(address, word))
+		return false;
+	return zero_bytes(*word | past_the_page) || peek_page_start(address, word);
+}
+
+void peek_mark_cut(uint64_t *words)
+{
+	words[PEEK_STRING_WORDS - 1] = 0;
+	memcpy((char *)words + PEEK_MAX_STRING, "...", sizeof("..."));
+}

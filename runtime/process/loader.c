@@ -1,0 +1,226 @@
+#include "runtime/process/loader.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "runtime/control/announce.h"
+#include "runtime/grace.h"
+#include "runtime/heap.h"
+#include "runtime/hit/addresses.h"
+#include "runtime/hit/peek.h"
+#include "runtime/libc/system.h"
+#include "runtime/lock.h"
+#include "runtime/markers/markers.h"
+#include "runtime/patch/code.h"
+#include "runtime/patch/doors.h"
+#include "runtime/patch/history.h"
+#include "runtime/patch/sites.h"
+#include "runtime/process/exports.h"
+#include "runtime/troubles.h"
+#include "runtime/ust/sites.h"
+
+/* A module whose DT_INIT leads here first. */
+struct deferral {
+	struct hook hook;
+	struct module *module;
+};
+
+static void (*welcome_modules)(void);
+
+/* The loader makes one change at a time, under a lock of its own, which so guards this too. */
+static bool is_locked_for_unmapping;
+
+static void forget(struct module *gone)
+{
+	for (const struct module *module = gone; module; module = module->next_gone)
+		addresses_forget(module);
+	/* Better to lose the memory than to pull it from under a hit. */
+	if (!gone || !grace_wait())
+		return;
+	peek_unmapping_begin(0, SIZE_MAX);
+	while (gone) {
+		struct module *module = gone;
+
+		gone = module->next_gone;
+		announce_gone(module);
+		markers_forget(module);
+		sites_forget(module);
+		history_forget(module);
+		doors_forget(module);
+		code_blocks_free(module);
+		heap_free(module->deferral);
+		heap_free(module->provider_watch);
+		module_free(module);
+	}
+	peek_unmapping_end();
+}
+
+static bool is_relro(const struct module *module, uintptr_t address)
+{
+	for_each_segment(segment, module)
+		if (segment->p_type == PT_GNU_RELRO &&
+		    address - module->bias - segment->p_vaddr < segment->p_memsz)
+			return true;
+	return false;
+}
+
+static bool is_writable(const void *address)
+{
+	return madvise((void *)((uintptr_t)address & -page_size), page_size, MADV_POPULATE_WRITE) ==
+	       0;
+}
+
+/* Some releases of the loader tell of a module before they relocate it, and some after. */
+bool loader_has_relocated(struct module *module)
+{
+	if (!module->is_relocated)
+		module->is_relocated = module_describe(module) == 0 &&
+				       is_relro(module, (uintptr_t)module->link->l_ld) &&
+				       !is_writable(module->link->l_ld);
+	return module->is_relocated;
+}
+
+/* Gives whether any module is new. */
+static bool catch_up(void)
+{
+	bool any_new = false;
+
+	forget(modules_update());
+	for (struct module *module = modules; module; module = module->next) {
+		/* The loader finishes relocating before anything can call it again. */
+		module->is_relocated |= module->is_running;
+		any_new |= module->is_new;
+	}
+	if (any_new)
+		ust_sites_watch(true);
+	return any_new;
+}
+
+static bool any_namespace_in(int state)
+{
+	for (const struct r_debug *space = loader_namespaces(); space;
+	     space = loader_next_namespace(space))
+		if ((int)space->r_state == state)
+			return true;
+	return false;
+}
+
+static void loader_changed(struct hook *hook, struct registers *registers)
+{
+	bool any_new;
+
+	(void)hook, (void)registers;
+	if (any_namespace_in(RT_ADD))
+		return;
+	if (!is_locked_for_unmapping && !control_lock()) {
+		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+			"it was forked in the middle of a dlopen, so later libraries were missed");
+		return;
+	}
+	/* Keep the lock while modules are unmapped, so that nobody patches one meanwhile. */
+	is_locked_for_unmapping = any_namespace_in(RT_DELETE);
+	if (is_locked_for_unmapping)
+		return;
+	any_new = catch_up();
+	control_unlock();
+	if (any_new)
+		welcome_modules();
+}
+
+/* Gives a function near the module that calls the hook and then `function`. */
+static int make_prefix(struct module *module, struct hook *hook, uintptr_t function,
+		       uintptr_t *prefix)
+{
+	struct code_block *block;
+	int err = code_block_new(module, ARCH_MAX_FRAGMENT, ARCH_MAX_FRAGMENT, 0, &block);
+
+	if (err)
+		return err;
+	*prefix = stub_prefix(&block->writer, hook, function);
+	return code_block_seal(block);
+}
+
+/* The function itself stays as it is, since a debugger puts its breakpoint there. */
+static int retarget(struct module *loader, uintptr_t function)
+{
+	static struct hook hook = { loader_changed };
+	uintptr_t prefix;
+	size_t calls = 0;
+	bool is_joined = !loader->is_permanent; /* so other threads may be in the loader */
+	int err = make_prefix(loader, &hook, function, &prefix);
+
+	if (!err)
+		err = code_unprotect(loader);
+	if (err)
+		return err;
+	if (is_joined)
+		code_synchronize();
+	for_each_segment(segment, loader)
+		if (segment_is_code(segment))
+			calls += arch_retarget_calls((uint8_t *)(loader->bias + segment->p_vaddr),
+						     segment->p_filesz, function, prefix);
+	if (is_joined)
+		code_synchronize();
+	code_protect(loader);
+	return calls ? 0 : -ENOENT;
+}
+
+int loader_watch(void (*welcome)(void))
+{
+	const struct r_debug *debug = loader_namespaces();
+	struct module *loader = modules;
+	int err;
+
+	while (loader && loader->bias != debug->r_ldbase)
+		loader = loader->next;
+	err = loader ? module_describe(loader) : -ENOENT;
+	welcome_modules = welcome;
+	ust_sites_watch(false);
+	return err ? err : retarget(loader, debug->r_brk);
+}
+
+static void module_relocated(struct hook *hook, struct registers *registers)
+{
+	struct module *module = ((struct deferral *)hook)->module;
+
+	(void)registers;
+	if (!control_lock())
+		return;
+	module->is_relocated = module->is_new = true;
+	control_unlock();
+	welcome_modules();
+}
+
+int loader_precede(struct module *module, ElfW(Sxword) tag, struct hook *hook)
+{
+	ElfW(Dyn) *entry = exports_dynamic_entry(module->link->l_ld, tag);
+	uintptr_t prefix;
+	int err = entry ? module_describe(module) : -ENOENT;
+
+	if (!err)
+		err = make_prefix(module, hook, module->bias + entry->d_un.d_ptr, &prefix);
+	if (err)
+		return err;
+
+	void *page = (void *)((uintptr_t)&entry->d_un & -page_size);
+	bool is_sealed = !is_writable(page);
+
+	if (is_sealed && mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0)
+		return -errno;
+	entry->d_un.d_ptr = prefix - module->bias;
+	if (is_sealed)
+		mprotect(page, page_size, PROT_READ);
+	return 0;
+}
+
+int loader_defer(struct module *module)
+{
+	if (module->is_relocated || module->is_running || module->deferral ||
+	    !is_writable(module->link->l_ld) || !exports_dynamic_entry(module->link->l_ld, DT_INIT))
+		return -EINVAL;
+	module->deferral = heap_alloc(sizeof(*module->deferral));
+	if (!module->deferral)
+		return -ENOMEM;
+	*module->deferral = (struct deferral){ { module_relocated }, module };
+	return loader_precede(module, DT_INIT, &module->deferral->hook);
+}
