@@ -80,7 +80,7 @@ make_for_guest() {
 
 	generate_configure
 	[[ -f $guest_build/Makefile ]] || (cd "$guest_build" &&
-		../../configure --quiet --enable-werror --disable-static --host="$triplet" \
+		../../configure --quiet --enable-werror --host="$triplet" \
 			--build="$(uname -m)-linux-gnu" CC="$(cross_compiler gcc)" \
 			CXX="$(cross_compiler g++)" PYTHON=/usr/bin/python3 \
 			PKG_CONFIG="/usr/bin/env PKG_CONFIG_SYSROOT_DIR=$guest_tree pkg-config" \
