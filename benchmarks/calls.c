@@ -1,5 +1,6 @@
 /* Each call of the C API that c_api.c leaves out: on small and large maps, and on atomic lanes. */
 #include <err.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,8 +217,11 @@ static void print(const char *what, const char *how, size_t count, double ns)
 
 static void time_handle(const struct call *call, const char *how)
 {
-	struct trial trial = { call, bed_open(call, SMALL) };
+	struct trial trial;
 
+	if (!measure_wants(call->what))
+		return;
+	trial = (struct trial){ call, bed_open(call, SMALL) };
 	if (call->options.kind == TALLY_COUNTER)
 		tally_add(counter = tally_counter_str(trial.bed.map, *keys), 0);
 	else if (call->options.kind == TALLY_HISTOGRAM)
@@ -249,6 +253,8 @@ static void time_keys(const struct call *call, size_t count)
 	struct trial trial;
 	double first = 0;
 
+	if (!measure_wants(call->what))
+		return;
 	for (int i = 0; i < RUNS; i++) {
 		if (i)
 			bed_close(&trial.bed, call->what);
@@ -271,8 +277,11 @@ static double time_first_uses(const struct subject *subject, size_t count)
 	double best = 0;
 
 	for (int i = 0; i < RUNS; i++) {
-		void *context = subject->open(&workload);
+		void *context;
 
+		/* A new key takes new memory, not that of the last run. */
+		malloc_trim(0);
+		context = subject->open(&workload);
 		best = measure_least(best, measure_once(subject->run, context, count));
 		measure_expect(subject->name, subject->close(context), (int64_t)count);
 	}
@@ -283,10 +292,36 @@ static void compare_first_uses(const char *what, size_t count)
 {
 	const struct subject *peer = &prometheus_by_string;
 
+	if (!measure_wants(what))
+		return;
 	if (peer->open)
 		measure_print((struct measure_row){
 			what, "ns", time_first_uses(&tally_by_string, count), peer->name,
 			time_first_uses(peer, count), MEASURE_TIMES_BETTER, 2 });
+	else
+		measure_skipped(what, "prometheus-cpp is not installed");
+}
+
+static double time_sets(const struct subject *subject, const struct workload *workload)
+{
+	void *context = subject->open(workload);
+	double ns = measure_ns(subject->run, context, workload->count);
+
+	measure_expect(subject->name, subject->close(context), (int64_t)workload->count);
+	return ns;
+}
+
+static void compare_sets(const char *what)
+{
+	const struct workload workload = { .count = SMALL };
+	const struct subject *peer = &prometheus_sets;
+
+	if (!measure_wants(what))
+		return;
+	if (peer->open)
+		measure_print((struct measure_row){ what, "ns", time_sets(&tally_sets, &workload),
+						    peer->name,
+						    .peer = time_sets(peer, &workload) });
 	else
 		measure_skipped(what, "prometheus-cpp is not installed");
 }
@@ -316,9 +351,13 @@ static void time_atomic_lanes(void)
 	int status;
 
 	if (child == 0) {
+		struct bed bed;
+
 		setenv("TALLY_NO_RSEQ", "1", 1);
-		time_handles(updates, ARRAY_SIZE(updates), ", atomic lanes");
+		bed = bed_open(updates, 0);
 		measure_expect("the atomic lanes", strcmp(tally_add_method(), "atomic"), 0);
+		bed_close(&bed, "the atomic lanes");
+		time_handles(updates, ARRAY_SIZE(updates), ", atomic lanes");
 		exit(EXIT_SUCCESS);
 	}
 	if (waitpid(child, &status, 0) != child || status != 0)
@@ -334,8 +373,10 @@ int main(void)
 	measure_heading("The other calls of the C API");
 	time_atomic_lanes();
 	time_handles(updates, ARRAY_SIZE(updates), "");
+	compare_sets("tally_gauge_set, where nothing adds");
 	time_handles(queries, ARRAY_SIZE(queries), "");
-	print(whole_life, "", 0, measure_ns(make_maps, whole_life, 1));
+	if (measure_wants(whole_life))
+		print(whole_life, "", 0, measure_ns(make_maps, whole_life, 1));
 	for (const struct call *call = keyed_calls; call < keyed_calls + ARRAY_SIZE(keyed_calls);
 	     call++) {
 		time_keys(call, SMALL);

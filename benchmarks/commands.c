@@ -1,5 +1,4 @@
-/* Every command and format, on small and large inputs: commands [WORD], for the rows that have it.
- */
+/* Every command and format, on small and large inputs. */
 #include <err.h>
 #include <stdio.h>
 #include <tally/tally.h>
@@ -95,8 +94,6 @@ static const struct row agent_rows[] = {
 	{ "save, 1,000 rules, as a session", "$T save out.lttng", ALONE },
 };
 
-static const char *wanted = "";
-
 static double wall_ns(const char *command)
 {
 	wordexp_t words;
@@ -127,7 +124,7 @@ static void time_rows(const char *title, const struct row *rows, size_t count)
 	for (const struct row *row = rows; row < rows + count; row++) {
 		struct measure_row result = { row->what, "ms", .peer_name = row->peer_name };
 
-		if (!strstr(row->what, wanted))
+		if (!measure_wants(row->what))
 			continue;
 		result.ours = best_ms(row->ours, row->before);
 		result.peer = row->peer ? best_ms(row->peer, NULL) : 0;
@@ -197,13 +194,12 @@ static pid_t start_resident(const char *preload, int *socket)
 	return pid;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
 	char *tally = command_beside("../tally");
 	pid_t agent, program;
 	int socket;
 
-	wanted = argc > 1 ? argv[1] : "";
 	setenv("T", tally, 1);
 	if (chdir(measure_scratch_dir()) != 0)
 		err(EXIT_FAILURE, "chdir");

@@ -3,7 +3,7 @@
 #include <err.h>
 #include <ftw.h>
 #include <inttypes.h>
-#include <stdbool.h>
+#include <regex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -83,6 +83,19 @@ const char *measure_scratch_dir(void)
 	atexit(remove_scratch);
 	setenv("TALLY_DIR", scratch, 1);
 	return scratch;
+}
+
+bool measure_wants(const char *what)
+{
+	const char *rows = getenv("TALLY_BENCH_ROWS") ?: "";
+	regex_t pattern;
+	bool is_wanted;
+
+	if (regcomp(&pattern, rows, REG_EXTENDED | REG_NOSUB) != 0)
+		errx(EXIT_FAILURE, "TALLY_BENCH_ROWS is not a regular expression: %s", rows);
+	is_wanted = regexec(&pattern, what, 0, NULL, 0) == 0;
+	regfree(&pattern);
+	return is_wanted;
 }
 
 void measure_heading(const char *title)

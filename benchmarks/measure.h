@@ -1,6 +1,7 @@
 /* What the benchmarks share: timing, and a table of results beside their peers and targets. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -50,6 +51,9 @@ struct measure_row {
 	enum measure_goal goal;
 	double target;
 };
+
+/* Whether to time this row: $TALLY_BENCH_ROWS, if set, is a regular expression that picks some. */
+bool measure_wants(const char *what);
 
 void measure_heading(const char *title);
 

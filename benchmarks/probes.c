@@ -169,7 +169,7 @@ static void compare_without_rseq(const struct form *form, double uprobe)
 	free(what);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
 	char *built = command_beside("workload"), *bpftrace = NULL;
 	struct error error;
@@ -185,7 +185,7 @@ int main(int argc, char **argv)
 	for (const struct form *form = forms; form < forms + ARRAY_SIZE(forms); form++) {
 		double ns;
 
-		if (argc > 1 && !strstr(form->what, argv[1]))
+		if (!measure_wants(form->what))
 			continue;
 		ns = added_by_tally(form, "1");
 		measure_print((struct measure_row){

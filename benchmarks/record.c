@@ -59,6 +59,8 @@ static void measure(struct job *job)
 	uint64_t rounds = 0;
 	pthread_t recorder;
 
+	if (!measure_wants(job->what))
+		return;
 	add_rounds(job, batch);
 	is_recording = true;
 	if (pthread_create(&recorder, NULL, record, job))

@@ -32,6 +32,9 @@ extern const struct subject plain_adds, shared_atomics, per_cpu_atomics;
 extern const struct subject prometheus_handles, prometheus_by_string, prometheus_observations;
 extern const struct subject mmv_handles, tbb_handles;
 
+/* These set one gauge to each number from 1 to `count`, and end by giving its value. */
+extern const struct subject tally_sets, prometheus_sets;
+
 /* The map of an open tally_handles, tally_by_string or tally_observations. */
 struct tally_map *subject_map(void *context);
 

@@ -5,6 +5,7 @@
 
 #include <prometheus/counter.h>
 #include <prometheus/family.h>
+#include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <vector>
 
@@ -20,6 +21,11 @@ struct Counters {
 struct Observations {
 	workload load;
 	prometheus::Histogram histogram;
+};
+
+struct Sets {
+	size_t count;
+	prometheus::Gauge gauge{};
 };
 
 void *open_empty(const workload *load)
@@ -92,6 +98,29 @@ int64_t close_histogram(void *context)
 	return static_cast<int64_t>(total);
 }
 
+void *open_gauge(const workload *load)
+{
+	return new Sets{ load->count };
+}
+
+void set(void *context, uint64_t operations)
+{
+	auto *state = static_cast<Sets *>(context);
+
+	for (; operations; operations -= state->count)
+		for (size_t i = 1; i <= state->count; i++)
+			state->gauge.Set(static_cast<double>(i));
+}
+
+int64_t close_gauge(void *context)
+{
+	auto *state = static_cast<Sets *>(context);
+	double value = state->gauge.Value();
+
+	delete state;
+	return static_cast<int64_t>(value);
+}
+
 } /* namespace */
 
 #define SUBJECT(open, run, close)                  \
@@ -111,3 +140,4 @@ int64_t close_histogram(void *context)
 const subject prometheus_handles = SUBJECT(open_handles, increment, close_counters);
 const subject prometheus_by_string = SUBJECT(open_empty, increment_by_string, close_counters);
 const subject prometheus_observations = SUBJECT(open_histogram, observe, close_histogram);
+const subject prometheus_sets = SUBJECT(open_gauge, set, close_gauge);

@@ -9,6 +9,7 @@ struct state {
 	struct workload workload;
 	struct tally_map *map;
 	struct tally_histogram histogram;
+	struct tally_gauge gauge;
 	struct tally_counter counters[];
 };
 
@@ -122,6 +123,25 @@ static void observe(void *context, uint64_t operations)
 			tally_observe(state->histogram, workload.values[i]);
 }
 
+static void *open_gauge(const struct workload *workload)
+{
+	struct tally_options options = { sizeof(options), TALLY_GAUGE, .labels = "" };
+	struct state *state = new_state(workload, &options);
+
+	state->gauge = tally_gauge(state->map, NULL, 0);
+	return state;
+}
+
+static void set(void *context, uint64_t operations)
+{
+	const struct state *state = context;
+	const size_t count = state->workload.count;
+
+	for (; operations; operations -= count)
+		for (size_t i = 1; i <= count; i++)
+			tally_gauge_set(state->gauge, (int64_t)i);
+}
+
 #define EIGHT_SITES(prefix)    \
 	TALLY_INC(prefix "0"); \
 	TALLY_INC(prefix "1"); \
@@ -174,3 +194,4 @@ const struct subject tally_handles = { "tally_add", open_handles, add_to_handles
 const struct subject tally_sites = { "TALLY_INC", open_sites, increment_sites, close_sites };
 const struct subject tally_by_string = { "add by string", open_empty, add_by_string, close_state };
 const struct subject tally_observations = { "tally_observe", open_histogram, observe, close_state };
+const struct subject tally_sets = { "tally_gauge_set", open_gauge, set, close_state };
