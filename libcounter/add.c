@@ -91,10 +91,10 @@ static bool add_with_rseq(struct tally_row *row, uintptr_t cell, int64_t amount)
 	return false;
 }
 
-static bool add_atomically(struct tally_row *row, uintptr_t cell, int64_t amount)
+static bool add_atomically(struct tally_row *row, uint32_t cpu, uintptr_t cell, int64_t amount)
 {
 	uint64_t step = row->map->options.sum_step;
-	uint32_t cpu = current_cpu(), cpus = usable_cpus(row);
+	uint32_t cpus = usable_cpus(row);
 	int64_t *value, old, new;
 	uintptr_t chunk;
 
@@ -116,7 +116,8 @@ static bool add_atomically(struct tally_row *row, uintptr_t cell, int64_t amount
 	return true;
 }
 
-static bool add_globally(struct tally_row *row, uintptr_t cell, tally_sum amount)
+static __attribute__((noinline)) bool add_globally(struct tally_row *row, uintptr_t cell,
+						   tally_sum amount)
 {
 	struct tally_map *map = row->map;
 	tally_wide *cells = tally_lane_claim(map, tally_place_of(row),
@@ -130,10 +131,11 @@ static bool add_globally(struct tally_row *row, uintptr_t cell, tally_sum amount
 	return true;
 }
 
-static bool add_anyhow(struct tally_row *row, uintptr_t cell, int64_t amount)
+/* `cpu` is from current_cpu(). */
+static bool add_anyhow(struct tally_row *row, uint32_t cpu, uintptr_t cell, int64_t amount)
 {
 	return row->chunk != TALLY_NO_CHUNK &&
-	       (add_with_rseq(row, cell, amount) || add_atomically(row, cell, amount) ||
+	       (add_with_rseq(row, cell, amount) || add_atomically(row, cpu, cell, amount) ||
 		add_globally(row, cell, tally_sum_of(amount)));
 }
 
@@ -148,7 +150,7 @@ bool tally_add_checked(struct tally_counter counter, int64_t amount)
 {
 	struct tally_row *row = tally_row_of(counter.row);
 
-	if (add_anyhow(row, counter.cell, amount))
+	if (add_anyhow(row, current_cpu(), counter.cell, amount))
 		return true;
 	if (!row->map || row->map->options.kind != TALLY_COUNTER)
 		return drop(row, 1);
@@ -162,31 +164,37 @@ __attribute__((flatten)) void tally_add_slow(struct tally_counter counter, int64
 }
 
 /* `cell` is the first of a group. */
-static __attribute__((noinline)) bool add_to_sum(struct tally_row *row, uintptr_t cell,
-						 uint64_t value)
+static bool add_to_sum(struct tally_row *row, uint32_t cpu, uintptr_t cell, uint64_t value)
 {
-	/* Pairs with fill(): only the inline add may have seen that this row is ready. */
-	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	cell += TALLY_GROUP_BUCKETS * sizeof(int64_t);
 	return (value > INT64_MAX ? add_globally(row, cell, (tally_sum){ value, 0 })
-				  : add_anyhow(row, cell, (int64_t)value)) ||
+				  : add_anyhow(row, cpu, cell, (int64_t)value)) ||
 	       drop(row, 1);
 }
 
-static __attribute__((noinline)) bool observe_slowly(const struct tally_row *first, uintptr_t cell,
-						     uint32_t bucket, uint64_t value)
+static __attribute__((noinline)) void finish_slowly(struct tally_row *row, uintptr_t cell,
+						    uint64_t value)
 {
-	struct tally_row *row =
-		tally_row_make(first->map, first->chunk, bucket / TALLY_GROUP_BUCKETS);
+	/* Pairs with fill(): only the inline add may have seen that this row is ready. */
+	__atomic_thread_fence(__ATOMIC_ACQUIRE);
+	add_to_sum(row, current_cpu(), cell, value);
+}
 
-	if (!add_anyhow(row, cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t), 1))
+/* Without rseq, this is every observation. */
+static __attribute__((noinline, flatten)) bool
+observe_slowly(struct tally_row *first, uintptr_t cell, uint32_t bucket, uint64_t value)
+{
+	uint32_t group = bucket / TALLY_GROUP_BUCKETS, cpu = current_cpu();
+	struct tally_row *row = tally_group_row(first, group);
+
+	if (!add_anyhow(row, cpu, cell + bucket % TALLY_GROUP_BUCKETS * sizeof(int64_t), 1))
 		return drop(row, 1);
-	return add_to_sum(row, cell, value);
+	return add_to_sum(row, cpu, cell, value);
 }
 
 bool tally_observe_checked(struct tally_histogram histogram, uint64_t value)
 {
-	const struct tally_row *first = tally_row_of(histogram.row);
+	struct tally_row *first = tally_row_of(histogram.row);
 
 	if (first->chunk == TALLY_NO_CHUNK)
 		return drop(first, 1);
@@ -195,7 +203,7 @@ bool tally_observe_checked(struct tally_histogram histogram, uint64_t value)
 
 void tally_observe(struct tally_histogram histogram, uint64_t value)
 {
-	const struct tally_row *first = tally_row_of(histogram.row);
+	struct tally_row *first = tally_row_of(histogram.row);
 	struct tally_counter count, sum;
 	uint32_t bucket;
 
@@ -212,5 +220,5 @@ void tally_observe(struct tally_histogram histogram, uint64_t value)
 	if (!tally_try_add(count, 1))
 		observe_slowly(first, histogram.cell, bucket, value);
 	else if (value > INT64_MAX || !tally_try_add(sum, (int64_t)value))
-		add_to_sum(tally_row_of(sum.row), histogram.cell, value);
+		finish_slowly(tally_row_of(sum.row), histogram.cell, value);
 }

@@ -10,3 +10,22 @@ static inline struct tally_place tally_place_of(const struct tally_row *row)
 {
 	return (struct tally_place){ tally_acquire(row->map->sheet), row->chunk, row->group };
 }
+
+/* What the row remembers of its shared lane. */
+static inline struct tally_shared tally_row_shared(const struct tally_row *row)
+{
+	tally_wide *cells = tally_acquire(&row->shared_cells);
+
+	return (struct tally_shared){ cells, tally_acquire(&row->table) };
+}
+
+/* Racing callers store addresses of the same bytes. */
+static inline struct tally_shared tally_row_remember(struct tally_row *row,
+						     struct tally_shared shared)
+{
+	if (shared.cells) {
+		tally_release(&row->table, shared.table);
+		tally_release(&row->shared_cells, shared.cells);
+	}
+	return shared;
+}

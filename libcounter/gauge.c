@@ -34,35 +34,33 @@ void tally_gauge_add(struct tally_gauge gauge, int64_t amount)
 		tally_drop(gauge.map, 1);
 }
 
-static int set_in_sheet(struct tally_gauge gauge, tally_ref sheet, int64_t value)
+static __attribute__((noinline)) struct tally_shared claim_global(struct tally_map *map,
+								  struct tally_place place)
 {
-	struct tally_map *map = gauge.map;
-	struct tally_position position = position_of(gauge);
-	struct tally_place place = { sheet, position.chunk, 0 };
-	uint32_t global = tally_shared_lane(map, TALLY_LANE_GLOBAL);
-	tally_wide *cells = tally_lane_claim(map, place, global);
-	struct tally_wide_state old;
-	tally_sum added;
-	int err;
+	if (!tally_lane_claim(map, place, tally_shared_lane(map, TALLY_LANE_GLOBAL)))
+		return (struct tally_shared){ 0 };
+	return tally_shared_find(map, place, TALLY_LANE_GLOBAL);
+}
 
-	if (!cells)
-		return -ENOSPC;
-	/* The global cell first. Pairs with another setter's exchange: our lanes are no older. */
-	do {
-		err = tally_wide_load(map, &cells[position.cell], &old);
-		if (!err)
-			err = tally_cell_read(map, place, position.cell, global, TALLY_READ_TOTAL,
-					      &added);
-		if (!err)
-			err = tally_wide_replace(map, &cells[position.cell], &old,
-						 tally_sum_less(tally_sum_of(value), added));
-	} while (err == -EAGAIN);
-	return err;
+static struct tally_shared own_global(struct tally_gauge gauge)
+{
+	struct tally_row *row = tally_row_of(tally_counter_at(gauge.map, position_of(gauge)).row);
+	struct tally_shared global = tally_row_shared(row);
+
+	if (likely(global.cells) || row->chunk == TALLY_NO_CHUNK)
+		return global;
+	return tally_row_remember(row, claim_global(gauge.map, tally_place_of(row)));
+}
+
+static int set(struct tally_gauge gauge, struct tally_shared global, int64_t value)
+{
+	return global.cells ? tally_cell_set(gauge.map, global, position_of(gauge), value)
+			    : -ENOSPC;
 }
 
 void tally_gauge_set(struct tally_gauge gauge, int64_t value)
 {
-	if (!has_cells(gauge) || set_in_sheet(gauge, tally_acquire(gauge.map->sheet), value) != 0)
+	if (!has_cells(gauge) || set(gauge, own_global(gauge), value) != 0)
 		tally_drop(gauge.map, 1);
 }
 
@@ -73,7 +71,7 @@ static int add_sheet(tally_ref sheet, void *context)
 	struct tally_position position = position_of(reading->gauge);
 	tally_sum sum;
 	int err = tally_cell_read(map, (struct tally_place){ sheet, position.chunk, 0 },
-				  position.cell, tally_summed_lanes(map), TALLY_READ_TOTAL, &sum);
+				  position.cell, TALLY_READ_TOTAL, &sum);
 
 	reading->sum = tally_sum_plus(reading->sum, sum);
 	return err;
@@ -98,12 +96,13 @@ static int clear_sheet(tally_ref sheet, void *context)
 		struct tally_gauge gauge = {
 			tally_pack(tally_position_of(map->shape.chunking, slot)), map
 		};
+		struct tally_place place = { sheet, position_of(gauge).chunk, 0 };
 		struct reading reading = { .gauge = gauge };
 
 		/* Setting takes memory, which a gauge that is zero can do without. */
 		err = add_sheet(sheet, &reading);
 		if (!err && !tally_sum_is_zero(reading.sum))
-			err = set_in_sheet(gauge, sheet, 0);
+			err = set(gauge, claim_global(map, place), 0);
 	}
 	return err;
 }

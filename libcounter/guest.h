@@ -45,6 +45,12 @@ struct tally_histogram tally_histogram_parts(struct tally_map *map, const struct
 bool tally_add_checked(struct tally_counter counter, int64_t amount);
 bool tally_observe_checked(struct tally_histogram histogram, uint64_t value);
 
+/* Non-zero if a byte is zero. Its lowest set bit is the top bit of the lowest such byte. */
+static inline uint64_t zero_bytes(uint64_t word)
+{
+	return (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+}
+
 #define TALLY_DECIMAL_SIZE 24
 
 /* The part that stands for an integer. Its text is somewhere in `buffer`. */

@@ -18,6 +18,8 @@
 
 #include <errno.h>
 
+typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
+
 struct index {
 	uint64_t *entries;
 	uint32_t bits;
@@ -171,7 +173,16 @@ static bool help(struct tally_map *map, tally_ref newest, tally_ref ref, uint32_
  */
 static bool copy_part(char *to, struct tally_part part)
 {
-	for (size_t i = 0; i < part.length; i++) {
+	size_t i = 0;
+
+	for (; i + sizeof(unaligned_word) <= part.length; i += sizeof(unaligned_word)) {
+		uint64_t word = *(const volatile unaligned_word *)(part.text + i);
+
+		if (zero_bytes(word))
+			return false;
+		*(unaligned_word *)(to + i) = word;
+	}
+	for (; i < part.length; i++) {
 		to[i] = tally_relaxed(&part.text[i]);
 		if (!to[i])
 			return false;

@@ -12,6 +12,9 @@
 /* In a damaged file, storing an estimate may itself look like a crossing. */
 #define REFRESH_ATTEMPTS 1000
 
+/* For calls that programs make in their hot paths. */
+#define INLINES_ALL __attribute__((flatten))
+
 /* Where a sheet keeps the ref of a place's lane table. */
 struct route {
 	tally_ref *block;
@@ -77,7 +80,8 @@ static bool belongs_in_arena(const struct tally_map *map, struct tally_place pla
 	       place.chunk >= small_chunks + tally_arena_size() / lane_size(map, place.chunk);
 }
 
-void *tally_lane_claim(struct tally_map *map, struct tally_place place, uint32_t lane)
+__attribute__((noinline)) void *tally_lane_claim(struct tally_map *map, struct tally_place place,
+						 uint32_t lane)
 {
 	uint64_t size = lane_size(map, place.chunk);
 	tally_ref *block, *table;
@@ -185,23 +189,68 @@ int tally_wide_lane_read(struct tally_map *map, const struct tally_lane *lane, u
 	return err;
 }
 
-int tally_cell_read(struct tally_map *map, struct tally_place place, uint32_t cell, uint32_t lanes,
-		    unsigned int how, tally_sum *sum)
+static int sum_lanes(struct tally_map *map, const struct tally_tables *tables, uint32_t cell,
+		     uint32_t lanes, unsigned int how, tally_sum *sum)
 {
-	struct tally_tables tables;
-	int err = tally_tables_find(map, place, how, &tables);
+	int err = 0;
 
 	*sum = tally_sum_of(0);
-	tally_for_each_lane(number, map, err == -EBADMSG ? 0 : lanes) {
+	tally_for_each_lane(number, map, lanes) {
 		tally_sum part = { 0 };
 		struct tally_lane lane;
-		int result = tally_lane_open(map, &tables, number, how, &lane);
+		int result = tally_lane_open(map, tables, number, how, &lane);
 
 		if (result > 0)
 			result = tally_lane_read(map, &lane, cell, how, &part);
 		*sum = tally_sum_plus(*sum, part);
 		err = result ? result : err;
 	}
+	return err;
+}
+
+INLINES_ALL int tally_cell_read(struct tally_map *map, struct tally_place place, uint32_t cell,
+				unsigned int how, tally_sum *sum)
+{
+	struct tally_tables tables;
+	int err = tally_tables_find(map, place, how, &tables);
+
+	*sum = tally_sum_of(0);
+	return err ? err : sum_lanes(map, &tables, cell, tally_summed_lanes(map), how, sum);
+}
+
+struct tally_shared tally_shared_find(struct tally_map *map, struct tally_place place,
+				      enum tally_shared_lane which)
+{
+	struct tally_tables tables;
+	struct tally_lane lane;
+
+	if (tally_tables_find(map, place, TALLY_READ_TOTAL, &tables) != 0 ||
+	    tally_lane_open(map, &tables, tally_shared_lane(map, which), TALLY_READ_TOTAL, &lane) <=
+		    0)
+		return (struct tally_shared){ 0 };
+	return (struct tally_shared){ lane.cells, tables.cells };
+}
+
+INLINES_ALL int tally_cell_set(struct tally_map *map, struct tally_shared global,
+			       struct tally_position position, int64_t value)
+{
+	const struct tally_tables tables = { .place.chunk = position.chunk, .cells = global.table };
+	tally_wide *cell = &global.cells[position.cell];
+	struct tally_wide_state old;
+	tally_sum added;
+	int err;
+
+	/* The global cell first. Pairs with another setter's exchange: our lanes are no older. */
+	do {
+		err = tally_wide_load(map, cell, &old);
+		if (!err)
+			err = sum_lanes(map, &tables, position.cell,
+					tally_shared_lane(map, TALLY_LANE_GLOBAL), TALLY_READ_TOTAL,
+					&added);
+		if (!err)
+			err = tally_wide_replace(map, cell, &old,
+						 tally_sum_less(tally_sum_of(value), added));
+	} while (err == -EAGAIN);
 	return err;
 }
 
@@ -225,7 +274,7 @@ static int store_estimate(struct tally_map *map, struct tally_place place, uint3
 	int err = tally_wide_load(map, estimate, &old);
 
 	if (!err)
-		err = tally_cell_read(map, place, cell, tally_summed_lanes(map), 0, &sum);
+		err = tally_cell_read(map, place, cell, 0, &sum);
 	return err ? err : tally_wide_replace(map, estimate, &old, sum);
 }
 

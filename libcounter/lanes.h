@@ -6,7 +6,7 @@
 
 /* One group of one chunk in one sheet: what a lane table covers. */
 struct tally_place {
-	tally_ref sheet;
+	_Alignas(8) tally_ref sheet; /* gcc would pass 12 bytes through memory, and stall */
 	uint32_t chunk;
 	uint32_t group;
 };
@@ -91,9 +91,22 @@ static inline int tally_lane_read(struct tally_map *map, const struct tally_lane
 	return 0;
 }
 
-/* The same over the first `lanes` lanes. A lane that cannot be reset is left for the next time. */
-int tally_cell_read(struct tally_map *map, struct tally_place place, uint32_t cell, uint32_t lanes,
+/* The same over all summed lanes. A lane that cannot be reset is left for the next time. */
+int tally_cell_read(struct tally_map *map, struct tally_place place, uint32_t cell,
 		    unsigned int how, tally_sum *sum);
+
+/* A shared lane of some place. */
+struct tally_shared {
+	tally_wide *cells; /* NULL if it is unused or damaged */
+	const tally_ref *table;
+};
+
+struct tally_shared tally_shared_find(struct tally_map *map, struct tally_place place,
+				      enum tally_shared_lane which);
+
+/* Makes up the difference in the chunk's global lane. */
+int tally_cell_set(struct tally_map *map, struct tally_shared global,
+		   struct tally_position position, int64_t value);
 
 /* Whether there is room for the estimates of a place, allocating it if need be. */
 bool tally_estimates_claim(struct tally_map *map, struct tally_place place);

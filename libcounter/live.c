@@ -266,29 +266,34 @@ int tally_live_join(struct tally_map *map)
 	return take_share(map);
 }
 
-static int visit_if_shown(int fd, tally_ref share, int (*visit)(tally_ref sheet, void *context),
-			  void *context)
+/* Returns 1, 0 or an error. *fd is negative until there has been a need to open the file. */
+static int is_shown(const struct tally_map *map, tally_ref share, int *fd)
 {
 	struct flock range = lock_on(share, SHOWN, F_RDLCK);
 
-	if (fcntl(fd, F_OFD_GETLK, &range) != 0)
-		return -errno;
-	return range.l_type == F_UNLCK ? 0 : visit(share, context);
+	if (map->live && share == tally_acquire(map->sheet))
+		return 1;
+	if (*fd < 0)
+		*fd = reopen(map, O_RDONLY);
+	if (*fd < 0)
+		return *fd;
+	return fcntl(*fd, F_OFD_GETLK, &range) == 0 ? range.l_type != F_UNLCK : -errno;
 }
 
 int tally_each_sheet(struct tally_map *map, int (*visit)(tally_ref sheet, void *context),
 		     void *context)
 {
 	struct walk walk = start_walk(map);
-	int fd, err = 0;
+	int fd = -1, err = 0;
 
 	if (map->options.kind != TALLY_LIVE_GAUGE)
 		return visit(TALLY_HEADER_REF(cells), context);
-	fd = reopen(map, O_RDONLY);
-	if (fd < 0)
-		return fd;
-	for (int64_t share; !err && (share = next_share(map, &walk));)
-		err = share < 0 ? (int)share : visit_if_shown(fd, (tally_ref)share, visit, context);
-	close(fd);
+	for (int64_t share; !err && (share = next_share(map, &walk));) {
+		int shown = share < 0 ? (int)share : is_shown(map, (tally_ref)share, &fd);
+
+		err = shown > 0 ? visit((tally_ref)share, context) : shown;
+	}
+	if (fd >= 0)
+		close(fd);
 	return err;
 }

@@ -11,6 +11,10 @@
 #define TALLY_NO_CHUNK UINT32_MAX
 
 struct tally_row {
+	/* Once it has been used: the global lane of a gauge, or the estimates of a counter. */
+	tally_wide *shared_cells;
+	const tally_ref *table;
+
 	struct tally_map *map; /* NULL in the row of handles that count nowhere */
 	uint32_t chunk;	       /* TALLY_NO_CHUNK there, and in the row of dropped handles */
 	uint16_t group;
@@ -43,6 +47,17 @@ static inline struct tally_row *tally_chunk_row(const struct tally_map *map, uin
 	uintptr_t origin = tally_acquire(&map->row_origins[chunk >> map->row_block_bits]);
 
 	return origin ? (struct tally_row *)(origin + chunk * map->chunk_rows_size) : NULL;
+}
+
+/* Another row of the chunk that `first` begins, made if need be. */
+static inline struct tally_row *tally_group_row(struct tally_row *first, uint32_t group)
+{
+	struct tally_row *row =
+		(struct tally_row *)((uintptr_t)first + group * first->map->row_size);
+
+	return likely(tally_acquire(&row->cell_limit))
+		       ? row
+		       : tally_row_make(first->map, first->chunk, group);
 }
 
 /* The handle of a cell in the first group. Its row is NULL if that is unmade or impossible. */

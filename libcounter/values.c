@@ -50,8 +50,8 @@ int tally_counter_read(struct tally_counter counter, unsigned int how, struct ta
 	*value = (struct tally_value){ 0 };
 	if (flags < 0)
 		return flags;
-	err = tally_cell_read(map, tally_place_of(row), cell_number(counter),
-			      tally_summed_lanes(map), (unsigned int)flags, &sum);
+	err = tally_cell_read(map, tally_place_of(row), cell_number(counter), (unsigned int)flags,
+			      &sum);
 	if (how & TALLY_READ_RESET && map->options.sum_step)
 		tally_estimate_refresh(map, tally_place_of(row), cell_number(counter));
 	*value = tally_value_of(map, sum);
@@ -60,21 +60,20 @@ int tally_counter_read(struct tally_counter counter, unsigned int how, struct ta
 
 int64_t tally_counter_estimate(struct tally_counter counter)
 {
-	const struct tally_row *row = tally_row_of(counter.row);
+	struct tally_row *row = tally_row_of(counter.row);
+	struct tally_shared lane = tally_row_shared(row);
 	struct tally_map *map = row->map;
-	struct tally_tables tables;
-	struct tally_value exact;
-	struct tally_lane lane;
 	struct tally_wide_state estimate;
+	struct tally_value exact;
 
 	if (row->chunk == TALLY_NO_CHUNK || !map->options.sum_step) {
 		tally_counter_read(counter, 0, &exact);
 		return exact.value;
 	}
-	if (tally_tables_find(map, tally_place_of(row), TALLY_READ_TOTAL, &tables) != 0 ||
-	    tally_lane_open(map, &tables, tally_shared_lane(map, TALLY_LANE_ESTIMATE),
-			    TALLY_READ_TOTAL, &lane) <= 0 ||
-	    tally_wide_load(map, (tally_wide *)lane.cells + cell_number(counter), &estimate) != 0)
+	if (unlikely(!lane.cells))
+		lane = tally_row_remember(
+			row, tally_shared_find(map, tally_place_of(row), TALLY_LANE_ESTIMATE));
+	if (!lane.cells || tally_wide_load(map, &lane.cells[cell_number(counter)], &estimate) != 0)
 		return 0;
 	return tally_value_of(map, estimate.value).value;
 }

@@ -122,11 +122,29 @@ void *tally_private_pages(size_t size);
 int tally_window_open(struct tally_map *map, int fd);
 void tally_windows_close(struct tally_map *map);
 
+__attribute__((cold)) char *tally_window_widen(struct tally_map *map,
+					       const struct tally_window *current, uint64_t end);
+
 /* The start of a mapping of at least `end` bytes of the file, or NULL. */
-char *tally_window_over(struct tally_map *map, uint64_t end);
+static inline char *tally_window_over(struct tally_map *map, uint64_t end)
+{
+	const struct tally_window *window = tally_acquire(&map->window);
+
+	return end <= window->size ? window->base : tally_window_widen(map, window, end);
+}
 
 /* The address of `size` bytes of the heap, or NULL if that is not where `ref` leads. */
-void *tally_at(struct tally_map *map, tally_ref ref, uint64_t size);
+static inline void *tally_at(struct tally_map *map, tally_ref ref, uint64_t size)
+{
+	uint64_t offset = tally_offset(ref);
+	char *base;
+
+	/* Whoever published `ref` had seen `reserved` cover it. */
+	if (offset < map->heap_start || offset + size > le_relaxed(&map->header->reserved))
+		return NULL;
+	base = tally_window_over(map, offset + size);
+	return base ? base + offset : NULL;
+}
 
 /* Whether to try a system call that has been failing. Call tally_back_off() if it fails again. */
 bool tally_may_retry(struct tally_map *map);

@@ -8,9 +8,6 @@
  */
 #include "libcounter/wide.h"
 
-#include <errno.h>
-
-#define IS_BOXED 1u
 #define NEXT_USE 2u
 
 static struct tally_box *box_of(struct tally_map *map, uint64_t word)
@@ -18,11 +15,11 @@ static struct tally_box *box_of(struct tally_map *map, uint64_t word)
 	return tally_at(map, (tally_ref)(word >> 32), sizeof(struct tally_box));
 }
 
-int tally_wide_load(struct tally_map *map, const tally_wide *cell, struct tally_wide_state *state)
+int tally_boxed_load(struct tally_map *map, const tally_wide *cell, struct tally_wide_state *state)
 {
 	uint64_t word = le_acquire(cell);
 
-	while (word & IS_BOXED) {
+	while (word & TALLY_IS_BOXED) {
 		const struct tally_box *box = box_of(map, word);
 
 		if (!box)
@@ -35,7 +32,7 @@ int tally_wide_load(struct tally_map *map, const tally_wide *cell, struct tally_
 		if (word == state->word)
 			return 0;
 	}
-	*state = (struct tally_wide_state){ word, tally_sum_of((int64_t)word >> 1) };
+	*state = tally_unboxed(word);
 	return 0;
 }
 
@@ -48,21 +45,21 @@ static uint64_t take_box(struct tally_map *map)
 
 	for (const struct tally_box *box; (box = box_of(map, top));)
 		if (le_exchange(spares, &top, le_acquire(&box->low)))
-			return top >> 32 << 32 | (uint32_t)(top + NEXT_USE) | IS_BOXED;
+			return top >> 32 << 32 | (uint32_t)(top + NEXT_USE) | TALLY_IS_BOXED;
 	ref = tally_allocate(map, sizeof(struct tally_box), TALLY_REF_UNIT);
-	return ref ? (uint64_t)ref << 32 | IS_BOXED : 0;
+	return ref ? (uint64_t)ref << 32 | TALLY_IS_BOXED : 0;
 }
 
 static void give_up_box(struct tally_map *map, uint64_t word)
 {
-	struct tally_box *box = word & IS_BOXED ? box_of(map, word) : NULL;
+	struct tally_box *box = word & TALLY_IS_BOXED ? box_of(map, word) : NULL;
 	uint64_t *spares = &map->header->spare_boxes;
 	uint64_t top;
 
 	if (!box)
 		return;
 	top = le_relaxed(spares);
-	/* [reuse] Pairs with the loads in tally_wide_load() and take_box(). */
+	/* [reuse] Pairs with the loads in tally_boxed_load() and take_box(). */
 	do
 		le_release(&box->low, top);
 	while (!le_exchange(spares, &top, word));
@@ -73,7 +70,7 @@ static int encode(struct tally_map *map, tally_sum value, uint64_t *word)
 	struct tally_box *box;
 
 	*word = value.low << 1;
-	if (tally_sum_is(value, (int64_t)*word >> 1))
+	if (!tally_needs_box(value))
 		return 0;
 	*word = take_box(map);
 	box = box_of(map, *word);
@@ -99,20 +96,19 @@ static bool lies_on(const struct tally_map *map, uint64_t word, const tally_wide
 	return false;
 }
 
-int tally_wide_replace(struct tally_map *map, tally_wide *cell, const struct tally_wide_state *old,
-		       tally_sum value)
+int tally_boxed_replace(struct tally_map *map, tally_wide *cell, uint64_t old, tally_sum value)
 {
-	uint64_t expected = old->word, word;
+	uint64_t expected = old, word;
 	int err = encode(map, value, &word);
 
 	if (err)
 		return err;
 	if (le_exchange(cell, &expected, word)) {
-		give_up_box(map, old->word);
+		give_up_box(map, old);
 		return 0;
 	}
 	/* Only damage puts a box on its cell, and every further attempt would fail likewise. */
-	if (word & IS_BOXED && lies_on(map, word, cell))
+	if (word & TALLY_IS_BOXED && lies_on(map, word, cell))
 		return -EBADMSG;
 	give_up_box(map, word);
 	return -EAGAIN;

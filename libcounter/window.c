@@ -133,8 +133,7 @@ static void retire(const struct tally_window *window)
 	errno = saved_errno;
 }
 
-static __attribute__((cold)) char *widen(struct tally_map *map, const struct tally_window *current,
-					 uint64_t end)
+char *tally_window_widen(struct tally_map *map, const struct tally_window *current, uint64_t end)
 {
 	struct tally_window *window = map->windows;
 	char *base;
@@ -151,23 +150,4 @@ static __attribute__((cold)) char *widen(struct tally_map *map, const struct tal
 		}
 	}
 	return base;
-}
-
-char *tally_window_over(struct tally_map *map, uint64_t end)
-{
-	const struct tally_window *window = tally_acquire(&map->window);
-
-	return end <= window->size ? window->base : widen(map, window, end);
-}
-
-void *tally_at(struct tally_map *map, tally_ref ref, uint64_t size)
-{
-	uint64_t offset = tally_offset(ref);
-	char *base;
-
-	/* Whoever published `ref` had seen `reserved` cover it. */
-	if (offset < map->heap_start || offset + size > le_relaxed(&map->header->reserved))
-		return NULL;
-	base = tally_window_over(map, offset + size);
-	return base ? base + offset : NULL;
 }

@@ -84,12 +84,14 @@ START_TEST(a_key_that_does_not_suit_the_map_is_dropped)
 {
 	struct tally_map *map = open_map("pairs", OPTIONS(.labels = "first,second"));
 	const struct tally_part with_nul[] = { { "a\0b", 3 }, { "c", 1 } };
+	const struct tally_part with_nul_in_a_word[] = { { "abcdefg\0i", 9 }, { "c", 1 } };
 
 	tally_add(tally_counter_str(map, "one part"), 1);
 	tally_add(tally_counter_str(map, NULL), 2);
 	tally_add(tally_counter_labels(map, KEY("a", NULL)), 4);
 	tally_add(tally_counter_labels(map, NULL, 2), -8);
-	tally_add(tally_counter_parts(map, with_nul, 2), 16);
+	tally_add(tally_counter_parts(map, with_nul, 2), 10);
+	tally_add(tally_counter_parts(map, with_nul_in_a_word, 2), 6);
 	ck_assert_uint_eq(totals_of(map, 0).dropped, 31);
 	tally_observe(tally_histogram(map, KEY("a", "b")), 100);
 	tally_gauge_set(tally_gauge(map, KEY("a", "b")), 100);

@@ -105,8 +105,7 @@ START_TEST(sums_beyond_64_bits_stay_exact_and_take_no_more_memory)
 	tally_sum sum;
 
 	in_threads(4, add_huge_amounts, map);
-	ck_assert_int_eq(tally_cell_read(map, place, TALLY_GROUP_BUCKETS, tally_summed_lanes(map),
-					 TALLY_READ_TOTAL, &sum),
+	ck_assert_int_eq(tally_cell_read(map, place, TALLY_GROUP_BUCKETS, TALLY_READ_TOTAL, &sum),
 			 0);
 	ck_assert_uint_eq(sum.high, 4 * HUGE_ADDS - 1);
 	ck_assert_uint_eq(sum.low, -(uint64_t)4 * HUGE_ADDS);
