@@ -1,6 +1,5 @@
 #include "runtime/hit/evaluate.h"
 
-#include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -27,12 +26,19 @@ static int32_t take_addition(const uint8_t **code)
 	return (int32_t)number;
 }
 
-static bool take_operand(const uint8_t **code, enum abi_opcode opcode, uint8_t *operand)
+static bool take(const uint8_t **code, enum abi_opcode opcode)
 {
 	if (**code != opcode)
 		return false;
-	*operand = (*code)[1];
-	*code += 2;
+	++*code;
+	return true;
+}
+
+static bool take_operand(const uint8_t **code, enum abi_opcode opcode, uint8_t *operand)
+{
+	if (!take(code, opcode))
+		return false;
+	*operand = *(*code)++;
 	return true;
 }
 
@@ -40,10 +46,12 @@ static enum source_kind take_plain_value(const uint8_t **code, struct source *so
 {
 	uint8_t bits = WORD_BITS;
 
-	if (**code == ABI_OP_LOAD_PID) {
-		++*code;
+	if (take(code, ABI_OP_LOAD_PID))
 		return SOURCE_PID;
-	}
+	if (take(code, ABI_OP_LOAD_TID))
+		return SOURCE_TID;
+	if (take(code, ABI_OP_LOAD_CPU))
+		return SOURCE_CPU;
 	if (!take_operand(code, ABI_OP_LOAD_REGISTER, &source->number))
 		return SOURCE_PROGRAM;
 	source->offset = take_addition(code);
@@ -144,11 +152,6 @@ static __attribute__((noinline)) uint64_t *step_slowly(const uint8_t **pc, uint6
 	const char *text = (const char *)*pc;
 
 	switch (opcode) {
-	case ABI_OP_DIVIDE:
-	case ABI_OP_REMAINDER:
-	case ABI_OP_DIVIDE_UNSIGNED:
-	case ABI_OP_REMAINDER_UNSIGNED:
-		return divide(opcode, top - 1, *top) ? top - 1 : NULL;
 	case ABI_OP_EQUAL_STRING:
 		return compare_strings(top - 1, *top) ? top - 1 : NULL;
 	case ABI_OP_MATCH_STRING:
@@ -220,6 +223,15 @@ bool evaluate(const uint8_t *code, uintptr_t bias, struct hit *hit, uint64_t *re
 			BINARY(ABI_OP_LESS_EQUAL, (int64_t)left <= (int64_t)top);
 			BINARY(ABI_OP_GREATER_UNSIGNED, left > top);
 			BINARY(ABI_OP_LESS_UNSIGNED, left < top);
+		case ABI_OP_DIVIDE:
+		case ABI_OP_REMAINDER:
+		case ABI_OP_DIVIDE_UNSIGNED:
+		case ABI_OP_REMAINDER_UNSIGNED:
+			left = *below--;
+			if (!divide(pc[-1], &left, top))
+				return false;
+			top = left;
+			break;
 		case ABI_OP_RETURN:
 			*result = top;
 			return true;

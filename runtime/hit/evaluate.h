@@ -1,6 +1,8 @@
 /* Running the bytecode of abi/bytecode.h, which has been checked, at a hit. */
 #pragma once
 
+#include <sched.h>
+
 #include "abi/bytecode.h"
 #include "abi/patches.h"
 #include "runtime/hit/peek.h"
@@ -32,6 +34,8 @@ enum source_kind {
 	SOURCE_REGISTER,
 	SOURCE_MEMORY, /* at an offset from a register: a member, a local variable or the caller */
 	SOURCE_PID,
+	SOURCE_TID,
+	SOURCE_CPU,
 	SOURCE_SUM, /* of a register and numbers, such as the caller from a link register */
 };
 
@@ -72,6 +76,8 @@ static inline __attribute__((always_inline)) bool source_read(const struct sourc
 {
 	if (source->kind == SOURCE_REGISTER) {
 		*value = source_register(source, hit->registers);
+	} else if (source->kind == SOURCE_PROGRAM) {
+		return evaluate(source->code, source->bias, hit, value);
 	} else if (source->kind == SOURCE_MEMORY) {
 		if (!peek_number(hit->registers->value[source->number] + (uint64_t)source->offset,
 				 source->size, value))
@@ -80,12 +86,14 @@ static inline __attribute__((always_inline)) bool source_read(const struct sourc
 			 (uint64_t)source->addend;
 	} else if (source->kind == SOURCE_PID) {
 		*value = identity_pid();
-	} else if (source->kind == SOURCE_SUM) {
+	} else if (source->kind == SOURCE_TID) {
+		*value = identity_tid();
+	} else if (source->kind == SOURCE_CPU) {
+		*value = (uint64_t)sched_getcpu();
+	} else {
 		*value = extend(hit->registers->value[source->number] + (uint64_t)source->offset,
 				source->unused_bits, source->is_signed) +
 			 (uint64_t)source->addend;
-	} else {
-		return evaluate(source->code, source->bias, hit, value);
 	}
 	return true;
 }

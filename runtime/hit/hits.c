@@ -127,6 +127,17 @@ static void count_fixed(struct hook *hook, struct registers *registers)
 	record_plain(site, site->fixed.series, registers);
 }
 
+/* If only the owner is in `words`, the label could not be read. */
+static __attribute__((noinline)) void count_by_new_key(const struct site *site,
+						       const struct registers *registers,
+						       uint64_t *words, size_t count)
+{
+	const struct key key = { words, count, .unreadable = count == 1 };
+
+	if (site_is_active(site))
+		record_plain(site, key_resolve(site, &key).series, registers);
+}
+
 ALWAYS_INLINE void count_by(struct hook *hook, struct registers *registers,
 			    enum abi_value_type type, uint64_t *words)
 {
@@ -140,7 +151,7 @@ ALWAYS_INLINE void count_by(struct hook *hook, struct registers *registers,
 	if (__builtin_expect(!!known, 1))
 		record_plain(site, known->series, registers);
 	else
-		count_by_one(hook, registers);
+		count_by_new_key(site, registers, words, key.count);
 }
 
 static void count_by_number(struct hook *hook, struct registers *registers)

@@ -8,7 +8,7 @@
 
 #define FIRST_SLOTS 1024
 #define GROWTH 4
-#define SLOTS_PER_KEY 4 /* at least, so that most searches end at the first */
+#define CACHED_SLOTS 16384
 #define MAX_SLOTS (1u << 24)
 #define CHUNK_SIZE ((size_t)256 * 1024)
 #define MAX_BYTES ((size_t)256 * 1024 * 1024)
@@ -19,7 +19,7 @@ struct memo_chunk {
 
 static size_t table_size(uint32_t slots)
 {
-	return sizeof(struct memo_table) + slots * sizeof(const uint64_t *);
+	return sizeof(struct memo_table) + slots * sizeof(uintptr_t);
 }
 
 static bool grow(struct memo *memo, struct memo_table *full)
@@ -35,6 +35,8 @@ static bool grow(struct memo *memo, struct memo_table *full)
 	if (!__atomic_compare_exchange_n(&memo->table, &full, table, false, __ATOMIC_RELEASE,
 					 __ATOMIC_RELAXED))
 		munmap(table, table_size(slots));
+	else if (full) /* or each page would soon fault twice: for a search, and for a key */
+		madvise(table, table_size(slots), MADV_POPULATE_WRITE);
 	return true;
 }
 
@@ -43,12 +45,19 @@ int memo_start(struct memo *memo)
 	return memo->table || grow(memo, NULL) ? 0 : -ENOMEM;
 }
 
+/* Most searches should end at the first slot, but a table that is out of cache had best be small.
+ */
+static uint32_t room_of(const struct memo_table *table)
+{
+	return (table->mask + 1) / (table->mask < CACHED_SLOTS ? 4 : 2);
+}
+
 /* A table in which one more key has been given room, or NULL. */
 static struct memo_table *claim_room(struct memo *memo)
 {
 	for (;;) {
 		struct memo_table *table = memo_newest(memo);
-		uint32_t room = (table->mask + 1) / SLOTS_PER_KEY;
+		uint32_t room = room_of(table);
 
 		if (__atomic_load_n(&table->used, __ATOMIC_RELAXED) < room &&
 		    __atomic_fetch_add(&table->used, 1, __ATOMIC_RELAXED) < room)
@@ -60,11 +69,14 @@ static struct memo_table *claim_room(struct memo *memo)
 
 static void insert(struct memo_table *table, const uint64_t *key, size_t count)
 {
-	for (uint64_t at = memo_hash(key, count);; at++) {
-		const uint64_t *empty = NULL;
+	uint64_t hash = memo_hash(key, count);
+
+	for (uint64_t at = hash;; at++) {
+		uintptr_t empty = 0;
 
 		/* Pairs with the acquire in memo_search(). */
-		if (__atomic_compare_exchange_n(&table->slots[at & table->mask], &empty, key, false,
+		if (__atomic_compare_exchange_n(&table->slots[at & table->mask], &empty,
+						(uintptr_t)key + memo_tag(hash), false,
 						__ATOMIC_RELEASE, __ATOMIC_RELAXED))
 			return;
 	}
@@ -73,7 +85,10 @@ static void insert(struct memo_table *table, const uint64_t *key, size_t count)
 const uint64_t *memo_find_slowly(struct memo *memo, const uint64_t *key, size_t count)
 {
 	const struct memo_table *newest = memo_newest(memo);
+	uint64_t hash = memo_hash(key, count);
 
+	for (const struct memo_table *table = newest->older; table; table = table->older)
+		__builtin_prefetch(&table->slots[hash & table->mask]);
 	for (const struct memo_table *table = newest; table; table = table->older) {
 		const uint64_t *stored = memo_search(table, key, count);
 		struct memo_table *roomy = stored && table != newest ? claim_room(memo) : NULL;
@@ -101,6 +116,8 @@ static char *allocate(struct memo *memo, size_t size)
 				: NULL;
 		if (!fresh)
 			return NULL;
+		if (chunk)
+			madvise(fresh, CHUNK_SIZE, MADV_POPULATE_WRITE);
 		fresh->used = round_up(sizeof(*fresh), memo->alignment);
 		if (__atomic_compare_exchange_n(&memo->chunk, &chunk, fresh, false,
 						__ATOMIC_RELEASE, __ATOMIC_RELAXED))

@@ -10,12 +10,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A slot points at a key's words. Its record comes just before them. */
+/* A slot is the address of a key's words, plus its tag. Its record comes just before them. */
 struct memo_table {
 	const struct memo_table *older; /* which keeps what has not been looked up since */
 	uint32_t mask;
 	uint32_t used;
-	const uint64_t *slots[];
+	uintptr_t slots[];
 };
 
 struct memo {
@@ -52,6 +52,12 @@ static inline uint64_t memo_hash(const uint64_t *key, size_t count)
 	return hash;
 }
 
+/* Fits below a word's alignment, and spares a search the memory of most keys that it passes. */
+static inline uintptr_t memo_tag(uint64_t hash)
+{
+	return hash >> 61;
+}
+
 static inline bool memo_keys_equal(const uint64_t *stored, const uint64_t *key, size_t count)
 {
 	for (size_t at = 0; at < count; at++)
@@ -63,12 +69,18 @@ static inline bool memo_keys_equal(const uint64_t *stored, const uint64_t *key, 
 static inline const uint64_t *memo_search(const struct memo_table *table, const uint64_t *key,
 					  size_t count)
 {
-	for (uint64_t at = memo_hash(key, count);; at++) {
-		/* Pairs with the release in memo.c's insert(): the key and record are whole. */
-		const uint64_t *stored =
-			__atomic_load_n(&table->slots[at & table->mask], __ATOMIC_ACQUIRE);
+	uint64_t hash = memo_hash(key, count);
 
-		if (!stored || __builtin_expect(memo_keys_equal(stored, key, count), 1))
+	for (uint64_t at = hash;; at++) {
+		/* Pairs with the release in memo.c's insert(): the key and record are whole. */
+		uintptr_t slot = __atomic_load_n(&table->slots[at & table->mask], __ATOMIC_ACQUIRE);
+		const uint64_t *stored = (const uint64_t *)(slot - memo_tag(hash));
+
+		if (!slot)
+			return NULL;
+		if (__builtin_expect((uintptr_t)stored % sizeof(*stored) == 0 &&
+					     memo_keys_equal(stored, key, count),
+				     1))
 			return stored;
 	}
 }

@@ -118,9 +118,10 @@ static bool is_steady(uintptr_t address)
 	return may_cache() && (!file_pages_have(address) || address_is_in_module(address));
 }
 
-bool peek_through_kernel(uintptr_t address, uint64_t *word)
+bool peek_through_kernel(uintptr_t pointer, void *bytes, size_t size)
 {
-	struct iovec to = { word, sizeof(*word) }, from = { (void *)address, sizeof(*word) };
+	uintptr_t address = abi_plain_data_address(pointer);
+	struct iovec to = { bytes, size }, from = { (void *)address, size };
 	uintptr_t *slot = peek_slot(address), ticket = (uintptr_t)&to; /* no other check has it */
 	bool is_cacheable;
 	long result;
@@ -136,7 +137,7 @@ bool peek_through_kernel(uintptr_t address, uint64_t *word)
 	if (result < 0 && result != -EFAULT)
 		trouble(ABI_TROUBLE_NOTE, "process_vm_readv",
 			"a process was refused this system call, so its memory counts as unreadable");
-	if (result != sizeof(*word))
+	if (result != (long)size)
 		return false;
 	if (is_cacheable && is_steady(address))
 		__atomic_compare_exchange_n(slot, &ticket, address | (PEEK_PAGE - 1), false,
@@ -191,4 +192,26 @@ void peek_mark_cut(uint64_t *words)
 {
 	words[PEEK_STRING_WORDS - 1] = 0;
 	memcpy((char *)words + PEEK_MAX_STRING, "...", sizeof("..."));
+}
+
+size_t peek_string_through_kernel(uintptr_t address, uint64_t words[PEEK_STRING_WORDS])
+{
+	const size_t most = PEEK_MAX_STRING + 1;
+	char *text = (char *)words;
+
+	for (size_t have = 0, size; have < most; have += size) {
+		size_t length;
+
+		size = bytes_left_in_page(address + have);
+		size = size < most - have ? size : most - have;
+		if (!peek_through_kernel(address + have, text + have, size))
+			return 0;
+		length = have + strnlen(text + have, size);
+		if (length < have + size) {
+			memset(text + length, 0, sizeof(*words) - length % sizeof(*words));
+			return length / sizeof(*words) + 1;
+		}
+	}
+	peek_mark_cut(words);
+	return PEEK_STRING_WORDS;
 }

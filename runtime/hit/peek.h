@@ -14,6 +14,7 @@
 #include <stdint.h>
 
 #include "abi/arch/registers.h"
+#include "libcounter/guest.h"
 #include "runtime/arch/arch.h"
 
 #define PEEK_PAGE ((uintptr_t)4096) /* no system has smaller ones */
@@ -48,23 +49,31 @@ void peek_unmapping_begin(uintptr_t start, size_t size);
 void peek_mapping_begin(void);
 void peek_unmapping_end(void);
 
-bool peek_through_kernel(uintptr_t address, uint64_t *word);
+/* Bytes that lie within one page. */
+bool peek_through_kernel(uintptr_t pointer, void *bytes, size_t size);
 
 static inline uintptr_t *peek_slot(uintptr_t address)
 {
 	return &peek_cache->pages[address / PEEK_PAGE % PEEK_CACHED_PAGES];
 }
 
-/* A word that lies within one page. */
-static inline bool peek_word(uintptr_t pointer, uint64_t *word)
+/* A word that lies within one page, if that is known to be readable. */
+static inline bool peek_known_word(uintptr_t pointer, uint64_t *word)
 {
 	uintptr_t address = abi_plain_data_address(pointer);
+
+	return __builtin_expect(
+		arch_load_if(peek_slot(address), address | (PEEK_PAGE - 1), address, word), 1);
+}
+
+/* The same in any page. */
+static inline bool peek_word(uintptr_t pointer, uint64_t *word)
+{
 	uint64_t slow_word;
 
-	if (__builtin_expect(
-		    arch_load_if(peek_slot(address), address | (PEEK_PAGE - 1), address, word), 1))
+	if (peek_known_word(pointer, word))
 		return true;
-	if (!peek_through_kernel(address, &slow_word))
+	if (!peek_through_kernel(pointer, &slow_word, sizeof(slow_word)))
 		return false;
 	*word = slow_word;
 	return true;
@@ -110,13 +119,10 @@ static inline bool peek_string_word(uintptr_t address, uint64_t *word)
 	return true;
 }
 
-/* Non-zero if a byte is zero. Its lowest bit that is set is the top bit of the first such byte. */
-static inline uint64_t zero_bytes(uint64_t word)
-{
-	return (word - 0x0101010101010101) & ~word & 0x8080808080808080;
-}
-
 void peek_mark_cut(uint64_t *words);
+
+/* As peek_string(), with one system call for each page. */
+size_t peek_string_through_kernel(uintptr_t address, uint64_t words[PEEK_STRING_WORDS]);
 
 /*
  * Copies a string and its NUL into whole words, padded with zeroes. A longer one is cut and ends
@@ -125,10 +131,15 @@ void peek_mark_cut(uint64_t *words);
 static inline size_t peek_string(uintptr_t address, uint64_t words[PEEK_STRING_WORDS])
 {
 	for (size_t count = 0; count < PEEK_STRING_WORDS - 1; count++) {
+		uintptr_t at = address + count * sizeof(*words);
 		uint64_t word, zeroes;
 
-		if (!peek_string_word(address + count * sizeof(word), &word))
+		if (peek_word_fits_page(at)) {
+			if (!peek_known_word(at, &word))
+				return peek_string_through_kernel(address, words);
+		} else if (!peek_string_word(at, &word)) {
 			return 0;
+		}
 		zeroes = zero_bytes(word);
 		words[count] = word & (zeroes ^ (zeroes - 1));
 		if (zeroes)

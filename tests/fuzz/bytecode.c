@@ -39,9 +39,15 @@ static bool read_own(uintptr_t address, size_t size, uint64_t *word)
 	return system_call(SYS_process_vm_readv, getpid(), &to, 1, &from, 1) == (long)size;
 }
 
-bool peek_through_kernel(uintptr_t address, uint64_t *word)
+bool peek_through_kernel(uintptr_t pointer, void *bytes, size_t size)
 {
-	return read_own(address, sizeof(*word), word);
+	return read_own(pointer, size, bytes);
+}
+
+size_t peek_string_through_kernel(uintptr_t address, uint64_t words[PEEK_STRING_WORDS])
+{
+	words[1] = 0;
+	return read_own(address, sizeof(*words), words) ? 2 : 0;
 }
 
 bool peek_number_edge(uintptr_t address, unsigned int size, uint64_t *value)
