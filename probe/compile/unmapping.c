@@ -26,10 +26,15 @@ static bool has_every_call(const system_call_sites_t *sites)
 	return true;
 }
 
-/* syscall() takes its number from its caller. Returns false if there is no such function. */
-static bool watch_syscall_function(struct search *search)
+int unmapping_watch_syscall(struct search *search, struct error *error)
 {
-	vector_each(function, &search->module->functions) {
+	struct module *module = search->module;
+	int err;
+
+	if (!module->soname || strcmp(module->soname, LIBC_NAME) != 0)
+		return 0;
+	err = module_read_symbols(module, error);
+	vector_each(function, &module->functions) {
 		if (!function->exported || strcmp(function->name, "syscall") != 0)
 			continue;
 		vector_push(&search->sites, (struct site){
@@ -40,8 +45,16 @@ static bool watch_syscall_function(struct search *search)
 						    .binding.action = ABI_ACTION_WATCH_SYSCALL,
 						    .is_auxiliary = true,
 					    });
-		return true;
+		break;
 	}
+	return err;
+}
+
+static bool watches_syscall(const struct search *search)
+{
+	vector_each(site, &search->sites)
+		if (site->binding.action == ABI_ACTION_WATCH_SYSCALL)
+			return true;
 	return false;
 }
 
@@ -61,14 +74,13 @@ int unmapping_request_hooks(struct search *search, bool follows_pointers,
 		return 0;
 	}
 
-	int err = is_libc ? module_read_symbols(module, error) : 0;
+	int err = find_system_calls(module, numbers, ARRAY_SIZE(numbers), &sites, error);
 
-	err = err ?: find_system_calls(module, numbers, ARRAY_SIZE(numbers), &sites, error);
 	vector_each(site, &sites)
 		vector_push(requests, (struct point_request){ .address = site->address,
 							      .kind = POINT_SYSCALL,
 							      .tag = UNMAPPING_TAG });
-	if (!err && is_libc && has_every_call(&sites) && watch_syscall_function(search))
+	if (!err && watches_syscall(search) && has_every_call(&sites))
 		table->flags |= ABI_TABLE_WATCHES_UNMAPPING;
 	vector_free(&sites);
 	return err;

@@ -6,7 +6,10 @@
 
 #include "probe/search/search.h"
 
-/* Adds the hooks that the module needs, to the requests and to the search's sites. */
+/* Adds a site for libc's syscall(), which takes its number from its caller and can exec too. */
+int unmapping_watch_syscall(struct search *search, struct error *error);
+
+/* After that, asks for the other hooks that the module needs. */
 int unmapping_request_hooks(struct search *search, bool follows_pointers,
 			    point_requests_t *requests, struct table_builder *table,
 			    struct error *error);

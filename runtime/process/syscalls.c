@@ -156,13 +156,18 @@ static void after(struct hook *hook, struct registers *registers)
 		identity_reclaim(registers->value[ARCH_STACK_POINTER]);
 }
 
-/* There is no seeing when such a call has ended. */
+/*
+ * There is no seeing when such a call has ended. So an exec is tried here first; if it fails, the
+ * program's own call fails in the same way.
+ */
 static void requested(struct hook *hook, struct registers *registers)
 {
 	struct arch_syscall call = arch_syscall_requested(registers->value);
 
 	(void)hook;
-	if (endangered(&call).size || maps_file(&call) || restricts_loads(&call))
+	if (call.number == SYS_execve || call.number == SYS_execveat)
+		exec_perform(&call);
+	else if (endangered(&call).size || maps_file(&call) || restricts_loads(&call))
 		peek_distrust_cache();
 }
 

@@ -51,6 +51,12 @@ class ThreadsAndProcesses(Case):
             self.assert_exact(report, {"work": 3})
             self.assertEqual(report.stdout, self.run_command("sh", "-c", script).stdout)
 
+    def test_an_exec_through_the_syscall_function_is_followed_or_listed(self):
+        self.assert_exact(self.stat("work", processes(), "raw_exec", processes(), "once", 3), {"work": 3})
+        report = self.stat("work", processes(), "raw_exec", processes("-static"), "once", 3)
+        [entry] = report.document["unobserved"]
+        self.assertIn("statically linked", entry["reason"])
+
     def test_a_program_with_another_loader_is_not_given_the_runtime(self):
         loader = self.dir / "loader"
         loader.symlink_to(LOADER)

@@ -172,6 +172,14 @@ static void spawns(char **arguments)
 	CHECK(!"fexecve");
 }
 
+/* Becomes the command, with an empty environment. */
+static void raw_exec(char **arguments)
+{
+	CHECK(syscall(SYS_execve, "/", arguments, NULL) == -1 && errno == EACCES);
+	syscall(SYS_execve, arguments[0], arguments, (char *[]){ NULL });
+	CHECK(!"execve");
+}
+
 /* Finds the auxiliary vector past the environment, as some language runtimes do. */
 static void auxiliary(char **arguments)
 {
@@ -327,20 +335,11 @@ static void own_rseq(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "once", once },
-		{ "threads", threads },
-		{ "forks", forks },
-		{ "spawns", spawns },
-		{ "auxiliary", auxiliary },
-		{ "preload", preload },
-		{ "killed", killed },
-		{ "daemonise", daemonise },
-		{ "signals", signals },
-		{ "single-step", single_step },
-		{ "own-rseq", own_rseq },
-		{ "aborts", aborts },
-		{ "new-threads", new_threads },
-		{ 0 },
+		{ "once", once },	{ "threads", threads },		{ "forks", forks },
+		{ "spawns", spawns },	{ "raw_exec", raw_exec },	{ "auxiliary", auxiliary },
+		{ "preload", preload }, { "killed", killed },		{ "daemonise", daemonise },
+		{ "signals", signals }, { "single-step", single_step }, { "own-rseq", own_rseq },
+		{ "aborts", aborts },	{ "new-threads", new_threads }, { 0 },
 	};
 
 	CHECK(argc > 1);
