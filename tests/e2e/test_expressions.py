@@ -285,9 +285,7 @@ class Mistakes(TestCase):
 class BadPointers(TestCase):
     def look(self, scene, **options):
         report = self.stat("look by str(arg0)", build("bad_pointers.c"), scene, **options)
-        return
-{key[1]: count for key, count in report.counts().items()
-}, report.stdout
+        return {key[1]: count for key, count in report.counts().items()}, report.stdout
 
     def test_edges_of_what_is_readable(self):
         counts = {UNREADABLE: 4, "": 1, "end": 1, "across": 1, "y" * 255 + "...": 1}
