@@ -4,6 +4,37 @@
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$top/build
 
+# Prints the comment with which a script begins.
+describe() {
+	sed -n '1d; /^#/!q; s/^# \?//p' "$1"
+}
+
+refuse_arguments() {
+	describe "$0" >&2
+	exit 2
+}
+
+# Prints any launcher that stands before the compiler in $CC, with its blank.
+compiler_launcher() {
+	[[ ! ${CC:-} =~ ^([^ ]+\ )[^-] ]] || echo "${BASH_REMATCH[1]}"
+}
+
+debian_release() {
+	sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
+}
+
+# Prints where this system gets its release of Debian. The second way needs no lists of packages.
+debian_mirror() {
+	# shellcheck disable=SC2016 # apt expands it
+	local ask=(apt-get indextargets --format '$(REPO_URI)') release
+
+	release=$(debian_release)
+	{
+		"${ask[@]}" 'Origin: Debian' "Codename: $release"
+		"${ask[@]}" --no-release-info "Release: $release"
+	} | sed -n 1p | grep . || { echo "apt knows no mirror of Debian $release." >&2 && return 1; }
+}
+
 # Installs what is missing of the Debian packages in the named lists of scripts/packages.
 install_packages() {
 	local list package missing=() as_root=()

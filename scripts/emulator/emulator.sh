@@ -66,12 +66,9 @@ prepare_guest() {
 	} 9>"$guest_kernel.lock"
 }
 
-# Usage: cross_compiler gcc|g++. A launcher in $CC, as in "ccache gcc", is kept.
+# Usage: cross_compiler gcc|g++
 cross_compiler() {
-	local launcher=
-
-	[[ ! ${CC:-} =~ ^([^ ]+\ )[^-] ]] || launcher=${BASH_REMATCH[1]}
-	echo "$launcher$guest_machine-linux-gnu-$1 --sysroot=$guest_tree"
+	echo "$(compiler_launcher)$guest_machine-linux-gnu-$1 --sysroot=$guest_tree"
 }
 
 # Like make_in_build, in $guest_build.

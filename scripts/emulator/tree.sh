@@ -18,14 +18,12 @@ guest_apt() {
 update_guest_apt() {
 	local state=$guest_cache/apt release mirror suite
 
-	release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-	# shellcheck disable=SC2016 # apt expands it
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' "Codename: $release" |
-		sed -n 1p)
+	release=$(debian_release)
+	mirror=$(debian_mirror)
 	mkdir -p "$state"/{lists,archives}/partial
 	for suite in "$release" "$release-backports"; do
 		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-			"${mirror:-http://deb.debian.org/debian} $suite main"
+			"$mirror $suite main"
 	done >"$state/sources.list"
 	guest_apt apt-get -q update --error-on=any
 }
