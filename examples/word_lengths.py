@@ -7,6 +7,7 @@ Every run adds to the same two maps, which `tally show 'word*'` also prints.
 """
 
 import sys
+from collections.abc import Iterator
 from ctypes import (CDLL, POINTER, Structure, byref, c_char_p, c_double, c_int, c_int64, c_size_t,
                     c_uint, c_uint32, c_uint64, c_void_p, sizeof)
 
@@ -46,19 +47,19 @@ for function, result, *arguments in [
     function.restype, function.argtypes = result, arguments
 
 
-def checked(result):
+def checked(result: int) -> int:
     if result < 0:
         raise OSError(-result, tally.tally_strerror(result).decode())
     return result
 
 
-def open_map(name, **options):
+def open_map(name: bytes, **options: int | bytes) -> c_void_p:
     opened = c_void_p()
     checked(tally.tally_map_open(name, Options(size=sizeof(Options), **options), byref(opened)))
     return opened
 
 
-def read(opened):
+def read(opened: c_void_p) -> Iterator[tuple[list[bytes], int, int]]:
     """Yields the key, value and sum of each series."""
     cursor, series = c_void_p(), POINTER(Series)()
     checked(tally.tally_cursor_open(opened, 0, byref(cursor)))

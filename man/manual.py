@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 _BLOCKS = re.compile(r"""
     <!--\ (?P<comment>.*)\ -->\n
@@ -23,18 +24,18 @@ class Block:
     language: str = ""  # of fenced code
     comment: str = ""  # the HTML comment just before it
 
-    def rows(self):
+    def rows(self) -> list[list[str]]:
         """The cells of a table, the header's first."""
         header, _, *rows = self.text.splitlines()
         return [[cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", row)[1:-1]]
                 for row in (header, *rows)]
 
 
-def read(path):
+def read(path: Path) -> list[Block]:
     text = path.read_text(encoding="utf-8")
     blocks, comment = [], ""
     for match in _BLOCKS.finditer(text):
-        kind = match.lastgroup
+        kind = str(match.lastgroup)
         if kind == "comment":
             comment = match[kind]
             continue
@@ -51,9 +52,10 @@ def read(path):
     return blocks
 
 
-def sections(blocks, level):
+def sections(blocks: list[Block], level: int) -> dict[str, list[Block]]:
     """Splits at the headings of one level, by title. What precedes the first has the title ""."""
-    found, title = {"": []}, ""
+    found: dict[str, list[Block]] = {"": []}
+    title = ""
     for block in blocks:
         if block.level == level:
             title = block.text
