@@ -5,6 +5,7 @@ import os
 import resource
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
@@ -106,6 +107,7 @@ class WithManyCpus(Case):
                 switch(cpu, state)
             hits = int(process.communicate(timeout=harness.TIMEOUT_SECONDS)[0])
         switch(47, 0)
+        self.assertEqual(process.returncode, 0)
         probed = json.loads((self.dir / "report.json").read_text())["maps"]
         self.assertEqual([row["value"] for entry in probed for row in entry["series"]], [hits])
         self.assertEqual(sum(self.show("keyed").counts().values()), hits)
@@ -122,7 +124,7 @@ class WithManyCpus(Case):
         self.assertEqual(sorted(int(node) for node, _ in lines), [cpu // NODE_CPUS for cpu in cpus])
         # Chance gives 25. The first 4,096 of the 30,000 keys share their pages, which leaves 86.
         self.assertGreaterEqual(sum(int(local) for _, local in lines) / len(cpus), 70)
-        self.assertEqual(set(self.show().counts().values()), {len(cpus)})
+        self.assertEqual(Counter(self.show().counts().values()), {len(cpus): 30000})
 
     def test_per_node_knows_the_node_of_a_cpu_that_has_gone(self):
         switch(62, 1)
