@@ -32,6 +32,12 @@ class TopCase(harness.TestCase):
                   'test "$was" = "$(stty -g)" && echo status $status; read line')
         self.tmux("new-session", "-d", "-x", size[0], "-y", size[1], "sh", "-c", script)
         self.addCleanup(self.tmux, "kill-server", status=None)
+        self.addCleanup(self.end_top)
+
+    def end_top(self):
+        """Before the terminal goes: a hang-up can stop LeakSanitizer's tracer, and leave top spinning."""
+        if not re.search(r"status \d", self.tmux("capture-pane", "-p")):
+            self.expect(r"status \d", "C-c")
 
     def expect(self, pattern, *keys):
         """Types the keys, and gives the screen once it shows the pattern."""
