@@ -84,10 +84,14 @@ static void compare(const char *what, double ours, const struct subject *peer,
 static void compare_adds(const struct subject *ours)
 {
 	const struct workload workload = { .count = SITE_COUNT };
-	double ns = time_alone(ours, &workload);
-	double alone = time_together(ours, &workload, 1), all = time_together(ours, &workload, 0);
+	double ns, alone, all;
 	char what[64];
 
+	if (!measure_wants(ours->name))
+		return;
+	ns = time_alone(ours, &workload);
+	alone = time_together(ours, &workload, 1);
+	all = time_together(ours, &workload, 0);
 	snprintf(what, sizeof(what), "%s, %d counters in turn", ours->name, SITE_COUNT);
 	compare(what, ns, &plain_adds, &workload, MEASURE_AT_MOST_TIMES, 2);
 	compare(what, ns, &prometheus_handles, &workload, MEASURE_TIMES_BETTER, 5);
@@ -99,6 +103,15 @@ static void compare_adds(const struct subject *ours)
 						    MEASURE_AT_MOST_TIMES, NOISE });
 	else
 		measure_skipped(what, "the machine is too busy for threads to overlap");
+}
+
+static void compare_floor(const struct subject *floor)
+{
+	const struct workload workload = { .count = SITE_COUNT };
+
+	if (measure_wants(floor->name) && strcmp(tally_add_method(), "rseq") == 0)
+		compare(floor->name, time_alone(floor, &workload), &plain_adds, &workload,
+			MEASURE_NO_TARGET, 0);
 }
 
 static const char *keys[MANY_KEYS];
@@ -141,8 +154,11 @@ static double time_by_string(const struct subject *subject, size_t count)
 static void compare_by_string(const char *what, size_t count)
 {
 	const struct subject *peer = &prometheus_by_string;
-	double ours = time_by_string(&tally_by_string, count);
+	double ours;
 
+	if (!measure_wants(what))
+		return;
+	ours = time_by_string(&tally_by_string, count);
 	if (is_installed(what, ours, peer))
 		measure_print((struct measure_row){ what, "ns", ours, peer->name,
 						    time_by_string(peer, count),
@@ -245,9 +261,12 @@ int main(void)
 	measure_heading("The C API");
 	compare_adds(&tally_handles);
 	compare_adds(&tally_sites);
+	compare_floor(&bare_sequences);
 	compare_by_string("add by string, 1,000 keys", 1000);
 	compare_by_string("add by string, 100,000 keys", MANY_KEYS);
-	compare_histograms();
-	compare_memory();
+	if (measure_wants("observe"))
+		compare_histograms();
+	if (measure_wants("memory"))
+		compare_memory();
 	return EXIT_SUCCESS;
 }

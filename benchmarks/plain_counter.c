@@ -151,12 +151,12 @@ static double ns_per_marker(struct setup setup)
 	return ns_per_hit(setup);
 }
 
-static double ns_per_atomic(void)
+static double ns_per_atomic(const struct subject *subject)
 {
-	void *cells = per_cpu_atomics.open(&(struct workload){ .count = 1 });
-	double ns = measure_ns(per_cpu_atomics.run, cells, 1);
+	void *cells = subject->open(&(struct workload){ .count = 1 });
+	double ns = measure_ns(subject->run, cells, 1);
 
-	per_cpu_atomics.close(cells);
+	subject->close(cells);
 	return ns;
 }
 
@@ -190,6 +190,9 @@ static void compare_with_lttng(double ours)
 
 	measure_print((struct measure_row){ WHAT, "ns", ours, "LTTng-UST", peer,
 					    MEASURE_TIMES_BETTER, 3 });
+	measure_print((struct measure_row){ "floor: the ABI's atomic add, and no marker", "ns",
+					    ns_per_atomic(&shared_atomics), "LTTng-UST",
+					    .peer = peer });
 	compare_rule("ust:bench:hit", peer, MEASURE_TIMES_BETTER);
 	compare_rule("ust:bench:hit by key", peer, MEASURE_NO_TARGET);
 #else
@@ -269,7 +272,7 @@ static void print_beside_atomic(const char *what, double ours, double atomic)
 
 int main(void)
 {
-	double ours, atomic = ns_per_atomic();
+	double ours, atomic = ns_per_atomic(&per_cpu_atomics);
 
 	serve();
 	measure_heading("Plain ABI counters");
@@ -284,7 +287,8 @@ int main(void)
 	print_beside_atomic("  by an integer argument",
 			    ns_per_marker((struct setup){ .key_type = TALLY_ABI_KEY_INTEGER }),
 			    atomic);
-	measure_keys();
+	if (measure_wants("keys"))
+		measure_keys();
 	tally_abi_server_free(server);
 	return 0;
 }

@@ -169,6 +169,30 @@ static void compare_without_rseq(const struct form *form, double uprobe)
 	free(what);
 }
 
+/* What timing a call cannot do without. It also needs a second hook, and to pair the two. */
+static void compare_floors_of_time(double uprobe)
+{
+	const char *plain[] = { workload->path, "entry", "1000", "1", CALLS, NULL };
+	const char *clocked[] = { workload->path, "clocked", "1000", "1", CALLS, NULL };
+	struct measure_row row = { .unit = "ns",
+				   .peer_name = uprobe > 0 ? "bare uprobe" : NULL,
+				   uprobe };
+	double bare = 0, clocks = 0, hooked = 0;
+
+	for (int i = 0; i < RUNS; i++) {
+		bare = measure_least(bare, sample_of(command_run(plain)).ns);
+		clocks = measure_least(clocks, sample_of(command_run(clocked)).ns);
+		hooked = measure_least(
+			hooked, sample_of(command_stat("sdt:workload:took hist arg0", clocked)).ns);
+	}
+	row.what = "floor of time: two readings of the clock";
+	row.ours = clocks - bare;
+	measure_print(row);
+	row.what = "floor of time: a hist of their difference";
+	row.ours = hooked - bare;
+	measure_print(row);
+}
+
 int main(void)
 {
 	char *built = command_beside("workload"), *bpftrace = NULL;
@@ -196,6 +220,8 @@ int main(void)
 			compare_with_bpftrace(form, bpftrace, ns);
 		if (form < forms + 2)
 			compare_with_one_thread(form, ns);
+		if (strcmp(form->what, "time") == 0)
+			compare_floors_of_time(uprobe);
 		if (strstr(form->what, "100k"))
 			compare_first_hits(form, uprobe);
 		if (form->bpftrace && form->target > 0)

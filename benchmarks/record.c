@@ -3,35 +3,47 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <tally/tally.h>
+#include <unistd.h>
 
 #include "benchmarks/command.h"
 #include "benchmarks/measure.h"
 
 #define SERIES 1000
 #define DURATION "2s"
+#define BRIEF "30ms"
 #define TARGET_PERCENT 2
 
 struct job {
 	const char *what, *glob, *file;
 	bool observes;
-	struct outcome outcome;
+	struct outcome brief, outcome;
 	struct tally_counter counters[SERIES];
 	struct tally_histogram histograms[SERIES];
 };
 
 static bool is_recording;
 
+static struct outcome record_for(const struct job *job, const char *duration)
+{
+	char *tally = command_beside("../tally");
+	char *output = xasprintf("%s/%s", measure_scratch_dir(), job->file);
+	struct outcome outcome = command_run((const char *[]){
+		tally, "record", "-o", output, "-I", "10ms", "-d", duration, job->glob, NULL });
+
+	unlink(output);
+	free(output);
+	free(tally);
+	return outcome;
+}
+
+/* The brief one tells what starting and ending cost. */
 static void *record(void *context)
 {
 	struct job *job = context;
-	char *tally = command_beside("../tally");
-	char *output = xasprintf("%s/%s", measure_scratch_dir(), job->file);
 
-	job->outcome = command_run((const char *[]){ tally, "record", "-o", output, "-I", "10ms",
-						     "-d", DURATION, job->glob, NULL });
+	job->brief = record_for(job, BRIEF);
+	job->outcome = record_for(job, DURATION);
 	__atomic_store_n(&is_recording, false, __ATOMIC_RELAXED);
-	free(output);
-	free(tally);
 	return NULL;
 }
 
@@ -75,8 +87,11 @@ static void measure(struct job *job)
 		add_rounds(job, batch);
 	alone = (thread_ns() - start) / (double)rounds / SERIES;
 	measure_print((struct measure_row){ job->what, "% CPU",
-					    100 * job->outcome.cpu_ns / job->outcome.wall_ns,
+					    100 * (job->outcome.cpu_ns - job->brief.cpu_ns) /
+						    (job->outcome.wall_ns - job->brief.wall_ns),
 					    .goal = MEASURE_UNDER, .target = TARGET_PERCENT });
+	measure_print((struct measure_row){ "  besides, to start and end", "ms",
+					    .ours = job->brief.cpu_ns / NS_PER_MS });
 	measure_print((struct measure_row){ "  an update meanwhile", "ns", meanwhile,
 					    "no recording", alone, MEASURE_AT_MOST_TIMES, 1.1 });
 }

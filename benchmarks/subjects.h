@@ -29,6 +29,7 @@ struct subject {
 /* TALLY_INC has SITE_COUNT counters, whatever the workload. */
 extern const struct subject tally_handles, tally_sites, tally_by_string, tally_observations;
 extern const struct subject plain_adds, shared_atomics, per_cpu_atomics;
+extern const struct subject bare_sequences; /* only with rseq */
 extern const struct subject prometheus_handles, prometheus_by_string, prometheus_observations;
 extern const struct subject mmv_handles, tbb_handles;
 

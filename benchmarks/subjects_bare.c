@@ -5,6 +5,8 @@
 #include <numa.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/rseq.h>
+#include <tally/tally.h>
 
 #define PAGE_WORDS 512
 
@@ -70,6 +72,32 @@ static void add_per_cpu(void *context, uint64_t operations)
 					   __ATOMIC_RELAXED);
 }
 
+/*
+ * The loads and stores of any restartable sequence, with none of the checks that make it safe. It
+ * names no descriptor, and so counts right in one thread only.
+ */
+static void add_unchecked(void *context, uint64_t operations)
+{
+	volatile struct rseq *area = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
+	struct cells *cells = context;
+	const size_t count = cells->count, cpus = cells->words / cells->stride;
+	struct tally_counter handles[count];
+	uintptr_t row[cpus];
+
+	for (size_t cpu = 0; cpu < cpus; cpu++)
+		row[cpu] = (uintptr_t)&cells->values[cpu * cells->stride];
+	for (size_t i = 0; i < count; i++)
+		handles[i] = (struct tally_counter){ i * sizeof(int64_t), row };
+	for (; operations; operations -= count) {
+		for (const struct tally_counter *at = handles; at < handles + count; at++) {
+			area->rseq_cs = 0;
+			++*(int64_t *)(at->row[area->cpu_id] + at->cell);
+		}
+	}
+}
+
 const struct subject plain_adds = { "plain add", open_cells, add_plainly, close_cells };
 const struct subject shared_atomics = { "shared atomic", open_cells, add_shared, close_cells };
 const struct subject per_cpu_atomics = { "per-CPU atomic", open_cells, add_per_cpu, close_cells };
+const struct subject bare_sequences = { "floor: an rseq add with no checks", open_cells,
+					add_unchecked, close_cells };

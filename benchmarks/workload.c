@@ -14,6 +14,8 @@
 #include <tally/event.h>
 #include <time.h>
 
+#include "runtime/arch/arch.h"
+
 #define ROUNDS 15
 #define MAX_THREADS 1024
 
@@ -35,7 +37,7 @@ static pthread_barrier_t start;
 static cpu_set_t allowed;
 
 long entry(long key, const char *name), marker(long key, const char *name),
-	foreign(long key, const char *name);
+	foreign(long key, const char *name), clocked(long key, const char *name);
 
 /* Starts by saving a register, which is the case that the kernel handles fastest. */
 OPAQUE long entry(long key, const char *name)
@@ -57,6 +59,15 @@ OPAQUE long marker(long key, const char *name)
 OPAQUE long foreign(long key, const char *name)
 {
 	STAP_PROBE2(workload, foreign, key, name);
+	return key * 1000 + (long)name;
+}
+
+/* Reads the clock as timing a call must. */
+OPAQUE long clocked(long key, const char *name)
+{
+	uint64_t before = arch_ticks();
+
+	TALLY_EVENT(workload, took, arch_ticks() - before);
 	return key * 1000 + (long)name;
 }
 
@@ -98,6 +109,8 @@ static void run_round(void)
 		call_many(marker);
 	else if (strcmp(function, "foreign") == 0)
 		call_many(foreign);
+	else if (strcmp(function, "clocked") == 0)
+		call_many(clocked);
 	else
 		call_many(entry);
 }
