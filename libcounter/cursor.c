@@ -12,6 +12,8 @@
 
 #define GROUPS_MAX (TALLY_BOUNDS_MAX / TALLY_GROUP_BUCKETS + 1)
 
+_Static_assert(GROUPS_MAX <= 64, "used_groups has a bit for each");
+
 struct tally_cursor {
 	struct tally_map *map;
 	unsigned int how; /* as lanes take it */
@@ -30,6 +32,8 @@ struct tally_cursor {
 	struct tally_lane *lanes;
 	size_t lane_capacity;
 	size_t group_starts[GROUPS_MAX + 1];
+	uint64_t used_groups;		      /* a bit for each that has a lane */
+	uint64_t counts[TALLY_GROUP_BUCKETS]; /* zeroes, between groups */
 
 	struct tally_series series;
 	int64_t *per_cpu;
@@ -89,12 +93,14 @@ static int load_chunk(struct tally_cursor *cursor, uint32_t chunk)
 	size_t count = 0;
 	int err = 0;
 
+	cursor->used_groups = 0;
 	for (uint32_t group = 0; !err && group < cursor->map->shape.groups; group++) {
 		for (size_t i = 0; !err && i < cursor->sheet_count; i++)
 			err = load_place(cursor,
 					 (struct tally_place){ cursor->sheets[i], chunk, group },
 					 &count);
 		cursor->group_starts[group + 1] = count;
+		cursor->used_groups |= (uint64_t)(count > cursor->group_starts[group]) << group;
 	}
 	return err;
 }
@@ -263,6 +269,9 @@ static void add_lane_counts(struct tally_cursor *cursor, const struct tally_lane
 {
 	const int64_t *cells = lane->cells;
 
+	/* Two series on: a writer probably has these lines. */
+	__builtin_prefetch(&cells[first_cell + 2 * TALLY_GROUP_CELLS]);
+	__builtin_prefetch(&cells[first_cell + 5 * TALLY_GROUP_CELLS / 2]);
 	/* Nearly every lane is of this plain kind, and needs no call for each bucket. */
 	if (!lane->baselines && lane->cpu != TALLY_NO_CPU && !cursor->per_cpu)
 		for (uint32_t i = 0; i < count; i++)
@@ -279,7 +288,7 @@ static void read_buckets(struct tally_cursor *cursor, uint32_t group, uint32_t f
 	uint32_t count = (uint32_t)tally_min(TALLY_GROUP_BUCKETS,
 					     tally_bucket_count(options->bound_count) - first);
 	uint64_t lowest = first ? tally_bucket_highest(options, first - 1) + 1 : 0;
-	uint64_t counts[TALLY_GROUP_BUCKETS] = { 0 };
+	uint64_t *counts = cursor->counts;
 	struct tally_series *series = &cursor->series;
 
 	for (size_t i = cursor->group_starts[group]; i < cursor->group_starts[group + 1]; i++)
@@ -291,6 +300,7 @@ static void read_buckets(struct tally_cursor *cursor, uint32_t group, uint32_t f
 			cursor->buckets[series->bucket_count++] =
 				(struct tally_bucket){ lowest, highest, counts[i] };
 		series->value = (int64_t)((uint64_t)series->value + counts[i]);
+		counts[i] = 0;
 		lowest = highest + 1;
 	}
 }
@@ -304,9 +314,9 @@ static void read_histogram(struct tally_cursor *cursor, uint32_t first_cell)
 
 	series->value = 0;
 	series->bucket_count = 0;
-	for (uint32_t group = 0; group < map->shape.groups; group++) {
-		if (cursor->group_starts[group] == cursor->group_starts[group + 1])
-			continue;
+	for (uint64_t left = cursor->used_groups; left; left &= left - 1) {
+		uint32_t group = (uint32_t)__builtin_ctzll(left);
+
 		read_buckets(cursor, group, first_cell);
 		sum = tally_sum_plus(
 			sum, sum_cell(cursor, group, first_cell + TALLY_GROUP_BUCKETS, NULL));

@@ -140,3 +140,34 @@ bool tally_map_is_writable(const struct tally_map *map)
 {
 	return map->writable;
 }
+
+static void prefetch(const void *start, size_t size)
+{
+	for (size_t at = 0; at < size; at += TALLY_CACHE_LINE)
+		__builtin_prefetch((const char *)start + at);
+}
+
+void tally_map_prefetch_view(const struct tally_map *map)
+{
+	prefetch(map, sizeof(*map));
+}
+
+void tally_map_prefetch_header(const struct tally_map *map)
+{
+	const struct tally_header *header = map->header;
+
+	__builtin_prefetch(map->options.help);
+	__builtin_prefetch(&header->index);
+	__builtin_prefetch(&header->newest);
+	__builtin_prefetch(&header->cells);
+	prefetch(header->dropped, sizeof(header->dropped));
+}
+
+/* What leads to the cells of a small map follows its key. A prefetch never faults. */
+void tally_map_prefetch_key(const struct tally_map *map)
+{
+	uintptr_t base = (uintptr_t)tally_acquire(&map->window)->base;
+
+	prefetch((void *)(base + (uintptr_t)tally_offset(le_relaxed(&map->header->newest))),
+		 (size_t)4 * TALLY_CACHE_LINE);
+}

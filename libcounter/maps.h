@@ -19,6 +19,12 @@ const char *const *tally_map_labels(const struct tally_map *map, size_t *count);
 /* Whether handles, resets and tally_map_clear() can change the map through this view. */
 bool tally_map_is_writable(const struct tally_map *map);
 
+/* For a pass over many small maps, which waits for memory: these ask for it early, in this order.
+ */
+void tally_map_prefetch_view(const struct tally_map *map);
+void tally_map_prefetch_header(const struct tally_map *map);
+void tally_map_prefetch_key(const struct tally_map *map);
+
 /* Below, a NULL `directory` is the user's own: $TALLY_DIR or its default. */
 
 /* The path of that directory, for messages. Valid until the next call. */

@@ -30,7 +30,9 @@ struct track {
 };
 
 struct recorded_map {
-	struct dictionary by_key; /* the index of each track */
+	const char *name;
+	struct recorded_map *next; /* in the latest sample that had one after it */
+	struct dictionary by_key;  /* the index of each track */
 	VECTOR(struct track) tracks;
 	VECTOR(size_t) order; /* the track of each series of the latest sample */
 	uint64_t sample;      /* the latest that had it */
@@ -69,7 +71,8 @@ static void declare_track(struct recording *recording, const struct snapshot_map
 	track->rate = declare(recording, map, series, "rate", WAVEFORM_ANALOG);
 	if (map->kind != SNAPSHOT_HISTOGRAM)
 		return;
-	track->histogram = xcalloc(1, sizeof(*track->histogram));
+	track->histogram = arena_alloc(&recording->arena, sizeof(*track->histogram));
+	*track->histogram = (struct histogram_track){ 0 };
 	track->histogram->sum =
 		declare(recording, map, series, is_timed ? "sum ns" : "sum", WAVEFORM_INTEGER);
 	for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++)
@@ -94,7 +97,7 @@ static size_t find_track(struct recording *recording, struct recorded_map *recor
 	if (added) {
 		entry->number = recorded->tracks.count;
 		vector_push(&recorded->tracks,
-			    (struct track){ .key = arena_copy(&recording->keys, series->key,
+			    (struct track){ .key = arena_copy(&recording->arena, series->key,
 							      series->key_size),
 					    .key_size = series->key_size });
 	}
@@ -109,6 +112,12 @@ static void keep_buckets(struct histogram_track *track, const struct series_deta
 	track->bucket_count = now->bucket_count;
 	if (now->bucket_count)
 		memcpy(track->buckets, now->buckets, now->bucket_count * sizeof(*now->buckets));
+}
+
+static void prefetch_buckets(const struct histogram_track *track)
+{
+	for (size_t i = 0; track && i < track->bucket_count; i += 2)
+		__builtin_prefetch(&track->buckets[i]);
 }
 
 /* Of the `growth` observations that are new since the last sample, in one pass. */
@@ -167,12 +176,22 @@ static void draw_interval(struct waveform *waveform, const struct track *track,
 		draw_percentiles(waveform, track->histogram, series_detail(series), growth);
 }
 
+/* Maps too nearly always come in the same order. */
 static struct recorded_map *find_map(struct recording *recording, const char *name)
 {
-	struct dictionary_entry *entry = dictionary_add(&recording->maps, name, strlen(name), NULL);
+	size_t count = recording->present.count;
+	struct recorded_map *before = count ? recording->present.items[count - 1] : NULL, *recorded;
+	struct dictionary_entry *entry;
 
-	if (!entry->pointer)
-		entry->pointer = xcalloc(1, sizeof(struct recorded_map));
+	if (before && before->next && strcmp(before->next->name, name) == 0)
+		return before->next;
+	entry = dictionary_add(&recording->maps, name, strlen(name), NULL);
+	if (!entry->pointer) {
+		recorded = entry->pointer = arena_alloc(&recording->arena, sizeof(*recorded));
+		*recorded = (struct recorded_map){ .name = arena_string(&recording->arena, name) };
+	}
+	if (before)
+		before->next = entry->pointer;
 	return entry->pointer;
 }
 
@@ -190,6 +209,8 @@ static void draw_past(struct recording *recording, const struct snapshot_map *ma
 		struct track *track = &recorded->tracks.items[index];
 
 		vector_push(&recorded->order, index);
+		if (track->histogram && index + 1 < recorded->tracks.count)
+			prefetch_buckets(track[1].histogram);
 		if (!track->value && (series->value || !map->of_rule || is_last))
 			declare_track(recording, map, series, track);
 		if (per_second > 0)
@@ -293,17 +314,14 @@ void recording_free(struct recording *recording)
 	vector_each(entry, &recording->maps.entries) {
 		struct recorded_map *recorded = entry->pointer;
 
-		vector_each(track, &recorded->tracks) {
+		vector_each(track, &recorded->tracks)
 			if (track->histogram)
 				free(track->histogram->buckets);
-			free(track->histogram);
-		}
 		dictionary_free(&recorded->by_key);
 		vector_free(&recorded->tracks);
 		vector_free(&recorded->order);
-		free(recorded);
 	}
 	dictionary_free(&recording->maps);
 	vector_free(&recording->present);
-	arena_free(&recording->keys);
+	arena_free(&recording->arena);
 }

@@ -12,7 +12,7 @@ struct recording {
 	/* Private. */
 	struct dictionary maps;		       /* by name */
 	VECTOR(struct recorded_map *) present; /* for each map of the latest sample */
-	struct arena keys; /* side by side, as they are all compared in each sample */
+	struct arena arena; /* keeps side by side what each sample goes through */
 	uint64_t samples;
 	uint64_t last_ns;
 };

@@ -100,13 +100,12 @@ static struct row_scope *scope_at(struct rows *rows, const char *path)
 struct waveform_signal *rows_add(struct rows *rows, const char *scope, const char *name,
 				 enum waveform_kind kind)
 {
-	struct waveform_signal *signal = xcalloc(1, sizeof(*signal));
+	struct waveform_signal *signal = arena_alloc(&rows->arena, sizeof(*signal));
 	size_t rest = rows->signals.count;
 
-	signal->kind = kind;
-	signal->index = rest;
-	signal->scope = scope_at(rows, scope);
-	signal->name = xstrdup(name);
+	*signal = (struct waveform_signal){
+		.kind = kind, .index = rest, .scope = scope_at(rows, scope), .name = xstrdup(name)
+	};
 	do {
 		signal->id[signal->id_length++] = (char)(ROW_ID_FIRST + rest % ROW_ID_DIGITS);
 		rest /= ROW_ID_DIGITS;
@@ -182,7 +181,6 @@ void rows_free(struct rows *rows)
 	vector_each(signal, &rows->signals) {
 		free((*signal)->name);
 		free((*signal)->label);
-		free(*signal);
 	}
 	vector_each(entry, &rows->scopes.entries) {
 		struct row_scope *scope = entry->pointer;
@@ -196,6 +194,7 @@ void rows_free(struct rows *rows)
 	}
 	vector_free(&rows->signals);
 	vector_free(&rows->top);
+	arena_free(&rows->arena);
 	dictionary_free(&rows->scopes);
 	dictionary_free(&rows->scope_labels);
 	dictionary_free(&rows->signal_labels);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "timeline/waveform.h"
+#include "util/arena.h"
 #include "util/dictionary.h"
 
 #define ROW_ID_FIRST '%' /* from here on, nothing starts a time, a keyword or a quotation */
@@ -32,6 +33,7 @@ struct row_scope {
 struct rows {
 	VECTOR(struct waveform_signal *) signals;
 	VECTOR(struct row_scope *) top;
+	struct arena arena;		 /* keeps the signals side by side */
 	struct dictionary scopes;	 /* by parent and name */
 	struct dictionary scope_labels;	 /* how often each is used, by parent */
 	struct dictionary signal_labels; /* likewise, by scope */

@@ -164,6 +164,19 @@ static void list(struct sampler *sampler, struct snapshot *snapshot)
 	named_maps_forget_faults(&sampler->named);
 }
 
+static void look_ahead(const struct sampler *sampler, struct sampled_map *const *at)
+{
+	ptrdiff_t left = sampler->open.items + sampler->open.count - at;
+
+	if (left <= 4)
+		return;
+	__builtin_prefetch(at[4]);
+	__builtin_prefetch(at[3]->name);
+	tally_map_prefetch_view(at[3]->view);
+	tally_map_prefetch_header(at[2]->view);
+	tally_map_prefetch_key(at[1]->view);
+}
+
 void sampler_read(struct sampler *sampler, struct snapshot *snapshot)
 {
 	static const struct collect_options totals = { .how = TALLY_READ_TOTAL };
@@ -173,8 +186,10 @@ void sampler_read(struct sampler *sampler, struct snapshot *snapshot)
 		list(sampler, snapshot);
 	vector_each(each, &sampler->open) {
 		struct sampled_map *map = *each;
-		int err = collect_map(snapshot, map->name, map->view, &totals, NULL);
+		int err;
 
+		look_ahead(sampler, each);
+		err = collect_map(snapshot, map->name, map->view, &totals, NULL);
 		if (err)
 			fail(sampler, map, err);
 		if (err || map->listing != sampler->listings)
@@ -222,8 +237,9 @@ int sampler_check(const struct sampler *sampler, struct error *error)
 
 void sampler_close(struct sampler *sampler)
 {
-	vector_each(map, &sampler->open)
-		tally_map_release((*map)->view);
+	/* The library finds the newest view soonest. */
+	while (sampler->open.count)
+		tally_map_release(sampler->open.items[--sampler->open.count]->view);
 	vector_each(entry, &sampler->by_name.entries) {
 		for (struct sampled_map *map = entry->pointer, *earlier; map; map = earlier) {
 			earlier = map->earlier;
