@@ -75,7 +75,8 @@ static int try_change(enum request_kind kind, const char *rule)
 	struct error error;
 	int result;
 
-	rule_list_add_typed(&rules, rule, NULL, NULL);
+	if (rule)
+		rule_list_add_typed(&rules, rule, NULL, NULL);
 	result = request_send(kind, &rules, &reply, &error);
 	if (result && result != -ECONNREFUSED)
 		errx(EXIT_FAILURE, "%s", error.text);

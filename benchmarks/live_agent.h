@@ -10,6 +10,7 @@
 pid_t live_agent_start(rlim_t descriptors);
 void live_agent_stop(pid_t agent);
 
+/* `rule` may be NULL, for none. */
 void live_agent_change(enum request_kind kind, const char *rule);
 
 /* Reads and resets. */

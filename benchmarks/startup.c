@@ -15,6 +15,7 @@
 #define STOPPED_RUNS 5
 #define DAEMON_PATIENCE_SECONDS 10
 #define WHAT "added with 10 rules"
+#define IDLE "added with an agent and no rule"
 
 static bool write_id_map(const char *path, const char *text)
 {
@@ -103,9 +104,11 @@ static double added_ms(const char *preload, size_t runs)
 	return first_decile(with, runs) - first_decile(without, runs);
 }
 
-static void compare_with_lttng(double ours, bool is_apart)
+/* LTTng's daemon has no session, so it is `idle` that does the same job. */
+static void compare_with_lttng(double ours, double idle, bool is_apart)
 {
 	pid_t daemon = is_apart ? start_lttng_daemon() : 0;
+	double peer;
 
 	if (!daemon) {
 		measure_skipped(WHAT,
@@ -113,16 +116,17 @@ static void compare_with_lttng(double ours, bool is_apart)
 					 : "LTTng needs a mount namespace, which is not allowed");
 		return;
 	}
-	measure_print((struct measure_row){ WHAT, "ms", ours, "liblttng-ust",
-					    added_ms("liblttng-ust.so.1", RUNS),
+	peer = added_ms("liblttng-ust.so.1", RUNS);
+	measure_print((struct measure_row){ WHAT, "ms", ours, "liblttng-ust", peer,
 					    MEASURE_AT_MOST_TIMES, 0.5 });
+	measure_print((struct measure_row){ IDLE, "ms", idle, "liblttng-ust", .peer = peer });
 	live_agent_stop(daemon);
 }
 
 int main(void)
 {
 	bool is_apart = isolate();
-	double ours;
+	double ours, idle;
 	pid_t agent;
 
 	measure_scratch_dir();
@@ -134,7 +138,11 @@ int main(void)
 	ours = added_ms(live_runtime(), RUNS);
 	measure_expect(WHAT, live_agent_total("work"), RUNS + 1);
 	measure_print((struct measure_row){ WHAT, "ms", ours, .goal = MEASURE_UNDER, .target = 2 });
-	compare_with_lttng(ours, is_apart);
+	live_agent_change(REQUEST_LOAD, NULL);
+	idle = added_ms(live_runtime(), RUNS);
+	measure_expect(IDLE, live_agent_total("work"), 0);
+	measure_print((struct measure_row){ IDLE, "ms", .ours = idle });
+	compare_with_lttng(ours, idle, is_apart);
 	kill(agent, SIGSTOP);
 	waitpid(agent, NULL, WUNTRACED);
 	measure_print((struct measure_row){ "added with a stopped agent", "ms",
