@@ -63,8 +63,8 @@ class Building(Case):
 
     def test_processor_without_our_sequence(self):
         (self.dir / "other.c").write_text(
-            '#include <stddef.h>\n#include <stdint.h>\n#undef __x86_64__\n#include <tally/tally.h>\n'
-            'int main(void) { TALLY_INC("a"); }\n')
+            f'#include <stddef.h>\n#include <stdint.h>\n#undef __{harness.MACHINE}__\n'
+            '#include <tally/tally.h>\nint main(void) { TALLY_INC("a"); }\n')
         program = harness.build(self.dir / "other.c", *SHARED)
         self.assertNotIn(b"__rseq_cs", program.read_bytes())
         self.run_command(program)
