@@ -1,7 +1,7 @@
 /* The inside of a set of shards, for a daemon that makes their files itself. */
 #pragma once
 
-#include "libcounter/plain.h"
+#include "abi/plain.h"
 
 struct tally_abi_shards {
 	struct plain_counter counter;

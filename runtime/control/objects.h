@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <tally/abi.h>
 
-#include "libcounter/plain.h"
+#include "abi/plain.h"
 #include "runtime/control/controller.h"
 
 #define SESSION_BUCKETS 256

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "abi/plain.h"
 #include "libcounter/guest.h"
-#include "libcounter/plain.h"
 #include "tests/unit/wire.h"
 
 #define CPUS 3

@@ -2,7 +2,7 @@
  * Counts order nothing else, so their updates are relaxed. Flags are reached a byte at a time,
  * which is always aligned and never passes the end of a bitmap.
  */
-#include "libcounter/plain.h"
+#include "abi/plain.h"
 
 #include <errno.h>
 #include <limits.h>
