@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "agent/join/process.h"
+#include "agent/process.h"
 #include "agent/troubles.h"
 #include "libcounter/directory.h"
 

@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
-#include "agent/join/process.h"
 #include "agent/obstacles.h"
+#include "agent/process.h"
 #include "agent/rule_file.h"
 #include "agent/troubles.h"
 #include "probe/compile/compile.h"

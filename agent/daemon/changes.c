@@ -7,7 +7,7 @@
 #include "abi/troubles.h"
 #include "agent/agent.h"
 #include "agent/daemon/internal.h"
-#include "agent/join/process.h"
+#include "agent/process.h"
 #include "agent/troubles.h"
 #include "util/file.h"
 #include "util/text.h"

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "agent/join/arch/context.h"
-#include "agent/join/process.h"
 #include "agent/obstacles.h"
+#include "agent/process.h"
 
 #define YAMA_SCOPE "/proc/sys/kernel/yama/ptrace_scope"
 #define GAIN_CAPABILITY \

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/join/process.h"
 #include "agent/launch.h"
+#include "agent/process.h"
 
 #define MAX_FRAMES 4096
 

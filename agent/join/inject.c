@@ -9,7 +9,7 @@
 #include "agent/join/barriers.h"
 #include "agent/join/load.h"
 #include "agent/join/moment.h"
-#include "agent/join/process.h"
+#include "agent/process.h"
 #include "util/clock.h"
 
 #define PATIENCE_NS (3 * NS_PER_SECOND)

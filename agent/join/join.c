@@ -8,8 +8,8 @@
 #include "abi/join.h"
 #include "agent/join/barriers.h"
 #include "agent/join/inject.h"
-#include "agent/join/process.h"
 #include "agent/launch.h"
+#include "agent/process.h"
 #include "agent/troubles.h"
 #include "util/clock.h"
 

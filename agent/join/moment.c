@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/join/process.h"
+#include "agent/process.h"
 #include "probe/arch/convention.h"
 
 /* A pipe takes so much whole or not at all. */

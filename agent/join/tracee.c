@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/join/process.h"
 #include "agent/join/stops.h"
+#include "agent/process.h"
 
 #define CALL_PATIENCE_NS (5 * NS_PER_SECOND)
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "agent/join/process.h"
+#include "agent/process.h"
 #include "probe/elf/providers.h"
 
 static void list_event(struct field_check *check, const char *event, int loglevel)

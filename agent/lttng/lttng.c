@@ -13,8 +13,8 @@
 #include "abi/daemon.h"
 #include "abi/endpoint.h"
 #include "agent/daemon/internal.h"
-#include "agent/join/process.h"
 #include "agent/lttng/tracer.h"
+#include "agent/process.h"
 
 #define DRAIN_NS (100 * NS_PER_MS)
 

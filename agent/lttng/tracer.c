@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "abi/join.h"
-#include "agent/join/process.h"
 #include "agent/lttng/fields.h"
+#include "agent/process.h"
 #include "agent/troubles.h"
 
 #define FIRST_COUNTING_ABI 11

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 
 #include "agent/join/arch/context.h"
-#include "agent/join/process.h"
 #include "agent/join/stops.h"
+#include "agent/process.h"
 
 #define SVC 0xd4000001u
 #define INSTRUCTION_SIZE 4u

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "agent/join/arch/context.h"
-#include "agent/join/process.h"
 #include "agent/join/stops.h"
+#include "agent/process.h"
 
 #define RED_ZONE 128
 #define SYSCALL_SIZE 2

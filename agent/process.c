@@ -1,4 +1,4 @@
-#include "agent/join/process.h"
+#include "agent/process.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
