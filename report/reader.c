@@ -10,7 +10,7 @@ struct reader {
 	struct json_walker walker;
 	struct snapshot *snapshot;
 	struct dictionary maps; /* by name */
-	struct key_buffer key;
+	struct buffer key;
 
 	/* Of the document being read. */
 	bool has_version, has_maps, has_time;
@@ -18,7 +18,7 @@ struct reader {
 
 	/* Of the map being read, whose members may come in any order. */
 	struct json_object *members;
-	struct key_buffer labels;
+	struct buffer labels;
 	size_t label_count;
 	struct snapshot_map rows;
 	size_t parts;
@@ -50,11 +50,11 @@ static int add_count(struct reader *reader, struct json_object *object, const ch
 	return 0;
 }
 
-/* A list of strings, on its way to a key_buffer. */
+/* A list of strings, on its way to a buffer. */
 struct strings {
 	struct json_walker *walker;
 	const char *name;
-	struct key_buffer *to;
+	struct buffer *to;
 	size_t count;
 };
 
@@ -86,8 +86,7 @@ static int visit_string(void *context, const char *name)
 		       : fail_as_no_strings(strings);
 }
 
-static int read_strings(struct reader *reader, const char *name, struct key_buffer *to,
-			size_t *count)
+static int read_strings(struct reader *reader, const char *name, struct buffer *to, size_t *count)
 {
 	struct strings strings = { &reader->walker, name, to, 0 };
 	int err;

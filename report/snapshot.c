@@ -243,20 +243,19 @@ struct series *snapshot_find(struct snapshot_map *map, const struct series *like
 	return position ? &map->series.items[position - 1] : NULL;
 }
 
-void key_add_part(struct key_buffer *key, const char *part, size_t length)
+void series_join_key(struct buffer *text, const struct series *series, const char *separator)
 {
-	if (key->size + length >= key->room) {
-		key->room = 2 * (key->size + length + 1);
-		key->bytes = xreallocarray(key->bytes, key->room, 1);
+	buffer_add_text(text, "");
+	for (size_t at = 0; at < series->key_size; at += strlen(series->key + at) + 1) {
+		buffer_add_text(text, at ? separator : "");
+		buffer_add_text(text, series->key + at);
 	}
-	*(char *)mempcpy(key->bytes + key->size, part, length) = '\0';
-	key->size += length + 1;
 }
 
 struct series *snapshot_series(struct snapshot_map *map, const char *const *parts)
 {
 	struct series wanted = { 0 };
-	struct key_buffer key = { 0 };
+	struct buffer key = { 0 };
 	uint32_t position;
 
 	for (size_t i = 0; i < map->label_count; i++)
@@ -337,7 +336,7 @@ size_t snapshot_merge_equal(struct snapshot_map *map)
 void snapshot_rename(struct snapshot_map *map, size_t label,
 		     const char *(*rename)(const char *part, void *context), void *context)
 {
-	struct key_buffer key = { 0 };
+	struct buffer key = { 0 };
 
 	vector_each(series, &map->series) {
 		const char *part = series->key;

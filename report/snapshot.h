@@ -12,7 +12,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "util/arena.h"
+#include "util/buffer.h"
 #include "util/dictionary.h"
 
 /* Holds any signed or unsigned 64-bit value, and their sums and differences. */
@@ -168,13 +168,12 @@ void snapshot_drop_last_map(struct snapshot *snapshot);
 /* A copy that is valid UTF-8, as all text in a snapshot must be. */
 const char *snapshot_text(struct arena *arena, const char *text);
 
-/* For putting keys together. Set the size to zero for the next one, and free the bytes at last. */
-struct key_buffer {
-	char *bytes;
-	size_t size, room;
-};
-
-void key_add_part(struct key_buffer *key, const char *part, size_t length);
+/* For putting keys together. Set the size to zero for the next one. */
+static inline void key_add_part(struct buffer *key, const char *part, size_t length)
+{
+	buffer_add(key, part, length);
+	key->size++;
+}
 
 /*
  * Appends a series of zero without looking for its key, which is laid out as in struct series.
@@ -215,6 +214,9 @@ void snapshot_select(struct snapshot *snapshot, const struct snapshot_selection 
 
 /* The same for one map. */
 void snapshot_select_map(struct snapshot_map *map, const struct snapshot_selection *selection);
+
+/* Appends the parts of its key, for people to read. */
+void series_join_key(struct buffer *text, const struct series *series, const char *separator);
 
 extern const char *const snapshot_kind_names[3];
 

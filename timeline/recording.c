@@ -45,15 +45,14 @@ static struct waveform_signal *declare(struct recording *recording, const struct
 				       const struct series *series, const char *what,
 				       enum waveform_kind kind)
 {
-	char *name = xcalloc(series->key_size + strlen(what) + 1, 1);
-	size_t size = series->key_size;
 	struct waveform_signal *signal;
+	struct buffer name = { 0 };
 
-	for (size_t i = 0; i < size; i++)
-		name[i] = (char)(series->key[i] ?: i + 1 < size ? ',' : ' ');
-	stpcpy(name + size, what);
-	signal = waveform_declare(recording->waveform, map->name, name, kind);
-	free(name);
+	series_join_key(&name, series, ",");
+	buffer_add_text(&name, series->key_size ? " " : "");
+	buffer_add_text(&name, what);
+	signal = waveform_declare(recording->waveform, map->name, name.bytes, kind);
+	free(name.bytes);
 	return signal;
 }
 

@@ -44,20 +44,20 @@ struct checkpoints {
 	bool has_writer;
 };
 
-static int pack_rules(const struct checkpoints *checkpoints, struct packer *packer,
+static int pack_rules(const struct checkpoints *checkpoints, struct buffer *packed,
 		      struct error *error)
 {
 	char *text = NULL;
 	size_t size = 0;
 	int err = file_read(checkpoints->daemon->kept_path, SIZE_MAX, &text, &size, error);
 
-	pack_bytes(packer, text, size);
+	pack_bytes(packed, text ?: "", size);
 	free(text);
 	return err == -ENOENT ? 0 : err;
 }
 
 /* A map that cannot be read for now fails the checkpoint, since the last one has its totals. */
-static int pack_maps(struct checkpoints *checkpoints, struct packer *packer, struct error *error)
+static int pack_maps(struct checkpoints *checkpoints, struct buffer *packed, struct error *error)
 {
 	struct tally_names list;
 	int err = tally_list_maps(NULL, &list);
@@ -65,7 +65,7 @@ static int pack_maps(struct checkpoints *checkpoints, struct packer *packer, str
 	if (err)
 		return error_set(error, err, "cannot list the maps: %s", tally_strerror(err));
 	for (size_t i = 0; !err && i < list.count; i++) {
-		err = totals_save(packer, list.names[i]);
+		err = totals_save(packed, list.names[i]);
 		if (err == -EMFILE || err == -ENFILE || err == -ENOMEM) {
 			error_set(error, err, "cannot read the map '%s': %s", list.names[i],
 				  tally_strerror(err));
@@ -82,10 +82,10 @@ static int pack_maps(struct checkpoints *checkpoints, struct packer *packer, str
 	return err;
 }
 
-static int write_checkpoint(struct checkpoints *checkpoints, struct packer *packer,
+static int write_checkpoint(struct checkpoints *checkpoints, struct buffer *packed,
 			    struct error *error)
 {
-	uint64_t hash = htole64(XXH3_64bits(packer->bytes, packer->size));
+	uint64_t hash = htole64(XXH3_64bits(packed->bytes, packed->size));
 	int err;
 
 	if (access(checkpoints->mark, F_OK))
@@ -93,8 +93,8 @@ static int write_checkpoint(struct checkpoints *checkpoints, struct packer *pack
 				 checkpoints->daemon->directory);
 	if (hash == checkpoints->written_hash && access(checkpoints->path, F_OK) == 0)
 		return 0;
-	pack_raw(packer, &hash, sizeof(hash));
-	err = file_replace(checkpoints->path, packer->bytes, packer->size,
+	buffer_add(packed, &hash, sizeof(hash));
+	err = file_replace(checkpoints->path, packed->bytes, packed->size,
 			   FILE_PRIVATE | FILE_DURABLE, error);
 	checkpoints->written_hash = err ? 0 : hash;
 	return err;
@@ -102,18 +102,18 @@ static int write_checkpoint(struct checkpoints *checkpoints, struct packer *pack
 
 static int take(struct checkpoints *checkpoints)
 {
-	struct packer packer = { 0 };
+	struct buffer packed = { 0 };
 	time_t now = time(NULL);
 	struct error error;
 	int err;
 
-	pack_raw(&packer, MAGIC, strlen(MAGIC));
-	pack_number(&packer, VERSION);
-	pack_number(&packer, checkpoints->lineage);
-	err = pack_rules(checkpoints, &packer, &error);
-	err = err ?: pack_maps(checkpoints, &packer, &error);
-	err = err ?: write_checkpoint(checkpoints, &packer, &error);
-	free(packer.bytes);
+	buffer_add(&packed, MAGIC, strlen(MAGIC));
+	pack_number(&packed, VERSION);
+	pack_number(&packed, checkpoints->lineage);
+	err = pack_rules(checkpoints, &packed, &error);
+	err = err ?: pack_maps(checkpoints, &packed, &error);
+	err = err ?: write_checkpoint(checkpoints, &packed, &error);
+	free(packed.bytes);
 	if (err) {
 		daemon_log("no checkpoint was taken: %s", error.text);
 		daemon_count(checkpoints->daemon, DAEMON_CHECKPOINT_FAILURES);

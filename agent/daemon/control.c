@@ -36,16 +36,16 @@ static void drop(struct client *client)
 static void reply(void *context, const struct daemon_result *result)
 {
 	struct client *client = context;
-	struct packer packer = { 0 };
+	struct buffer packed = { 0 };
 
-	pack_number(&packer, -result->err);
-	pack_text(&packer, result->message);
-	pack_rule_list(&packer, result->rules);
-	pack_rule_list(&packer, result->removed);
+	pack_number(&packed, -result->err);
+	pack_text(&packed, result->message);
+	pack_rule_list(&packed, result->rules);
+	pack_rule_list(&packed, result->removed);
 	event_base_update_cache_time(client->control->daemon->base);
-	if (bufferevent_write(client->stream, packer.bytes, packer.size))
+	if (bufferevent_write(client->stream, packed.bytes, packed.size))
 		drop(client);
-	free(packer.bytes);
+	free(packed.bytes);
 }
 
 static void reply_with_status(struct client *client, bool is_json)

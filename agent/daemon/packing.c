@@ -7,43 +7,27 @@
 
 typedef unsigned __int128 wide_bits;
 
-static char *make_room(struct packer *packer, size_t size)
-{
-	if (size > packer->room - packer->size) {
-		packer->room = 2 * packer->room + size;
-		packer->bytes = xreallocarray(packer->bytes, packer->room, 1);
-	}
-	return packer->bytes + packer->size;
-}
-
-void pack_raw(struct packer *packer, const void *bytes, size_t size)
-{
-	if (size)
-		memcpy(make_room(packer, size), bytes, size);
-	packer->size += size;
-}
-
-void pack_number(struct packer *packer, wide_int number)
+void pack_number(struct buffer *packed, wide_int number)
 {
 	wide_bits bits = number < 0 ? ~((wide_bits)number << 1) : (wide_bits)number << 1;
-	char *at = make_room(packer, MAX_DIGITS);
+	char *at = buffer_room(packed, MAX_DIGITS);
 
 	for (; bits > DIGIT_MASK; bits >>= DIGIT_BITS)
 		*at++ = (char)(bits | MORE_DIGITS);
 	*at++ = (char)bits;
-	packer->size = (size_t)(at - packer->bytes);
+	packed->size = (size_t)(at - packed->bytes);
 }
 
-void pack_bytes(struct packer *packer, const char *bytes, size_t size)
+void pack_bytes(struct buffer *packed, const char *bytes, size_t size)
 {
-	pack_number(packer, size);
-	pack_raw(packer, bytes, size);
-	pack_raw(packer, "", 1);
+	pack_number(packed, size);
+	buffer_add(packed, bytes, size);
+	buffer_add(packed, "", 1);
 }
 
-void pack_text(struct packer *packer, const char *text)
+void pack_text(struct buffer *packed, const char *text)
 {
-	pack_bytes(packer, text, strlen(text));
+	pack_bytes(packed, text, strlen(text));
 }
 
 static int fail(struct unpacker *unpacker)

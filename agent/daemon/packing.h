@@ -6,16 +6,9 @@
 
 #include "report/snapshot.h"
 
-/* All zeroes is an empty one. The owner frees the bytes. */
-struct packer {
-	char *bytes;
-	size_t size, room;
-};
-
-void pack_raw(struct packer *packer, const void *bytes, size_t size);
-void pack_number(struct packer *packer, wide_int number);
-void pack_bytes(struct packer *packer, const char *bytes, size_t size);
-void pack_text(struct packer *packer, const char *text);
+void pack_number(struct buffer *packed, wide_int number);
+void pack_bytes(struct buffer *packed, const char *bytes, size_t size);
+void pack_text(struct buffer *packed, const char *text);
 
 /* After a failure, numbers are zero and texts are empty. */
 struct unpacker {

@@ -14,18 +14,18 @@
 #define CHANGE_PATIENCE_SECONDS 120
 #define PATIENCE_SECONDS 10
 
-void pack_rule_list(struct packer *packer, const struct rule_list *list)
+void pack_rule_list(struct buffer *packed, const struct rule_list *list)
 {
-	pack_number(packer, list ? list->rules.count : 0);
+	pack_number(packed, list ? list->rules.count : 0);
 	if (!list)
 		return;
 	vector_each(rule, &list->rules) {
-		pack_text(packer, rule->name ?: "");
-		pack_text(packer, rule->text);
-		pack_text(packer, rule->origin ?: "");
-		pack_number(packer, rule->settings.capacity);
-		pack_number(packer, rule->settings.width);
-		pack_number(packer, rule->settings.saturate);
+		pack_text(packed, rule->name ?: "");
+		pack_text(packed, rule->text);
+		pack_text(packed, rule->origin ?: "");
+		pack_number(packed, rule->settings.capacity);
+		pack_number(packed, rule->settings.width);
+		pack_number(packed, rule->settings.saturate);
 	}
 }
 
@@ -83,16 +83,16 @@ static int connect_to_agent(int fd, time_t patience)
 
 static int send_request(int fd, enum request_kind kind, const struct rule_list *rules)
 {
-	struct packer packer = { 0 };
+	struct buffer packed = { 0 };
 	ssize_t sent = 0;
 
-	pack_number(&packer, REQUEST_VERSION);
-	pack_number(&packer, kind);
-	pack_rule_list(&packer, rules);
-	for (size_t done = 0; sent >= 0 && done < packer.size; done += (size_t)sent)
+	pack_number(&packed, REQUEST_VERSION);
+	pack_number(&packed, kind);
+	pack_rule_list(&packed, rules);
+	for (size_t done = 0; sent >= 0 && done < packed.size; done += (size_t)sent)
 		sent = TEMP_FAILURE_RETRY(
-			send(fd, packer.bytes + done, packer.size - done, MSG_NOSIGNAL));
-	free(packer.bytes);
+			send(fd, packed.bytes + done, packed.size - done, MSG_NOSIGNAL));
+	free(packed.bytes);
 	return sent < 0 || shutdown(fd, SHUT_WR) ? -errno : 0;
 }
 

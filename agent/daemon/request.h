@@ -35,5 +35,5 @@ void reply_free(struct reply *reply);
 /* The caller frees it. */
 char *request_socket_path(void);
 
-void pack_rule_list(struct packer *packer, const struct rule_list *list);
+void pack_rule_list(struct buffer *packed, const struct rule_list *list);
 void unpack_rule_list(struct unpacker *unpacker, struct rule_list *list);

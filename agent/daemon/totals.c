@@ -7,9 +7,9 @@
 
 #define LEFT_OUT UINT32_MAX
 
-static void pack_sum(struct packer *packer, tally_sum sum)
+static void pack_sum(struct buffer *packed, tally_sum sum)
 {
-	pack_number(packer, (wide_int)((unsigned __int128)sum.high << 64 | sum.low));
+	pack_number(packed, (wide_int)((unsigned __int128)sum.high << 64 | sum.low));
 }
 
 static tally_sum unpack_sum(struct unpacker *unpacker)
@@ -19,24 +19,24 @@ static tally_sum unpack_sum(struct unpacker *unpacker)
 	return (tally_sum){ (uint64_t)number, (uint64_t)(number >> 64) };
 }
 
-static void pack_options(struct packer *packer, const struct tally_options *options)
+static void pack_options(struct buffer *packed, const struct tally_options *options)
 {
 	uint64_t scale;
 
 	memcpy(&scale, &options->scale, sizeof(scale));
-	pack_number(packer, options->kind);
-	pack_number(packer, options->arithmetic);
-	pack_text(packer, options->labels);
-	pack_text(packer, options->help);
-	pack_number(packer, scale);
-	pack_number(packer, options->width);
-	pack_number(packer, options->reserve);
-	pack_number(packer, options->capacity);
-	pack_number(packer, options->sum_step);
-	pack_number(packer, options->traits);
-	pack_number(packer, options->bound_count);
+	pack_number(packed, options->kind);
+	pack_number(packed, options->arithmetic);
+	pack_text(packed, options->labels);
+	pack_text(packed, options->help);
+	pack_number(packed, scale);
+	pack_number(packed, options->width);
+	pack_number(packed, options->reserve);
+	pack_number(packed, options->capacity);
+	pack_number(packed, options->sum_step);
+	pack_number(packed, options->traits);
+	pack_number(packed, options->bound_count);
 	for (size_t i = 0; i < options->bound_count; i++)
-		pack_number(packer, options->bounds[i]);
+		pack_number(packed, options->bounds[i]);
 }
 
 static void unpack_options(struct unpacker *unpacker, struct tally_options *options,
@@ -62,7 +62,7 @@ static void unpack_options(struct unpacker *unpacker, struct tally_options *opti
 }
 
 /* Packs the dropped count and its baseline, then each key after a 1, then a 0. */
-static int pack_keys(struct packer *packer, struct tally_map *map, uint32_t *count)
+static int pack_keys(struct buffer *packed, struct tally_map *map, uint32_t *count)
 {
 	uint64_t dropped_baseline = tally_dropped_baseline(map);
 	const struct tally_series *series;
@@ -72,32 +72,32 @@ static int pack_keys(struct packer *packer, struct tally_map *map, uint32_t *cou
 
 	if (result)
 		return result;
-	pack_number(packer, tally_cursor_dropped(cursor));
-	pack_number(packer, dropped_baseline);
+	pack_number(packed, tally_cursor_dropped(cursor));
+	pack_number(packed, dropped_baseline);
 	tally_map_labels(map, &parts);
-	pack_number(packer, parts);
+	pack_number(packed, parts);
 	for (*count = 0; (result = tally_cursor_next(cursor, &series)) > 0; ++*count) {
-		pack_number(packer, 1);
+		pack_number(packed, 1);
 		for (size_t i = 0; i < series->parts; i++)
-			pack_bytes(packer, series->key[i], series->key_lengths[i]);
+			pack_bytes(packed, series->key[i], series->key_lengths[i]);
 	}
-	pack_number(packer, 0);
+	pack_number(packed, 0);
 	tally_cursor_close(cursor);
 	return result;
 }
 
 /* Its key's number counts from 1, since a 0 ends the cells. */
-static void pack_cell(const struct tally_total *total, void *packer)
+static void pack_cell(const struct tally_total *total, void *packed)
 {
-	pack_number(packer, total->key + 1);
-	pack_number(packer, total->cell);
-	pack_sum(packer, total->total);
-	pack_sum(packer, total->baseline);
+	pack_number(packed, total->key + 1);
+	pack_number(packed, total->cell);
+	pack_sum(packed, total->total);
+	pack_sum(packed, total->baseline);
 }
 
-int totals_save(struct packer *packer, const char *name)
+int totals_save(struct buffer *packed, const char *name)
 {
-	size_t start = packer->size;
+	size_t start = packed->size;
 	struct tally_map *map;
 	uint32_t keys;
 	int err = tally_map_find(NULL, name, &map);
@@ -105,15 +105,15 @@ int totals_save(struct packer *packer, const char *name)
 	if (err)
 		return err;
 	if (tally_map_options(map)->kind != TALLY_LIVE_GAUGE) {
-		pack_text(packer, name);
-		pack_number(packer, tally_map_identity(map));
-		pack_options(packer, tally_map_options(map));
-		err = pack_keys(packer, map, &keys)
-			      ?: tally_totals_read(map, keys, pack_cell, packer);
-		pack_number(packer, 0);
+		pack_text(packed, name);
+		pack_number(packed, tally_map_identity(map));
+		pack_options(packed, tally_map_options(map));
+		err = pack_keys(packed, map, &keys)
+			      ?: tally_totals_read(map, keys, pack_cell, packed);
+		pack_number(packed, 0);
 	}
 	if (err)
-		packer->size = start;
+		packed->size = start;
 	tally_map_release(map);
 	return err;
 }

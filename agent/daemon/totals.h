@@ -5,7 +5,7 @@
 #include "util/error.h"
 
 /* Packs nothing after a failure, nor for a live gauge, whose values end with their processes. */
-int totals_save(struct packer *packer, const char *name);
+int totals_save(struct buffer *packed, const char *name);
 
 /*
  * Adds the next map's totals to those of the map of its name, which is made if need be. If

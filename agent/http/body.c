@@ -8,43 +8,31 @@
 
 #define LEAST_ROOM ((size_t)64 << 10)
 
-struct packer {
-	struct body *body;
+struct compressor {
+	struct buffer *data;
 	struct isal_zstream stream;
 	uint8_t workspace[ISAL_DEF_LVL1_DEFAULT];
 };
 
-static char *room_for(struct body *body, size_t size)
+static ssize_t append_plain(void *data, const char *text, size_t size)
 {
-	if (size > body->room - body->size) {
-		body->room = 2 * (body->size + size);
-		body->bytes = xrealloc_bulk(body->bytes, body->room, 1);
-	}
-	return body->bytes + body->size;
-}
-
-static ssize_t append_plain(void *context, const char *text, size_t size)
-{
-	struct body *body = context;
-
-	memcpy(room_for(body, size), text, size);
-	body->size += size;
+	buffer_add(data, text, size);
 	return (ssize_t)size;
 }
 
 /* A full output is the only reason for which isal_deflate() leaves work undone. */
-static ssize_t append_packed(void *context, const char *text, size_t size)
+static ssize_t append_compressed(void *context, const char *text, size_t size)
 {
-	struct packer *packer = context;
-	struct isal_zstream *stream = &packer->stream;
+	struct compressor *compressor = context;
+	struct isal_zstream *stream = &compressor->stream;
 
 	stream->next_in = (uint8_t *)text;
 	stream->avail_in = (uint32_t)size;
 	do {
-		stream->next_out = (uint8_t *)room_for(packer->body, LEAST_ROOM);
+		stream->next_out = (uint8_t *)buffer_room(compressor->data, LEAST_ROOM);
 		stream->avail_out = LEAST_ROOM;
 		isal_deflate(stream);
-		packer->body->size += LEAST_ROOM - stream->avail_out;
+		compressor->data->size += LEAST_ROOM - stream->avail_out;
 	} while (!stream->avail_out && stream->internal_state.state != ZSTATE_END);
 	return (ssize_t)size;
 }
@@ -60,20 +48,21 @@ static void write_through(cookie_write_function_t *append, void *context,
 	fclose(file);
 }
 
-static void write_packed(struct body *body, const struct snapshot *snapshot, enum format format)
+static void write_compressed(struct buffer *data, const struct snapshot *snapshot,
+			     enum format format)
 {
-	struct packer *packer = xreallocarray(NULL, 1, sizeof(*packer));
+	struct compressor *compressor = xreallocarray(NULL, 1, sizeof(*compressor));
 
-	packer->body = body;
-	isal_deflate_init(&packer->stream);
-	packer->stream.gzip_flag = IGZIP_GZIP;
-	packer->stream.level = 1;
-	packer->stream.level_buf = packer->workspace;
-	packer->stream.level_buf_size = sizeof(packer->workspace);
-	write_through(append_packed, packer, snapshot, format);
-	packer->stream.end_of_stream = true;
-	append_packed(packer, "", 0);
-	free(packer);
+	compressor->data = data;
+	isal_deflate_init(&compressor->stream);
+	compressor->stream.gzip_flag = IGZIP_GZIP;
+	compressor->stream.level = 1;
+	compressor->stream.level_buf = compressor->workspace;
+	compressor->stream.level_buf_size = sizeof(compressor->workspace);
+	write_through(append_compressed, compressor, snapshot, format);
+	compressor->stream.end_of_stream = true;
+	append_compressed(compressor, "", 0);
+	free(compressor);
 }
 
 struct body *body_new(const struct snapshot *snapshot, struct body_style style, void *owner)
@@ -82,19 +71,19 @@ struct body *body_new(const struct snapshot *snapshot, struct body_style style, 
 
 	body->owner = owner;
 	if (style.gzip)
-		write_packed(body, snapshot, style.format);
+		write_compressed(&body->data, snapshot, style.format);
 	else
-		write_through(append_plain, body, snapshot, style.format);
+		write_through(append_plain, &body->data, snapshot, style.format);
 	return body;
 }
 
 size_t body_release(struct body *body)
 {
-	size_t size = body->size;
+	size_t size = body->data.size;
 
 	if (--body->references)
 		return 0;
-	free(body->bytes);
+	free(body->data.bytes);
 	free(body);
 	return size;
 }

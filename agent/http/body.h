@@ -9,8 +9,7 @@ struct body_style {
 };
 
 struct body {
-	char *bytes;
-	size_t size, room;
+	struct buffer data;
 	size_t references;
 	void *owner;
 };

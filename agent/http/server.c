@@ -37,15 +37,15 @@ struct http_server {
 /* A header that comes several times is one list. The caller frees it. */
 static char *header_of(struct evhttp_request *request, const char *name)
 {
-	struct key_buffer list = { 0 };
+	struct buffer list = { 0 };
 	struct evkeyval *header;
 
-	key_add_part(&list, "", 0);
+	buffer_add_text(&list, "");
 	TAILQ_FOREACH(header, evhttp_request_get_input_headers(request), next)
 	{
 		if (evutil_ascii_strcasecmp(header->key, name) == 0) {
-			list.bytes[list.size - 1] = ',';
-			key_add_part(&list, header->value, strlen(header->value));
+			buffer_add_text(&list, ",");
+			buffer_add_text(&list, header->value);
 		}
 	}
 	return list.bytes;
@@ -100,11 +100,11 @@ static void answer_all(struct http_server *server, const struct snapshot *snapsh
 		body = &bodies[style.format][style.gzip];
 		if (!*body) {
 			*body = body_new(snapshot, style, server);
-			server->unsent += (*body)->size;
+			server->unsent += (*body)->data.size;
 		}
 		(*body)->references++;
 		evbuffer_add_reference(evhttp_request_get_output_buffer(client->request),
-				       (*body)->bytes, (*body)->size, on_sent, *body);
+				       (*body)->data.bytes, (*body)->data.size, on_sent, *body);
 		client_reply(client, HTTP_OK);
 	}
 }

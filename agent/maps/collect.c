@@ -7,7 +7,7 @@
 struct collector {
 	struct snapshot_map *map;
 	const struct collect_options *options;
-	struct key_buffer key;
+	struct buffer key;
 	bool split;
 	VECTOR(size_t) nodes; /* of each CPU, plus one; zero until it is needed */
 	VECTOR(int64_t) by_node;

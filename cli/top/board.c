@@ -4,7 +4,7 @@
 
 #define NARROW_RANGE ((wide_int)1 << 32)
 
-static struct row *row_of(struct board *board, const struct key_buffer *name)
+static struct row *row_of(struct board *board, const struct buffer *name)
 {
 	struct dictionary_entry *entry =
 		dictionary_add(&board->by_name, name->bytes, name->size, NULL);
@@ -97,7 +97,7 @@ void board_update(struct board *board, struct snapshot *snapshot)
 	struct snapshot *before = board->snapshot;
 	double seconds =
 		before ? (double)(snapshot->elapsed_ns - before->elapsed_ns) / NS_PER_SECOND : 0;
-	struct key_buffer name = { 0 };
+	struct buffer name = { 0 };
 
 	board->snapshot = snapshot;
 	board->readings++;

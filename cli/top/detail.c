@@ -24,7 +24,7 @@ static void draw_caveats(struct pen *pen, const struct series *total)
 static void draw_heading(const struct row *row, int line)
 {
 	struct pen pen = pen_on(line, 0);
-	struct key_buffer key = { 0 };
+	struct buffer key = { 0 };
 
 	words_key(row, &key);
 	pen_text(&pen, STYLE_FAINT, pen_either("── ", "-- "));

@@ -118,7 +118,7 @@ static void draw_name(struct pen *pen, const struct board *board, const struct r
 {
 	bool has_map = board->snapshot->maps.count > 1 || !row->map->label_count;
 	int key_column = ++pen->column + map_columns;
-	struct key_buffer key = { 0 };
+	struct buffer key = { 0 };
 
 	if (has_map && !is_of_events(row->map)) {
 		pen_text(pen, STYLE_NAME | style, row->map->name);

@@ -34,7 +34,7 @@ static bool matches(const char *filter, const char *name)
 }
 
 static bool is_wanted(const struct view *view, const struct board *board, const struct row *row,
-		      struct key_buffer *name)
+		      struct buffer *name)
 {
 	if (view->hides_idle && board_is_idle(board, row))
 		return false;
@@ -43,8 +43,8 @@ static bool is_wanted(const struct view *view, const struct board *board, const 
 	name->size = 0;
 	/* A lone map's name is not shown, and would match every row. */
 	if (board->snapshot->maps.count > 1 || !row->map->label_count) {
-		key_add_part(name, row->map->name, strlen(row->map->name));
-		name->bytes[name->size - 1] = ' ';
+		buffer_add_text(name, row->map->name);
+		buffer_add_text(name, " ");
 	}
 	words_key(row, name);
 	return matches(view->filter, name->bytes);
@@ -103,7 +103,7 @@ static void reverse(struct view *view)
 
 void view_arrange(struct view *view, const struct board *board)
 {
-	struct key_buffer name = { 0 };
+	struct buffer name = { 0 };
 
 	view->shown.count = 0;
 	vector_each(row, &board->rows)

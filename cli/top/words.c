@@ -72,23 +72,19 @@ struct words words_total(const struct row *row, size_t columns)
 		       : words_amount(row, (double)row->total->value);
 }
 
-static void append(struct key_buffer *text, const char *part, char separator)
-{
-	key_add_part(text, part, strlen(part));
-	text->bytes[text->size - 1] = separator;
-}
-
-void words_key(const struct row *row, struct key_buffer *text)
+void words_key(const struct row *row, struct buffer *text)
 {
 	const char *part = row->total->key;
 
+	buffer_add_text(text, "");
 	for (size_t i = 0; i < row->map->label_count; i++, part = series_next_part(part)) {
 		const char *label = row->map->labels[i];
 
-		if (strcmp(label, "event") != 0 && strcmp(label, "key") != 0)
-			append(text, label, '=');
-		append(text, part, ' ');
+		buffer_add_text(text, i ? " " : "");
+		if (strcmp(label, "event") != 0 && strcmp(label, "key") != 0) {
+			buffer_add_text(text, label);
+			buffer_add_text(text, "=");
+		}
+		buffer_add_text(text, part);
 	}
-	text->size -= row->map->label_count != 0;
-	key_add_part(text, "", 0);
 }

@@ -28,4 +28,4 @@ struct words words_amount(const struct row *row, double amount);
 struct words words_total(const struct row *row, size_t columns);
 
 /* Appends the key, with the labels that say something and a space between the parts. */
-void words_key(const struct row *row, struct key_buffer *text);
+void words_key(const struct row *row, struct buffer *text);

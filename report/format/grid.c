@@ -10,18 +10,13 @@
 void grid_bytes(struct grid *grid, const char *text, const char *end)
 {
 	size_t size = (size_t)(end - text);
-	char *copy;
+	char *copy = buffer_room(&grid->text, 1 + size * TEXT_ESCAPE_GROWTH);
 
-	if (grid->size + size * TEXT_ESCAPE_GROWTH >= grid->room) {
-		grid->room = 2 * (grid->size + size * TEXT_ESCAPE_GROWTH + 1);
-		grid->text = xreallocarray(grid->text, grid->room, 1);
-	}
-	copy = grid->text + grid->size;
 	*copy = grid->prefix;
 	size = (size_t)(text_escape_into(copy + !!grid->prefix, text, size, TEXT_ESCAPE_CONTROLS) -
 			copy);
 	grid->prefix = '\0';
-	grid->size += size;
+	grid->text.size += size;
 	vector_push(&grid->cells,
 		    (struct grid_cell){ (uint32_t)size, (uint32_t)text_width(copy, size) });
 }
@@ -91,13 +86,13 @@ static const char *write_row(const struct grid *grid, const struct grid_cell *ro
 void grid_finish(struct grid *grid, struct sink *sink)
 {
 	size_t *widths = xcalloc(grid->columns, sizeof(*widths));
-	const char *text = grid->text;
+	const char *text = grid->text.bytes;
 
 	for (size_t at = 0; at < grid->cells.count; at += grid->columns)
 		measure_row(grid, &grid->cells.items[at], widths);
 	for (size_t at = 0; at < grid->cells.count; at += grid->columns)
 		text = write_row(grid, &grid->cells.items[at], widths, text, sink);
 	free(widths);
-	free(grid->text);
+	free(grid->text.bytes);
 	vector_free(&grid->cells);
 }

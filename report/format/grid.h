@@ -14,9 +14,8 @@ struct grid {
 
 	/* Private. */
 	VECTOR(struct grid_cell) cells;
-	char *text;
+	struct buffer text;
 	char prefix;
-	size_t size, room;
 };
 
 /* Adds a cell. Control characters are escaped. */

@@ -319,7 +319,7 @@ static void put_figure(struct metrics *metrics, size_t which, const char *map,
 	const uint64_t figures[] = { share->dropped, share->keys, share->capacity, share->bytes,
 				     share->omitted };
 	struct family family = own[which];
-	struct key_buffer key = { 0 };
+	struct buffer key = { 0 };
 
 	if (!figures[which] && which != OWN_DROPPED && !(which == OWN_KEYS && share->capacity))
 		return;
@@ -366,7 +366,7 @@ static void put_measure(struct metrics *metrics, const struct snapshot_measure *
 static void put_remarks(struct metrics *metrics, const struct snapshot_remarks *remarks,
 			const struct family *family)
 {
-	struct key_buffer key = { 0 };
+	struct buffer key = { 0 };
 
 	if (remarks->list.count)
 		put_header(metrics, family);

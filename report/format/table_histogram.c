@@ -89,16 +89,15 @@ static void draw(struct table *table, const struct snapshot_map *map, const stru
 	free(rows.counts);
 }
 
-static void write_title(struct table *table, const struct snapshot_map *map,
-			const struct series *series)
+static void write_title(struct table *table, const struct series *series)
 {
-	const char *part = series->key;
+	struct buffer title = { 0 };
 
-	for (size_t i = 0; i < map->label_count; i++, part = series_next_part(part)) {
-		sink_text(table->sink, i ? "  " : " ");
-		table_text(table, part);
-	}
+	series_join_key(&title, series, "  ");
+	sink_char(table->sink, ' ');
+	table_text(table, title.bytes);
 	sink_text(table->sink, ":\n");
+	free(title.bytes);
 }
 
 void table_bars(struct table *table, const struct snapshot_map *map)
@@ -113,7 +112,7 @@ void table_bars(struct table *table, const struct snapshot_map *map)
 			break;
 		table_paragraph(table);
 		if (map->series.count > 1)
-			write_title(table, map, series);
+			write_title(table, series);
 		draw(table, map, series, blocks);
 	}
 }

@@ -25,7 +25,7 @@ static void ignore(const char *message)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	struct unpacker unpacker = { (const char *)bytes, (const char *)bytes + size, false };
-	struct packer packer = { 0 };
+	struct buffer packed = { 0 };
 	struct error error;
 
 	tally_set_log(ignore);
@@ -35,9 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 			unpack_text(&(struct unpacker){ unpacker.at, unpacker.end, false }, NULL);
 
 		if (!totals_restore(&unpacker, size & 1, &error))
-			require(!totals_save(&packer, name));
+			require(!totals_save(&packed, name));
 	}
-	free(packer.bytes);
+	free(packed.bytes);
 	remove_maps();
 	return 0;
 }
