@@ -43,7 +43,25 @@ bool abi_pattern_matches(const char *pattern, const char *name)
 	return *pattern == '\0';
 }
 
-bool abi_loglevel_matches(const struct tally_abi_event *event, int32_t loglevel)
+/* Between their first and last stars, two patterns can always agree. */
+bool abi_patterns_meet(const char *a, const char *b)
+{
+	const char *a_end, *b_end;
+
+	while (*a && *a == *b && *a != '*')
+		a++, b++;
+	if (*a != '*' && *b != '*')
+		return *a == *b;
+	if (!strchr(a, '*') || !strchr(b, '*'))
+		return *a == '*' ? abi_pattern_matches(a, b) : abi_pattern_matches(b, a);
+	a_end = strchr(a, '\0');
+	b_end = strchr(b, '\0');
+	while (*a_end == *b_end && *a_end != '*')
+		a_end--, b_end--;
+	return *a_end == '*' || *b_end == '*';
+}
+
+static bool loglevel_matches(const struct tally_abi_event *event, int32_t loglevel)
 {
 	if (event->loglevel_type == TALLY_ABI_LOGLEVEL_ALL || event->loglevel == EVERY_LOGLEVEL)
 		return true;
@@ -54,8 +72,7 @@ bool abi_loglevel_matches(const struct tally_abi_event *event, int32_t loglevel)
 
 bool abi_event_matches(const struct tally_abi_event *event, const char *name, int32_t loglevel)
 {
-	if (event->instrumentation != TALLY_ABI_TRACEPOINT ||
-	    !abi_loglevel_matches(event, loglevel))
+	if (event->instrumentation != TALLY_ABI_TRACEPOINT || !loglevel_matches(event, loglevel))
 		return false;
 	return has_wildcard(event->name) ? abi_pattern_matches(event->name, name)
 					 : strcmp(event->name, name) == 0;

@@ -7,7 +7,8 @@
 /* `*` stands for any text, and a backslash escapes. Takes at most length times length steps. */
 bool abi_pattern_matches(const char *pattern, const char *name);
 
-bool abi_loglevel_matches(const struct tally_abi_event *event, int32_t loglevel);
+/* Whether some name fits both patterns, which have no backslash. */
+bool abi_patterns_meet(const char *a, const char *b);
 
 /* By name, which is provider:event, and log level. TALLY_ABI_SITE matches no tracepoint. */
 bool abi_event_matches(const struct tally_abi_event *event, const char *name, int32_t loglevel);

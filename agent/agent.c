@@ -303,7 +303,7 @@ int agent_judge(struct agent *agent, size_t rule, struct error *error)
 
 	if (!outcome->has_matched)
 		return catalog_explain(&agent->catalog, &copy, error);
-	if (outcome->verdict.mistake && !outcome->verdict.makes_sense)
+	if (outcome_is_mistaken(outcome))
 		return error_set(error, -EINVAL, "%s", outcome->verdict.mistake);
 	copy.place = copy.end;
 	if (copy.action == RULE_TIME_TO && !outcome->verdict.end_matched)

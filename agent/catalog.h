@@ -46,6 +46,12 @@ struct rule_outcome {
 	struct dictionary definers; /* from an exported function to the first module that had it */
 };
 
+/* Whether the rule's expressions suit nothing that it has matched. The verdict says why. */
+static inline bool outcome_is_mistaken(const struct rule_outcome *outcome)
+{
+	return outcome->verdict.mistake && !outcome->verdict.makes_sense;
+}
+
 /* All zeroes is an empty one. */
 struct catalog {
 	struct dictionary files;     /* from a file's identity to its struct catalog_file */

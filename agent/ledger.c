@@ -8,8 +8,8 @@
 #include "agent/maps/collect.h"
 #include "probe/compile/compile.h"
 #include "probe/compile/needs.h"
+#include "util/clock.h"
 
-#define SECONDS_PER_NS 1e-9
 #define OTHER_NAME_HINT "give the rule another NAME=, or run 'tally rm %s'"
 
 /* Leaves it unopened if it does not exist and `may_create` is false. */

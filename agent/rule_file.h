@@ -8,10 +8,10 @@
 #define RULE_FILE_FORMAT "1"
 #define RULE_FILE_HEADING RULE_FILE_MARK RULE_FILE_FORMAT "\n"
 
-/* Hears of what is left out on the way from or to one of LTTng's session files. */
-typedef __attribute__((format(printf, 1, 2))) void warn_fn(const char *format, ...);
-
-/* Adds the rules as they are typed, each with its origin. "-" is standard input. */
+/*
+ * Adds the rules as they are typed, each with its origin. "-" is standard input. Here and below,
+ * `warn` hears of what is left out on the way from or to one of LTTng's session files.
+ */
 int rule_file_read(const char *path, struct rule_list *list, warn_fn *warn, struct error *error);
 
 /* "-" is standard output. A name that ends in .lttng gets a session file. */

@@ -115,12 +115,9 @@ void rule_list_add_all(struct rule_list *list, const struct rule_list *from,
 
 int rule_blame(const struct listed_rule *rule, int err, struct error *error)
 {
-	struct error cause;
-
 	if (!err || !rule->origin)
 		return err;
-	cause = *error;
-	return error_set(error, err, "%s: %s", rule->origin, cause.text);
+	return error_set(error, err, "%s: %s", rule->origin, error->text);
 }
 
 /* The first rule of a map makes it, so that one needs the settings of all. */

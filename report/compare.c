@@ -1,7 +1,6 @@
 #include "report/compare.h"
 
 #include <errno.h>
-#include <inttypes.h>
 
 #include "report/names.h"
 
@@ -81,18 +80,6 @@ static void add_changes(struct snapshot *changes, const char *name, struct pair 
 		snapshot_drop_last_map(changes);
 }
 
-static void note_count(struct snapshot *changes, const char *map, uint64_t count, const char *what,
-		       const char *side)
-{
-	char *text;
-
-	if (!count)
-		return;
-	text = xasprintf("%" PRIu64 " %s in the %s run", count, what, side);
-	snapshot_note(changes, map, text);
-	free(text);
-}
-
 static void carry_caveats(struct snapshot *changes, const struct snapshot *from,
 			  const struct snapshot *other, const char *side)
 {
@@ -103,11 +90,14 @@ static void carry_caveats(struct snapshot *changes, const struct snapshot *from,
 			unfinished += series_detail(series)->unfinished;
 			unreadable += series_detail(series)->unreadable;
 		}
-		note_count(changes, (*map)->name, (*map)->dropped, "dropped", side);
-		note_count(changes, (*map)->name, (*map)->omitted, "series cut off by --limit",
-			   side);
-		note_count(changes, (*map)->name, unfinished, "unfinished", side);
-		note_count(changes, (*map)->name, unreadable, "unreadable", side);
+		snapshot_note_count(changes, (*map)->name, (*map)->dropped, "dropped in the %s run",
+				    side);
+		snapshot_note_count(changes, (*map)->name, (*map)->omitted,
+				    "series cut off by --limit in the %s run", side);
+		snapshot_note_count(changes, (*map)->name, unfinished, "unfinished in the %s run",
+				    side);
+		snapshot_note_count(changes, (*map)->name, unreadable, "unreadable in the %s run",
+				    side);
 	}
 	vector_each(remark, &from->skipped.list) {
 		char *reason = snapshot_has_remark(&other->skipped, remark)

@@ -76,6 +76,23 @@ void snapshot_note(struct snapshot *snapshot, const char *event, const char *tex
 	add_remark(&snapshot->arena, &snapshot->notes, event, text, 1);
 }
 
+void snapshot_note_count(struct snapshot *snapshot, const char *event, uint64_t count,
+			 const char *format, ...)
+{
+	va_list arguments;
+	char *what, *text;
+
+	if (!count)
+		return;
+	va_start(arguments, format);
+	what = xvasprintf(format, arguments);
+	va_end(arguments);
+	text = xasprintf("%ju %s", (uintmax_t)count, what);
+	snapshot_note(snapshot, event, text);
+	free(what);
+	free(text);
+}
+
 static void free_remarks(struct snapshot_remarks *remarks)
 {
 	vector_free(&remarks->list);
@@ -331,26 +348,6 @@ size_t snapshot_merge_equal(struct snapshot_map *map)
 	}
 	map->series.count = map->indexed;
 	return before - map->series.count;
-}
-
-void snapshot_rename(struct snapshot_map *map, size_t label,
-		     const char *(*rename)(const char *part, void *context), void *context)
-{
-	struct buffer key = { 0 };
-
-	vector_each(series, &map->series) {
-		const char *part = series->key;
-
-		key.size = 0;
-		for (size_t i = 0; i < map->label_count; i++, part = series_next_part(part)) {
-			const char *text = i == label ? rename(part, context) : part;
-
-			key_add_part(&key, text, strlen(text));
-		}
-		set_key(map, series, key.bytes, key.size);
-	}
-	free(key.bytes);
-	snapshot_merge_equal(map);
 }
 
 bool snapshot_same_shape(const struct snapshot_map *a, const struct snapshot_map *b)

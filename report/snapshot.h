@@ -3,7 +3,7 @@
  * every format. All zeroes is an empty snapshot. It owns copies of all the text that it is given,
  * and must not move once it has a map.
  *
- * A report is made in this order: add maps (agent/maps/collect.h), rename keys, set the extras,
+ * A report is made in this order: add maps (agent/maps/collect.h), set the extras,
  * snapshot_select(), format_write() (report/format/format.h).
  */
 #pragma once
@@ -151,6 +151,11 @@ void snapshot_skip(struct snapshot *snapshot, const char *event, const char *rea
 void snapshot_unobserved(struct snapshot *snapshot, const char *program, uint64_t count,
 			 const char *reason);
 void snapshot_note(struct snapshot *snapshot, const char *event, const char *text);
+
+/* A note that begins with the count, unless that is zero. */
+void snapshot_note_count(struct snapshot *snapshot, const char *event, uint64_t count,
+			 const char *format, ...) __attribute__((format(printf, 4, 5)));
+
 bool snapshot_has_remark(const struct snapshot_remarks *remarks,
 			 const struct snapshot_remark *like);
 
@@ -195,13 +200,6 @@ void snapshot_forget_index(struct snapshot_map *map);
 
 /* For setting: snapshot_detail(map, snapshot_series(map, parts))->unfinished += n. */
 struct series_detail *snapshot_detail(struct snapshot_map *map, struct series *series);
-
-/*
- * Replaces the part at `label` of every key by what `rename` gives for it (an address by its
- * function's name, say), which is copied at once. Series whose keys become equal are added up.
- */
-void snapshot_rename(struct snapshot_map *map, size_t label,
-		     const char *(*rename)(const char *part, void *context), void *context);
 
 /* Adds the values and caveats of `from` to those of a series of the map. */
 void snapshot_add_series(struct snapshot_map *map, struct series *to, const struct series *from);

@@ -330,7 +330,7 @@ void handlers_end(struct timeline *timeline)
 	vector_each(entry, &timeline->handlers.entries) {
 		struct handler *handler = entry->pointer;
 
-		waveform_rename(timeline->waveform, handler->row.signal, title(handler));
+		waveform_rename(handler->row.signal, title(handler));
 		count_handler(timeline->snapshot, handler);
 		timing_free(&handler->timing);
 		free(handler);

@@ -4,8 +4,6 @@
  */
 #include "timeline/recording.h"
 
-#include <inttypes.h>
-
 #include "util/clock.h"
 
 static const struct {
@@ -282,26 +280,17 @@ void recording_add(struct recording *recording, const struct snapshot *snapshot,
 		draw_present(recording, snapshot->maps.items[i], recording->present.items[i]);
 }
 
-static void note_count(struct snapshot *snapshot, const char *map, uint64_t count, const char *what)
-{
-	char *text = xasprintf("%" PRIu64 " %s", count, what);
-
-	if (count)
-		snapshot_note(snapshot, map, text);
-	free(text);
-}
-
 void recording_note_caveats(const struct recording *recording, struct snapshot *snapshot)
 {
 	vector_each(entry, &recording->maps.entries) {
 		const struct recorded_map *recorded = entry->pointer;
 
-		note_count(snapshot, entry->key, recorded->dropped,
-			   "dropped, for want of room in the map");
-		note_count(snapshot, entry->key, recorded->unreadable,
-			   "unreadable: hits whose argument could not be read");
-		note_count(snapshot, entry->key, recorded->unfinished,
-			   "unfinished: timings that never ended");
+		snapshot_note_count(snapshot, entry->key, recorded->dropped,
+				    "dropped, for want of room in the map");
+		snapshot_note_count(snapshot, entry->key, recorded->unreadable,
+				    "unreadable: hits whose argument could not be read");
+		snapshot_note_count(snapshot, entry->key, recorded->unfinished,
+				    "unfinished: timings that never ended");
 		if (recorded->is_out_of_range)
 			snapshot_note(snapshot, entry->key,
 				      "a value left its range, and was wrapped or clamped");

@@ -73,10 +73,8 @@ void statistics_begin(struct snapshot *snapshot)
 							    at->labels, at->labels[1] ? 2 : 1);
 
 		map->help = at->help;
-		if (strstr(at->name, "_ns")) {
+		if (strstr(at->name, "_ns"))
 			map->unit = SNAPSHOT_NANOSECONDS;
-			map->scale = 1e-9;
-		}
 	}
 }
 

@@ -98,16 +98,8 @@ int symbols_add(struct symbols *symbols, const char *path, uint64_t offset, stru
 static struct symbol *symbol_at(const struct symbols *symbols, uint64_t address)
 {
 	struct symbol *items = symbols->sorted.items;
-	size_t low = 0, high = symbols->sorted.count;
+	size_t low = PARTITION(symbols->sorted.count, i, items[i].address <= address);
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
 	return low && address - items[low - 1].address < items[low - 1].size ? &items[low - 1]
 									     : NULL;
 }

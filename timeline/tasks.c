@@ -187,9 +187,8 @@ void tasks_end(struct timeline *timeline)
 		struct line name;
 
 		if (task->activity && task->renamed) {
-			waveform_rename(timeline->waveform, task->row.signal,
-					row_name(task, &name));
-			waveform_rename(timeline->waveform, task->activity, activity_name(&name));
+			waveform_rename(task->row.signal, row_name(task, &name));
+			waveform_rename(task->activity, activity_name(&name));
 		}
 		count_task(timeline->snapshot, task);
 	}

@@ -131,12 +131,11 @@ static void count_extent(const struct timeline *timeline)
 
 static int explain_end(const struct timeline *timeline, int err, struct error *error)
 {
-	struct error cause = *error;
 
 	if (!timeline->started)
 		return -ENODATA;
 	return error_set(error, err, "%s\nThe waveform ends there, at %" PRIu64 ".%09" PRIu64 " s.",
-			 cause.text, timeline->now_ns / NS_PER_SECOND,
+			 error->text, timeline->now_ns / NS_PER_SECOND,
 			 timeline->now_ns % NS_PER_SECOND);
 }
 

@@ -20,7 +20,7 @@ struct timeline_options {
 	uint64_t load_window_ns;
 	struct symbols symbols;
 	uint64_t warning_limit; /* for each kind of diagnostic */
-	void (*warn)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+	warn_fn *warn;
 };
 
 /*

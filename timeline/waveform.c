@@ -125,11 +125,10 @@ struct waveform_signal *waveform_declare(struct waveform *waveform, const char *
 	return rows_add(&waveform->rows, scope, name, kind);
 }
 
-void waveform_rename(struct waveform *waveform, struct waveform_signal *signal, const char *name)
+void waveform_rename(struct waveform_signal *signal, const char *name)
 {
 	char *copy = xstrdup(name);
 
-	(void)waveform;
 	free(signal->name);
 	signal->name = copy;
 }
@@ -294,12 +293,9 @@ int waveform_close(struct waveform *waveform, struct error *error)
 		if (!err)
 			unlink(waveform->vcd.path);
 	}
-	if (err && waveform->vcd.body_size && !waveform->scratch) {
-		struct error cause = *error;
-
-		error_set(error, err, "%s; what was written is in %s", cause.text,
+	if (err && waveform->vcd.body_size && !waveform->scratch)
+		error_set(error, err, "%s; what was written is in %s", error->text,
 			  waveform->vcd.path);
-	}
 	if (!err && waveform->save_path)
 		err = gtkw_write(waveform->save_path, waveform->path, &waveform->rows,
 				 waveform->now_ns, error);

@@ -50,7 +50,7 @@ struct waveform_signal *waveform_declare(struct waveform *waveform, const char *
 					 const char *name, enum waveform_kind kind);
 
 /* A signal is shown under its last name. */
-void waveform_rename(struct waveform *waveform, struct waveform_signal *signal, const char *name);
+void waveform_rename(struct waveform_signal *signal, const char *name);
 
 /*
  * Moves to the time, in nanoseconds from the start, of the values that follow. It never goes back.

@@ -1,6 +1,5 @@
 #include "util/alloc.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -36,8 +35,7 @@ char *xstrndup(const char *text, size_t length)
 	return alloc_checked(strndup(text, length));
 }
 
-static __attribute__((format(printf, 1, 0))) char *format_checked(const char *format,
-								  va_list arguments)
+char *xvasprintf(const char *format, va_list arguments)
 {
 	char *text;
 
@@ -50,7 +48,7 @@ char *xasprintf(const char *format, ...)
 	char *text;
 
 	va_start(arguments, format);
-	text = format_checked(format, arguments);
+	text = xvasprintf(format, arguments);
 	va_end(arguments);
 	return text;
 }
@@ -61,7 +59,7 @@ void xappend(char **text, const char *format, ...)
 	char *tail, *whole;
 
 	va_start(arguments, format);
-	tail = format_checked(format, arguments);
+	tail = xvasprintf(format, arguments);
 	va_end(arguments);
 	whole = xasprintf("%s%s", *text ?: "", tail);
 	free(tail);

@@ -1,6 +1,7 @@
 /* Allocation for the command and the agent, which end when memory does. Never for a guest. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@
 #define xstrdup tally_xstrdup
 #define xstrndup tally_xstrndup
 #define xasprintf tally_xasprintf
+#define xvasprintf tally_xvasprintf
 
 /* For what other libraries allocate. */
 void *alloc_checked(void *memory) __attribute__((returns_nonnull));
@@ -20,6 +22,8 @@ void *xreallocarray(void *old, size_t count, size_t size) __attribute__((returns
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+char *xvasprintf(const char *format, va_list arguments)
+	__attribute__((format(printf, 1, 0), returns_nonnull));
 
 /* Adds to the end of an allocated string, which may move. NULL stands for an empty one. */
 void xappend(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -58,12 +57,11 @@ char *arena_format(struct arena *arena, const char *format, ...)
 {
 	va_list arguments;
 	char *text, *copy;
-	int length;
 
 	va_start(arguments, format);
-	length = vasprintf(&text, format, arguments);
+	text = xvasprintf(format, arguments);
 	va_end(arguments);
-	copy = arena_string(arena, alloc_checked(length < 0 ? NULL : text));
+	copy = arena_string(arena, text);
 	free(text);
 	return copy;
 }

@@ -54,7 +54,7 @@ int file_read(const char *path, size_t limit, char **bytes, size_t *size, struct
 	return err ? error_set(error, err, "cannot read %s: %s", path, strerror(-err)) : 0;
 }
 
-static int write_all(int fd, const char *bytes, size_t size)
+int file_write_all(int fd, const char *bytes, size_t size)
 {
 	for (ssize_t written; size; bytes += written, size -= (size_t)written) {
 		written = TEMP_FAILURE_RETRY(write(fd, bytes, size));
@@ -67,7 +67,7 @@ static int write_all(int fd, const char *bytes, size_t size)
 static int write_in_place(const char *path, const void *bytes, size_t size)
 {
 	int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-	int err = fd < 0 ? -errno : write_all(fd, bytes, size);
+	int err = fd < 0 ? -errno : file_write_all(fd, bytes, size);
 
 	if (fd >= 0)
 		close(fd);
@@ -92,7 +92,7 @@ static int write_draft(const char *draft, const struct stat *old, const void *by
 {
 	int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 		      old || flags & FILE_PRIVATE ? S_IRUSR | S_IWUSR : DEFFILEMODE);
-	int err = fd < 0 ? -errno : write_all(fd, bytes, size);
+	int err = fd < 0 ? -errno : file_write_all(fd, bytes, size);
 
 	/* Only root may give a file away. */
 	if (!err && old && fchown(fd, old->st_uid, old->st_gid) && errno != EPERM)
@@ -142,7 +142,7 @@ int file_replace(const char *path, const void *bytes, size_t size, unsigned flag
 	int err;
 
 	if (strcmp(path, "-") == 0 || (exists && is_standard_output(&old)))
-		err = write_all(STDOUT_FILENO, bytes, size);
+		err = file_write_all(STDOUT_FILENO, bytes, size);
 	else if (exists && !S_ISREG(old.st_mode))
 		err = write_in_place(path, bytes, size);
 	else
@@ -193,4 +193,12 @@ char *text_stream_close(struct text_stream *stream)
 	bool failed = ferror(stream->file);
 
 	return alloc_checked(fclose(stream->file) || failed ? NULL : stream->text);
+}
+
+char *text_stream_close_into(struct text_stream *stream, struct arena *arena)
+{
+	char *text = arena_string(arena, text_stream_close(stream));
+
+	free(stream->text);
+	return text;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "util/arena.h"
 #include "util/error.h"
 
 /* Gives the bytes, with a NUL after them, for the caller to free. -EFBIG: more than `limit`. */
@@ -12,6 +13,9 @@ int file_read(const char *path, size_t limit, char **bytes, size_t *size, struct
 
 /* The same for the rest of an open file, pipe or socket. */
 int file_read_to_end(int fd, size_t limit, char **bytes, size_t *size);
+
+/* Goes on after a short write or a signal. */
+int file_write_all(int fd, const char *bytes, size_t size);
 
 /* A regular file's bytes, without a copy. All zeroes is an empty one. */
 struct mapped_file {
@@ -48,3 +52,6 @@ void text_stream_open(struct text_stream *stream);
 
 /* Gives the text, for the caller to free. */
 char *text_stream_close(struct text_stream *stream);
+
+/* The same, but the arena has it. */
+char *text_stream_close_into(struct text_stream *stream, struct arena *arena);

@@ -238,15 +238,11 @@ char *near_names_hint(struct near_names *near)
 
 void text_print_message(const char *format, va_list arguments)
 {
-	char *text, *safe;
-	int length = vasprintf(&text, format, arguments);
+	char *text = xvasprintf(format, arguments);
+	size_t length = strlen(text);
+	char *safe = xcalloc(length + 1, TEXT_ESCAPE_GROWTH);
 
-	if (length < 0) {
-		fputs("tally: out of memory\n", stderr);
-		return;
-	}
-	safe = xcalloc((size_t)length + 1, TEXT_ESCAPE_GROWTH);
-	text_escape_into(safe, text, (size_t)length, TEXT_ESCAPE_LINES);
+	text_escape_into(safe, text, length, TEXT_ESCAPE_LINES);
 	fprintf(stderr, "tally: %s\n", safe);
 	free(safe);
 	free(text);

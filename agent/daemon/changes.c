@@ -245,7 +245,7 @@ static bool is_obeyed(struct change *change)
 static void set_timer(struct change *change)
 {
 	uint64_t age = clock_now_ns() - change->daemon->started_ns;
-	struct timeval delay = timeval_of(age < RETURN_NS ? RETURN_NS - age : PATIENCE_NS);
+	struct timeval delay = clock_timeval(age < RETURN_NS ? RETURN_NS - age : PATIENCE_NS);
 
 	/* The loop's idea of the time is from before the planning that may have taken long. */
 	event_base_update_cache_time(change->daemon->base);
@@ -407,22 +407,21 @@ void change_begin(struct daemon *daemon, enum request_kind kind, const struct ru
 }
 
 static void change_one(struct daemon *daemon, enum request_kind kind, const char *text,
-		       const struct map_settings *settings, daemon_done *done, void *context)
+		       daemon_done *done, void *context)
 {
 	struct rule_list typed = { 0 };
 
-	rule_list_add_typed(&typed, text, NULL, settings);
+	rule_list_add_typed(&typed, text, NULL, NULL);
 	change_begin(daemon, kind, &typed, done, context);
 	rule_list_free(&typed);
 }
 
-void daemon_enable(struct daemon *daemon, const char *text, const struct map_settings *settings,
-		   daemon_done *done, void *context)
+void daemon_enable(struct daemon *daemon, const char *text, daemon_done *done, void *context)
 {
-	change_one(daemon, REQUEST_ENABLE, text, settings, done, context);
+	change_one(daemon, REQUEST_ENABLE, text, done, context);
 }
 
 void daemon_disable(struct daemon *daemon, const char *name, daemon_done *done, void *context)
 {
-	change_one(daemon, REQUEST_DISABLE, name, NULL, done, context);
+	change_one(daemon, REQUEST_DISABLE, name, done, context);
 }

@@ -272,7 +272,7 @@ static int lock_directory(struct checkpoints *checkpoints, const char *path, str
 int checkpoints_open(struct daemon *daemon, struct checkpoints **out, struct error *error)
 {
 	const struct daemon_options *options = daemon->options;
-	struct timeval interval = timeval_of(options->checkpoint_ns);
+	struct timeval interval = clock_timeval(options->checkpoint_ns);
 	struct checkpoints *checkpoints = *out = xcalloc(1, sizeof(*checkpoints));
 	int err;
 

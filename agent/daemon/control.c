@@ -131,7 +131,7 @@ static bool is_admitted(int fd)
 static void on_arrival(int listener, short what, void *context)
 {
 	struct control *control = context;
-	struct timeval delay = timeval_of(RETRY_NS);
+	struct timeval delay = clock_timeval(RETRY_NS);
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	(void)what;

@@ -22,12 +22,6 @@ void daemon_log(const char *format, ...)
 	va_end(arguments);
 }
 
-struct timeval timeval_of(uint64_t ns)
-{
-	return (struct timeval){ (time_t)(ns / NS_PER_SECOND),
-				 (long)(ns % NS_PER_SECOND / NS_PER_US) };
-}
-
 struct event *daemon_watch(struct daemon *daemon, int fd, short what, event_callback_fn callback,
 			   void *context, const struct timeval *timeout)
 {

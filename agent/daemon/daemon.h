@@ -75,9 +75,8 @@ struct daemon_result {
 /* Called once: when running programs obey or after a bounded wait, at once after a failure. */
 typedef void daemon_done(void *context, const struct daemon_result *result);
 
-/* `text` is a rule as the user typed it; `settings` may be NULL. */
-void daemon_enable(struct daemon *daemon, const char *text, const struct map_settings *settings,
-		   daemon_done *done, void *context);
+/* `text` is a rule as the user typed it. */
+void daemon_enable(struct daemon *daemon, const char *text, daemon_done *done, void *context);
 
 /* Disables the rules that fill the map of that name. -ENOENT: there are none. */
 void daemon_disable(struct daemon *daemon, const char *name, daemon_done *done, void *context);

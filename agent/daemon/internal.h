@@ -12,7 +12,7 @@
 /* A new event that has been added. `timeout` may be NULL. */
 struct event *daemon_watch(struct daemon *daemon, int fd, short what, event_callback_fn callback,
 			   void *context, const struct timeval *timeout);
-struct timeval timeval_of(uint64_t ns);
+
 void daemon_take_measures(struct daemon *daemon);
 
 static inline void daemon_set_measure(struct daemon *daemon, enum daemon_measure measure,

@@ -89,11 +89,12 @@ int rules_try(struct daemon *daemon, const struct rule_list *list, struct error 
 				      file->is_main, &set);
 	}
 	for (size_t i = 0; !err && i < set.rules.count; i++) {
-		const struct plan_verdict *verdict = &catalog_outcome(&trial, i)->verdict;
+		const struct rule_outcome *outcome = catalog_outcome(&trial, i);
 
-		if (verdict->mistake && !verdict->makes_sense)
+		if (outcome_is_mistaken(outcome))
 			err = rule_blame(&list->rules.items[i],
-					 error_set(error, -EINVAL, "%s", verdict->mistake), error);
+					 error_set(error, -EINVAL, "%s", outcome->verdict.mistake),
+					 error);
 	}
 	catalog_free(&trial);
 	rule_set_free(&set);

@@ -30,7 +30,7 @@ enum rule_state rule_state(struct daemon *daemon, size_t rule)
 	const struct rule_outcome *outcome = agent_outcome(daemon->agent, rule);
 	bool needs_end = daemon->agent->ledger->rules.rules.items[rule].action == RULE_TIME_TO;
 
-	if (outcome->verdict.mistake && !outcome->verdict.makes_sense)
+	if (outcome_is_mistaken(outcome))
 		return RULE_MISTAKEN;
 	if (!outcome->has_matched || (needs_end && !outcome->verdict.end_matched))
 		return RULE_PENDING;

@@ -189,7 +189,7 @@ int lttng_start(struct daemon *daemon, struct error *error)
 {
 	struct lttng *lttng = daemon->lttng = xcalloc(1, sizeof(*lttng));
 	char *directory = xasprintf("%s/agent.lttng", daemon->directory);
-	struct timeval period = timeval_of(DRAIN_NS);
+	struct timeval period = clock_timeval(DRAIN_NS);
 	int err = feeds_open(&lttng->feeds, daemon->agent, directory, error);
 
 	free(directory);

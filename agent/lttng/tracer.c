@@ -5,9 +5,9 @@
 #include "agent/lttng/tracer.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 
+#include "abi/event.h"
 #include "abi/join.h"
 #include "agent/lttng/fields.h"
 #include "agent/process.h"
@@ -160,20 +160,10 @@ ANSWER_TAKER(take_session)
 	ask(tracer, &command, take_counter, number);
 }
 
-/* Stars are their only wildcards. It may say yes in error. */
-static bool could_overlap(const char *one, const char *other)
-{
-	size_t head = strcspn(one, "*"), other_head = strcspn(other, "*");
-
-	if (!one[head] || !other[other_head])
-		return fnmatch(one, other, 0) == 0 || fnmatch(other, one, 0) == 0;
-	return strncmp(one, other, head < other_head ? head : other_head) == 0;
-}
-
 static bool has_room_for(const struct layer *layer, const char *pattern)
 {
 	vector_each(each, &layer->patterns)
-		if (could_overlap(*each, pattern))
+		if (abi_patterns_meet(*each, pattern))
 			return false;
 	return true;
 }

@@ -192,7 +192,7 @@ static int collect_afresh(struct open_maps *maps, const struct key *key, const c
 int open_maps_collect(struct open_maps *maps, const struct map_reading *wanted,
 		      struct snapshot_map **added)
 {
-	const char *directory = wanted->directory ? wanted->directory : tally_own_directory();
+	const char *directory = map_directory(wanted->directory);
 	struct entry *entry;
 	struct key key;
 	char *path;

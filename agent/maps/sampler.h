@@ -11,7 +11,7 @@ struct sampled_map;
 
 struct sampler {
 	struct named_maps named;
-	void (*warn)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+	warn_fn *warn;
 
 	/* Private. */
 	struct dictionary by_name; /* the latest map of each name in each directory */

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "abi/event.h"
 #include "agent/session/filter.h"
 #include "agent/session/xml.h"
 #include "probe/rule/loglevel.h"
@@ -18,24 +17,6 @@ static bool is_word(const char *text, const char *others)
 bool event_is_pattern(const char *text)
 {
 	return *text && strlen(text) <= EVENT_NAME_MAX && is_word(text, ":*");
-}
-
-/* Between their first and last stars, two patterns can always agree. */
-bool event_patterns_meet(const char *a, const char *b)
-{
-	const char *a_end, *b_end;
-
-	while (*a && *a == *b && *a != '*')
-		a++, b++;
-	if (*a != '*' && *b != '*')
-		return *a == *b;
-	if (!strchr(a, '*') || !strchr(b, '*'))
-		return *a == '*' ? abi_pattern_matches(a, b) : abi_pattern_matches(b, a);
-	a_end = strchr(a, '\0');
-	b_end = strchr(b, '\0');
-	while (*a_end == *b_end && *a_end != '*')
-		a_end--, b_end--;
-	return *a_end == '*' || *b_end == '*';
 }
 
 static bool take_level(const struct expression *node, struct event_rule *event)
@@ -170,8 +151,7 @@ static const char *take_key(struct arena *arena, const struct rule *rule, struct
 		}
 	}
 	event->key = EVENT_DEFAULT_KEY;
-	*(event->path ? &event->name : &event->key) = arena_string(arena, text_stream_close(&out));
-	free(out.text);
+	*(event->path ? &event->name : &event->key) = text_stream_close_into(&out, arena);
 	return strlen(event->name) > EVENT_NAME_MAX ? "its name is too long for LTTng" : refusal;
 }
 

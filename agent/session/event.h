@@ -37,6 +37,3 @@ const char *event_from_rule(struct arena *arena, const struct rule *rule, struct
 
 /* Whether it has only what the names of tracepoints have, and stars. */
 bool event_is_pattern(const char *text);
-
-/* Whether some name may fit both. */
-bool event_patterns_meet(const char *a, const char *b);

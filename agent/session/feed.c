@@ -6,14 +6,6 @@
 #include "probe/rule/loglevel.h"
 #include "util/file.h"
 
-static const char *close_into(struct arena *arena, struct text_stream *out)
-{
-	const char *text = arena_string(arena, text_stream_close(out));
-
-	free(out->text);
-	return text;
-}
-
 static const char *quote(struct arena *arena, const char *name)
 {
 	char *quoted = place_quote(name);
@@ -56,7 +48,7 @@ static const char *take_key(struct arena *arena, const struct event_rule *event,
 			scanner.at += strchr("{}", *at) ? 2 : 1;
 		}
 	}
-	key = close_into(arena, &out);
+	key = text_stream_close_into(&out, arena);
 	if (event->path)
 		usual = event->provider
 				? arena_format(arena, "%s:%s", event->provider, event->symbol)
@@ -134,7 +126,7 @@ static const char *spell(struct arena *arena, const struct feed *feed)
 		put_exclusion(out.file, *exclusion);
 	fprintf(out.file, "%s%s%s%s", condition ? " if " : "", condition ?: "", feed->key,
 		feed->map->is_per_process ? " by $pid" : "");
-	return close_into(arena, &out);
+	return text_stream_close_into(&out, arena);
 }
 
 static bool hint_gives(struct arena *arena, const char *hint, const char *text)

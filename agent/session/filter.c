@@ -147,8 +147,7 @@ static struct part take_string(struct translation *t)
 		else if (*from != '\n')
 			fprintf(out.file, iscntrl((unsigned char)*from) ? "\\%03o" : "%c", *from);
 	}
-	part.text = arena_format(t->arena, "\"%s\"", text_stream_close(&out));
-	free(out.text);
+	part.text = arena_format(t->arena, "\"%s\"", text_stream_close_into(&out, t->arena));
 	return part;
 }
 

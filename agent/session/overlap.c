@@ -32,7 +32,7 @@ static bool meet(struct work *work, const char *a, const char *b)
 	work->steps += 1 + same;
 	if (a[same] != b[same] && a[same] != '*' && b[same] != '*')
 		return false;
-	return may_compare(work, a, b) && event_patterns_meet(a, b);
+	return may_compare(work, a, b) && abi_patterns_meet(a, b);
 }
 
 /* Only a star of `outer` can match one of `inner`. */

@@ -1,7 +1,7 @@
 /* LTTng's session files, as rules and back. */
 #pragma once
 
-#include "agent/rule_file.h"
+#include "agent/rule_list.h"
 
 /* Adds the rules of a file's text, and warns of all in it that they leave out. */
 int session_read(const char *text, size_t size, const char *path, struct rule_list *list,

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "abi/event.h"
 #include "agent/session/event.h"
 #include "agent/session/session.h"
 #include "agent/session/xml.h"
@@ -292,7 +293,7 @@ static bool suits_channel(const struct map *map, const struct event_rule *event)
 		return false;
 	vector_each(held, &map->rules)
 		if (!held->event.path == !event->path &&
-		    event_patterns_meet(held->event.name, event->name))
+		    abi_patterns_meet(held->event.name, event->name))
 			return false;
 	return true;
 }

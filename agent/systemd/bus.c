@@ -74,7 +74,7 @@ static void begin_change(evutil_socket_t fd, short what, void *context)
 	if (recv(fd, &byte, 1, MSG_DONTWAIT) != 1)
 		return;
 	if (bus->change->enables)
-		daemon_enable(bus->daemon, bus->change->argument, NULL, end_change, bus->change);
+		daemon_enable(bus->daemon, bus->change->argument, end_change, bus->change);
 	else
 		daemon_disable(bus->daemon, bus->change->argument, end_change, bus->change);
 }

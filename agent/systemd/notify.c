@@ -8,8 +8,6 @@
 #include "util/alloc.h"
 #include "util/clock.h"
 
-#define US_PER_SECOND 1000000
-
 void notify_ready(void)
 {
 	sd_notify(false, "READY=1");
@@ -33,14 +31,14 @@ static void show_life(evutil_socket_t fd, short what, void *context)
 
 struct event *notify_watchdog(struct event_base *base)
 {
+	struct timeval period;
 	struct event *timer;
 	uint64_t us;
 
 	if (sd_watchdog_enabled(false, &us) <= 0)
 		return NULL;
-	us /= 2;
+	period = clock_timeval(us / 2 * NS_PER_US);
 	timer = alloc_checked(event_new(base, -1, EV_PERSIST, show_life, NULL));
-	evtimer_add(timer, (&(struct timeval){ (time_t)(us / US_PER_SECOND),
-					       (long)(us % US_PER_SECOND) }));
+	evtimer_add(timer, &period);
 	return timer;
 }

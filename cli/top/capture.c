@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "util/file.h"
 
 int capture_begin(struct capture *capture, struct error *error)
 {
@@ -48,12 +49,6 @@ bool capture_read(struct capture *capture)
 	return got > 0;
 }
 
-static void pass_on(int fd, const char *bytes, size_t size)
-{
-	for (ssize_t done; size && (done = write(fd, bytes, size)) > 0; size -= (size_t)done)
-		bytes += done;
-}
-
 void capture_replay(struct capture *capture, int fd)
 {
 	size_t at = capture->size % CAPTURE_SIZE;
@@ -63,7 +58,7 @@ void capture_replay(struct capture *capture, int fd)
 			"the first %zu bytes of the command's output are left out; redirect it to keep them",
 			capture->size - CAPTURE_SIZE);
 	if (capture->size >= CAPTURE_SIZE)
-		pass_on(fd, capture->ring + at, CAPTURE_SIZE - at);
-	pass_on(fd, capture->ring, at);
+		file_write_all(fd, capture->ring + at, CAPTURE_SIZE - at);
+	file_write_all(fd, capture->ring, at);
 	capture->size = 0;
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "util/alloc.h"
 #include "util/text.h"
 
 #define WRAP_INDENT 3
@@ -85,11 +86,10 @@ void pen_print(struct pen *pen, attr_t style, const char *format, ...)
 	char *text;
 
 	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) >= 0) {
-		pen_text(pen, style, text);
-		free(text);
-	}
+	text = xvasprintf(format, arguments);
 	va_end(arguments);
+	pen_text(pen, style, text);
+	free(text);
 }
 
 int pen_eighths(double value, double peak, int cells)

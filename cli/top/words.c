@@ -28,7 +28,7 @@ struct words words_count(wide_int count)
 	return words;
 }
 
-struct words words_duration(double ns)
+static struct words words_duration(double ns)
 {
 	struct words words;
 
@@ -39,7 +39,7 @@ struct words words_duration(double ns)
 struct words words_value(const struct snapshot_map *map, double value)
 {
 	value *= scale_of_map(map).factor;
-	return map_holds_time(map) ? words_duration(value / NANOSECOND) : words_short(value);
+	return map_holds_time(map) ? words_duration(value / SECONDS_PER_NS) : words_short(value);
 }
 
 struct words words_percentile(const struct snapshot_map *map, const struct series *series,

@@ -12,7 +12,6 @@ struct words {
 struct words words_short(double value);
 
 struct words words_count(wide_int count);
-struct words words_duration(double ns);
 
 /* One of the map's values, in its unit. */
 struct words words_value(const struct snapshot_map *map, double value);

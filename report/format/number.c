@@ -16,7 +16,7 @@ struct scale scale_of(double factor)
 struct scale scale_of_map(const struct snapshot_map *map)
 {
 	if (map->unit == SNAPSHOT_NANOSECONDS)
-		return scale_of(NANOSECOND);
+		return scale_of(SECONDS_PER_NS);
 	return scale_of(map->scale != 0 ? map->scale : 1);
 }
 

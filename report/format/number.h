@@ -2,9 +2,9 @@
 #pragma once
 
 #include "report/snapshot.h"
+#include "util/clock.h"
 
 #define NUMBER_SIZE 80
-#define NANOSECOND 1e-9
 
 struct scale {
 	double factor;

@@ -71,7 +71,7 @@ void sink_integer(struct sink *sink, wide_int value)
 
 void sink_seconds(struct sink *sink, uint64_t ns)
 {
-	sink->at = number_scaled(sink_room(sink, NUMBER_SIZE), ns, scale_of(NANOSECOND));
+	sink->at = number_scaled(sink_room(sink, NUMBER_SIZE), ns, scale_of(SECONDS_PER_NS));
 }
 
 static char *escape_for_json(char *to, uint32_t character)

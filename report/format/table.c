@@ -52,7 +52,7 @@ void table_rounded_cell(const struct table *table, struct grid *grid,
 
 	value *= scale_of_map(map).factor;
 	if (map_holds_time(map))
-		grid_bytes(grid, text, number_duration(text, value / NANOSECOND));
+		grid_bytes(grid, text, number_duration(text, value / SECONDS_PER_NS));
 	else if (value >= 100 && value < (double)UINT64_MAX)
 		table_count_cell(table, grid, (wide_int)(value + 0.5));
 	else
@@ -318,12 +318,12 @@ static bool is_left_out(const struct snapshot *snapshot, const struct snapshot_m
 
 void write_table(struct sink *sink, struct format_writer *writer, const struct snapshot *snapshot)
 {
-	const uint64_t ns_per_ms = 1000000;
+
 	struct table table = { sink, false };
 
 	if (writer->stream) {
 		sink_text(sink, writer->written ? "\n--- " : "--- ");
-		sink_seconds(sink, snapshot->elapsed_ns / ns_per_ms * ns_per_ms);
+		sink_seconds(sink, snapshot->elapsed_ns / NS_PER_MS * NS_PER_MS);
 		sink_text(sink, "s ---\n");
 	}
 	if (snapshot->compared && !snapshot->maps.count) {

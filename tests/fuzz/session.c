@@ -7,6 +7,7 @@
  */
 #include "agent/session/session.h"
 
+#include "agent/rule_file.h"
 #include "tests/fuzz/fuzz.h"
 #include "util/file.h"
 

@@ -42,7 +42,7 @@ static void add_steps(struct waveform *waveform, uint64_t steps, uint64_t signal
 				waveform, waveform_declare(waveform, "late", "n", WAVEFORM_SIGNED),
 				step);
 	}
-	waveform_rename(waveform, state, "state");
+	waveform_rename(state, "state");
 	waveform_advance(waveform, 1000 * (steps + 1));
 	waveform_set_text(waveform, text, "brief", strlen("brief"));
 	waveform_set_text(waveform, text, "", 0);

@@ -68,13 +68,7 @@ START_TEST(keys_that_are_numbers_sort_as_numbers)
 }
 END_TEST
 
-static const char *to_one_name(const char *part, void *name)
-{
-	(void)part;
-	return name;
-}
-
-START_TEST(renamed_histograms_add_up)
+START_TEST(equal_histograms_add_up)
 {
 	struct series_bucket first[] = { { 1, 1, 5 }, { 4, 4, 1 } };
 	struct series_bucket second[] = { { 2, 2, 7 }, { 4, 4, 2 }, { 9, 9, 1 } };
@@ -90,9 +84,10 @@ START_TEST(renamed_histograms_add_up)
 	series_of(map, "f", "0x20")->value = 10;
 	series_of(map, "f", "0x20")->flags = SERIES_OVERFLOW;
 	series_of(map, "g", "0x10");
-	snapshot_rename(map, 1, to_one_name, "main");
+	series_of(map, "f", "0x20")->key = map->series.items[0].key;
+	ck_assert_uint_eq(snapshot_merge_equal(map), 1);
 
-	sum = series_of(map, "f", "main");
+	sum = series_of(map, "f", "0x10");
 	ck_assert_uint_eq(map->series.count, 2);
 	ck_assert(sum->value == 16 && sum->detail->sum == 40 && sum->flags == SERIES_OVERFLOW);
 	ck_assert_uint_eq(sum->detail->unfinished, 3);
@@ -135,7 +130,7 @@ void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, largest_come_first_and_ties_go_by_key, 0, 16);
 	tcase_add_test(tests, keys_that_are_numbers_sort_as_numbers);
-	tcase_add_test(tests, renamed_histograms_add_up);
+	tcase_add_test(tests, equal_histograms_add_up);
 	tcase_add_test(tests, numbers_are_exact);
 	tcase_add_test(tests, durations_have_three_digits);
 }
