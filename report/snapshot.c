@@ -28,52 +28,62 @@ const char *snapshot_text(struct arena *arena, const char *text)
 	return copy_mended(arena, text, &size);
 }
 
-/* No UTF-8 text has the byte between the two. */
-static char *remark_key(const struct snapshot_remark *remark)
+/* Both texts, as valid UTF-8 and laid out as a key. The caller frees the bytes. */
+static struct buffer remark_key(const struct snapshot_remark *remark)
 {
-	return xasprintf("%s\xff%s", remark->subject, remark->text);
+	const char *const parts[] = { remark->subject, remark->text };
+	struct buffer key = { 0 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		size_t size = strlen(parts[i]) + 1;
+		char *end = text_escape_into(buffer_room(&key, size * TEXT_ESCAPE_GROWTH), parts[i],
+					     size, TEXT_ESCAPE_INVALID);
+
+		key.size = (size_t)(end - key.bytes);
+	}
+	return key;
 }
 
 bool snapshot_has_remark(const struct snapshot_remarks *remarks, const struct snapshot_remark *like)
 {
-	char *key = remark_key(like);
-	bool found = dictionary_find(&remarks->seen, key, strlen(key));
+	struct buffer key = remark_key(like);
+	bool found = dictionary_find(&remarks->seen, key.bytes, key.size);
 
-	free(key);
+	free(key.bytes);
 	return found;
 }
 
-static void add_remark(struct arena *arena, struct snapshot_remarks *remarks, const char *subject,
-		       const char *text, uint64_t count)
+/* Its texts are those of the dictionary's key, so one that is made again takes no memory. */
+static void add_remark(struct snapshot_remarks *remarks, struct snapshot_remark remark)
 {
-	struct snapshot_remark remark = { snapshot_text(arena, subject), snapshot_text(arena, text),
-					  0 };
-	char *both = remark_key(&remark);
+	struct buffer key = remark_key(&remark);
 	bool added;
-	struct dictionary_entry *entry = dictionary_add(&remarks->seen, both, strlen(both), &added);
+	struct dictionary_entry *entry =
+		dictionary_add(&remarks->seen, key.bytes, key.size, &added);
 
 	if (added) {
 		entry->number = remarks->list.count;
-		vector_push(&remarks->list, remark);
+		vector_push(&remarks->list, (struct snapshot_remark){
+						    entry->key, series_next_part(entry->key), 0 });
 	}
-	remarks->list.items[entry->number].count += count;
-	free(both);
+	remarks->list.items[entry->number].count += remark.count;
+	free(key.bytes);
 }
 
 void snapshot_skip(struct snapshot *snapshot, const char *event, const char *reason)
 {
-	add_remark(&snapshot->arena, &snapshot->skipped, event, reason, 1);
+	add_remark(&snapshot->skipped, (struct snapshot_remark){ event, reason, 1 });
 }
 
 void snapshot_unobserved(struct snapshot *snapshot, const char *program, uint64_t count,
 			 const char *reason)
 {
-	add_remark(&snapshot->arena, &snapshot->unobserved, program, reason, count);
+	add_remark(&snapshot->unobserved, (struct snapshot_remark){ program, reason, count });
 }
 
 void snapshot_note(struct snapshot *snapshot, const char *event, const char *text)
 {
-	add_remark(&snapshot->arena, &snapshot->notes, event, text, 1);
+	add_remark(&snapshot->notes, (struct snapshot_remark){ event, text, 1 });
 }
 
 void snapshot_note_count(struct snapshot *snapshot, const char *event, uint64_t count,

@@ -103,6 +103,22 @@ END_TEST
 		ck_assert_str_eq(text, expected);    \
 	} while (0)
 
+START_TEST(a_repeated_remark_takes_no_memory)
+{
+	struct snapshot remarks = { 0 };
+
+	snapshot_note(&remarks, "f\xff", "text");
+	snapshot_note(&remarks, "f\xff", "text");
+	ck_assert(remarks.notes.list.count == 1 && remarks.notes.list.items->count == 2);
+	ck_assert_str_eq(remarks.notes.list.items->subject, "f\\xff");
+	ck_assert_str_eq(remarks.notes.list.items->text, "text");
+	ck_assert(snapshot_has_remark(&remarks.notes,
+				      &(struct snapshot_remark){ "f\xff", "text", 0 }));
+	ck_assert_uint_eq(remarks.arena.blocks.count, 0);
+	snapshot_free(&remarks);
+}
+END_TEST
+
 START_TEST(numbers_are_exact)
 {
 	assert_number("0", number_integer, 0);
@@ -131,6 +147,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, largest_come_first_and_ties_go_by_key, 0, 16);
 	tcase_add_test(tests, keys_that_are_numbers_sort_as_numbers);
 	tcase_add_test(tests, equal_histograms_add_up);
+	tcase_add_test(tests, a_repeated_remark_takes_no_memory);
 	tcase_add_test(tests, numbers_are_exact);
 	tcase_add_test(tests, durations_have_three_digits);
 }
