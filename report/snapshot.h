@@ -252,6 +252,15 @@ static inline const struct series_detail *series_detail(const struct series *ser
 	return series->detail ? series->detail : &none;
 }
 
+/* By how much it has grown since it had that value. One that has wrapped has moved but a little. */
+static inline int64_t series_growth(const struct series *series, wide_int earlier)
+{
+	int64_t growth = (int64_t)(series->value - earlier);
+	bool may_be_narrow = series->value == (int32_t)series->value && earlier == (int32_t)earlier;
+
+	return series->flags && may_be_narrow ? (int32_t)growth : growth;
+}
+
 /* Whether there is nothing at all to say about the series. */
 static inline bool series_is_zero(const struct series *series)
 {

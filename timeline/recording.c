@@ -158,12 +158,8 @@ static double rounded_rate(double rate)
 static void draw_interval(struct waveform *waveform, const struct track *track,
 			  const struct series *series, double per_second)
 {
-	int64_t growth = (int64_t)(series->value - track->last);
+	int64_t growth = series_growth(series, track->last);
 
-	/* Where a narrow value has wrapped, it has still grown by a little. */
-	if (series->flags && series->value == (int32_t)series->value &&
-	    track->last == (int32_t)track->last)
-		growth = (int32_t)growth;
 	if (!growth || !track->rate) {
 		draw_rest(waveform, track);
 		return;

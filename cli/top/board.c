@@ -2,8 +2,6 @@
 
 #include "util/clock.h"
 
-#define NARROW_RANGE ((wide_int)1 << 32)
-
 static struct row *row_of(struct board *board, const struct buffer *name)
 {
 	struct dictionary_entry *entry =
@@ -41,17 +39,6 @@ static const struct series *subtract(struct arena *arena, const struct series *n
 	return series.value ? arena_copy(arena, &series, sizeof(series)) : NULL;
 }
 
-static wide_int change(const struct series *now, const struct series *before)
-{
-	wide_int difference = now->value - before->value;
-
-	/* A value of 32 bits has wrapped. */
-	if (now->flags & SERIES_OVERFLOW && difference < -NARROW_RANGE / 2 &&
-	    difference > -NARROW_RANGE)
-		return difference + NARROW_RANGE;
-	return difference;
-}
-
 static void remember(struct board *board, struct row *row, double value)
 {
 	const size_t size = HISTORY_LENGTH * sizeof(*row->history);
@@ -77,7 +64,7 @@ static void update_row(struct board *board, struct row *row, const struct snapsh
 	if (!goes_on && row->history)
 		memset(row->history, 0, HISTORY_LENGTH * sizeof(*row->history));
 	if (seconds > 0)
-		row->rate = (double)change(series, before) / seconds;
+		row->rate = (double)series_growth(series, before->value) / seconds;
 	if (is_histogram && row->rate > 0)
 		row->recent = subtract(map->arena, series, before);
 	remember(board, row, map->kind == SNAPSHOT_GAUGE ? (double)series->value : row->rate);

@@ -119,6 +119,18 @@ START_TEST(a_repeated_remark_takes_no_memory)
 }
 END_TEST
 
+START_TEST(growth_sees_through_a_wrap)
+{
+	const struct series narrow = { INT32_MAX, .flags = SERIES_UNDERFLOW };
+	const struct series wide = { INT64_MIN, .flags = SERIES_OVERFLOW };
+
+	ck_assert_int_eq(series_growth(&narrow, INT32_MIN), -1);
+	ck_assert_int_eq(series_growth(&wide, INT64_MAX), 1);
+	ck_assert_int_eq(series_growth(&(struct series){ .value = INT32_MAX }, INT32_MIN),
+			 UINT32_MAX);
+}
+END_TEST
+
 START_TEST(numbers_are_exact)
 {
 	assert_number("0", number_integer, 0);
@@ -147,6 +159,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, largest_come_first_and_ties_go_by_key, 0, 16);
 	tcase_add_test(tests, keys_that_are_numbers_sort_as_numbers);
 	tcase_add_test(tests, equal_histograms_add_up);
+	tcase_add_test(tests, growth_sees_through_a_wrap);
 	tcase_add_test(tests, a_repeated_remark_takes_no_memory);
 	tcase_add_test(tests, numbers_are_exact);
 	tcase_add_test(tests, durations_have_three_digits);
