@@ -142,24 +142,32 @@ int ledger_check_maps(const struct rule *rule, struct error *error)
 	return err;
 }
 
-bool ledger_has_map(const char *name)
-{
-	struct shared_map map = { 0 };
-	struct error error;
-	int err = shared_map_open(&map, NULL, name, &error);
+static const char *const suffixes[] = { "", UNFINISHED_SUFFIX, UNREADABLE_SUFFIX };
 
-	shared_map_close(&map);
-	return err != -ENOENT;
-}
-
-void ledger_remove_maps(const char *name)
+unsigned ledger_absent_maps(const char *name)
 {
-	static const char *const suffixes[] = { "", UNFINISHED_SUFFIX, UNREADABLE_SUFFIX };
+	unsigned absent = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
 		char *whole = xasprintf("%s%s", name, suffixes[i]);
+		struct shared_map map = { 0 };
+		struct error error;
 
-		tally_map_remove(whole);
+		if (shared_map_open(&map, NULL, whole, &error) == -ENOENT)
+			absent |= 1u << i;
+		shared_map_close(&map);
+		free(whole);
+	}
+	return absent;
+}
+
+void ledger_remove_maps(const char *name, unsigned which)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		char *whole = xasprintf("%s%s", name, suffixes[i]);
+
+		if (which & 1u << i)
+			tally_map_remove(whole);
 		free(whole);
 	}
 }

@@ -38,10 +38,9 @@ uint64_t ledger_extend_key(uint64_t key, const struct rule *rule);
 /* Whether those of the rule's named maps that exist suit it and its settings. */
 int ledger_check_maps(const struct rule *rule, struct error *error);
 
-bool ledger_has_map(const char *name);
-
-/* Removes a named map and its companions. */
-void ledger_remove_maps(const char *name);
+/* Which of a named map and its companions do not exist, as bits for ledger_remove_maps(). */
+unsigned ledger_absent_maps(const char *name);
+void ledger_remove_maps(const char *name, unsigned which);
 
 enum ledger_reading {
 	LEDGER_SO_FAR,	 /* what has been counted since the last interval, if there was one */

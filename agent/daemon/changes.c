@@ -25,8 +25,8 @@ struct change {
 	daemon_done *done;
 	void *context;
 	struct rule_list named, added, removed;
-	VECTOR(char *) new_maps;
-	uint64_t skips; /* that programs had reported before */
+	struct dictionary new_maps; /* from the name of each added rule to ledger_absent_maps() */
+	uint64_t skips;		    /* that programs had reported before */
 	int err;
 	struct error error;
 
@@ -176,9 +176,7 @@ static void finish(struct change *change)
 	free(warnings);
 	if (change->timer)
 		event_free(change->timer);
-	vector_each(name, &change->new_maps)
-		free(*name);
-	vector_free(&change->new_maps);
+	dictionary_free(&change->new_maps);
 	rule_list_free(&change->named);
 	rule_list_free(&change->added);
 	rule_list_free(&change->removed);
@@ -204,9 +202,9 @@ static void remove_new_maps(const struct change *change)
 
 	vector_each(rule, &change->daemon->rules.rules)
 		dictionary_add(&in_use, rule->name, strlen(rule->name), NULL);
-	vector_each(name, &change->new_maps)
-		if (!dictionary_find(&in_use, *name, strlen(*name)))
-			ledger_remove_maps(*name);
+	vector_each(entry, &change->new_maps.entries)
+		if (!dictionary_find(&in_use, entry->key, entry->length))
+			ledger_remove_maps(entry->key, (unsigned)entry->number);
 	dictionary_free(&in_use);
 }
 
@@ -366,8 +364,8 @@ static int enable(struct change *change, const struct rule_list *typed)
 	if (err)
 		return err;
 	vector_each(rule, &change->added.rules)
-		if (!ledger_has_map(rule->name))
-			vector_push(&change->new_maps, xstrdup(rule->name));
+		dictionary_add(&change->new_maps, rule->name, strlen(rule->name), NULL)->number =
+			ledger_absent_maps(rule->name);
 	if (change->kind == REQUEST_LOAD) {
 		rule_list_add_all(&change->removed, &daemon->rules, &change->named);
 		err = rules_apply(daemon, &change->named, error);

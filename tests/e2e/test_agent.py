@@ -124,6 +124,13 @@ class LiveControl(agents.TestCase):
         servant.ask("work", 3)
         self.assertEqual(self.show().counts(), {"work": 3})
 
+    def test_a_rule_that_is_taken_back_removes_only_its_own_maps(self):
+        self.start_agent()
+        self.start_servant()
+        self.tally("add", "jobs_unfinished", 7)
+        self.tally("enable", "jobs=strlen sum nosuch", status=1)
+        self.assertEqual(list(self.show().maps), ["jobs_unfinished"])
+
     def test_what_a_program_skips_is_listed_while_the_rule_is_in_force(self):
         self.start_agent()
         self.assertEqual(self.start_servant().ask("spoil"), 0)
