@@ -333,10 +333,24 @@ static void add_remarks(struct snapshot *snapshot, const struct rule_outcome *ou
 		snapshot_note(snapshot, remark->subject, remark->text);
 }
 
+static void mark_unmatched(struct agent *agent, struct snapshot *snapshot)
+{
+	struct dictionary matched = { 0 };
+
+	vector_each(rule, &agent->ledger->rules.rules)
+		if (catalog_outcome(&agent->catalog, rule->token)->has_matched)
+			dictionary_add(&matched, rule->map, strlen(rule->map), NULL);
+	vector_each(map, &snapshot->maps)
+		(*map)->is_unmatched =
+			!dictionary_find(&matched, (*map)->name, strlen((*map)->name));
+	dictionary_free(&matched);
+}
+
 int agent_remarks(struct agent *agent, struct snapshot *snapshot, struct error *error)
 {
 	for (size_t rule = 0; rule < agent->ledger->rules.rules.count; rule++)
 		add_remarks(snapshot, agent_outcome(agent, rule));
 	add_remarks(snapshot, &agent->catalog.general);
+	mark_unmatched(agent, snapshot);
 	return troubles_read(&agent->troubles, &agent->ledger->rules, snapshot, error);
 }

@@ -74,5 +74,6 @@ int agent_judge(struct agent *agent, size_t rule, struct error *error);
  */
 bool agent_may_release(struct agent *agent);
 
-/* Adds the skipped sites, notes and unobserved programs to a snapshot. */
+/* Adds the skipped sites, notes and unobserved programs to a snapshot, and marks the maps whose
+ * rules have matched nothing. */
 int agent_remarks(struct agent *agent, struct snapshot *snapshot, struct error *error);

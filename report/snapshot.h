@@ -100,9 +100,10 @@ struct snapshot_map {
 	uint64_t bytes;			      /* of memory */
 	VECTOR(struct snapshot_share) shares; /* if its first label is the source */
 	VECTOR(struct series) series;
-	size_t omitted; /* series that a limit cut off */
-	bool of_rule;	/* a rule fills it, so a table folds the events that were never hit */
-	bool compared;	/* it holds the changes between two runs */
+	size_t omitted;	   /* series that a limit cut off */
+	bool of_rule;	   /* a rule fills it, so a table folds the events that were never hit */
+	bool is_unmatched; /* its rules have found no place, so a table shows no zero for it */
+	bool compared;	   /* it holds the changes between two runs */
 
 	/* Private. */
 	struct arena *arena;

@@ -313,7 +313,8 @@ static void write_info(struct table *table, const struct snapshot *snapshot)
 
 static bool is_left_out(const struct snapshot *snapshot, const struct snapshot_map *map)
 {
-	return snapshot->selection.non_zero && !map->series.count && !map->dropped;
+	return (snapshot->selection.non_zero || map->is_unmatched) && !map->series.count &&
+	       !map->dropped;
 }
 
 void write_table(struct sink *sink, struct format_writer *writer, const struct snapshot *snapshot)

@@ -143,6 +143,12 @@ class NeverASilentZero(harness.TestCase):
         message = self.refusal("-e", "sqlite3_stpe", "sqlite3", ":memory:", "select 1")
         self.assertIn("sqlite3_stpe", message)
         self.assertIn("sqlite3_step", message)
+        self.assertNotIn("nothing counted", message)
+
+    def test_only_a_rule_that_matched_shows_its_zero(self):
+        message = self.refusal("-e", "idle=work by arg0", "-e", "lost=wrok", program(), "once", 0)
+        self.assertRegex(message, r"idle +event +arg0\n +0 +\(nothing counted\)")
+        self.assertEqual(message.count("nothing counted"), 1)
 
     def test_a_stripped_program(self):
         self.assertIn("is stripped", self.refusal("-e", "main", program("-s"), "once", 1))
