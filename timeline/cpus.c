@@ -14,6 +14,7 @@ static void add_cpu(struct timeline *timeline)
 	cpu->use = CPU_UNKNOWN;
 	cpu->task_row = waveform_declare(timeline->waveform, cpu->scope, "task", WAVEFORM_TEXT);
 	state_row_declare(timeline, &cpu->idle_row, cpu->scope, "idle");
+	waveform_mark_idling(cpu->idle_row.signal);
 	vector_push(&timeline->cpus, cpu);
 }
 

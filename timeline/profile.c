@@ -33,7 +33,8 @@ static void spend_state(struct profile *profile, uint64_t until_ns)
 		profile->state_ns[state - PROFILE_STATES] += until_ns - profile->since_ns;
 	profile->since_ns = until_ns;
 	for (size_t i = 1; i < ARRAY_SIZE(profile->state_ns); i++)
-		if (profile->state_ns[i] > (longest ? profile->state_ns[longest] : 0))
+		if (profile->state_ns[i] >
+		    (longest || profile->shows_idling ? profile->state_ns[longest] : 0))
 			longest = i;
 	/* A column may be shorter than a nanosecond. */
 	if (!longest && !profile->state_ns[0] && state)

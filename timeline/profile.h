@@ -16,6 +16,7 @@ union profile_column {
 
 struct profile {
 	enum waveform_kind kind;
+	bool shows_idling; /* then the longest state wins, whichever it is */
 	union profile_column columns[PROFILE_COLUMNS];
 	double number; /* the last one */
 
@@ -28,7 +29,7 @@ struct profile {
 
 /*
  * Reads a VCD that we have finished, in one pass. `profiles` has an entry for each signal: NULL, or
- * all zeroes but for its kind.
+ * all zeroes but for its first two members.
  */
 int profiles_read(struct profile **profiles, size_t count, const char *vcd_path, uint64_t end_ns,
 		  struct error *error);

@@ -14,6 +14,7 @@ struct waveform_signal {
 	uint8_t id_length;
 	uint64_t changes;
 	bool set_at_start;
+	bool shows_idling;
 	enum waveform_kind kind;
 	size_t index;
 	struct row_scope *scope;

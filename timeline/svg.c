@@ -42,12 +42,14 @@ static const struct look {
 	{ WAVEFORM_DEAD, 1, "dead", "#eaeef2" },
 };
 
+static const struct look idling = { WAVEFORM_RUNNING, 6, "CPU idle", "#c9d6e8" };
+
 struct picture {
 	FILE *file;
 	struct profile **profiles;	 /* by signal; NULL for one that is left out */
 	const struct row_scope *heading; /* the last that was drawn */
 	int y;
-	bool has_states;
+	bool has_states, has_idling;
 };
 
 static void print_fitted(FILE *file, const char *raw, int pixels)
@@ -83,26 +85,32 @@ static void begin_stroke(const struct picture *picture, const struct look *look)
 		look->thickness);
 }
 
-static void draw_states(struct picture *picture, const union profile_column *columns)
+static void draw_state(const struct picture *picture, const union profile_column *columns,
+		       const struct look *look)
+{
+	bool has_begun = false;
+
+	for (int x = 0, start = 0; x < PROFILE_COLUMNS; start = ++x) {
+		while (x < PROFILE_COLUMNS && columns[x].state == look->state)
+			x++;
+		if (x == start)
+			continue;
+		if (!has_begun)
+			begin_stroke(picture, look);
+		has_begun = true;
+		fprintf(picture->file, "M%d %dh%d", start, picture->y + LINE_HEIGHT / 2, x - start);
+	}
+	if (has_begun)
+		fputs("'/>\n", picture->file);
+}
+
+static void draw_states(struct picture *picture, const struct profile *profile)
 {
 	picture->has_states = true;
-	for (const struct look *look = looks; look < looks + ARRAY_SIZE(looks); look++) {
-		bool has_begun = false;
-
-		for (int x = 0, start = 0; x < PROFILE_COLUMNS; start = ++x) {
-			while (x < PROFILE_COLUMNS && columns[x].state == look->state)
-				x++;
-			if (x == start)
-				continue;
-			if (!has_begun)
-				begin_stroke(picture, look);
-			has_begun = true;
-			fprintf(picture->file, "M%d %dh%d", start, picture->y + LINE_HEIGHT / 2,
-				x - start);
-		}
-		if (has_begun)
-			fputs("'/>\n", picture->file);
-	}
+	picture->has_idling |= profile->shows_idling;
+	for (const struct look *look = looks; look < looks + ARRAY_SIZE(looks); look++)
+		draw_state(picture, profile->columns,
+			   profile->shows_idling && look->state == idling.state ? &idling : look);
 	picture->y += LINE_HEIGHT;
 }
 
@@ -235,11 +243,20 @@ static void draw_row(const struct waveform_signal *signal, void *context)
 		draw_heading(picture, signal->scope);
 	draw_text(picture, "", 2 * MARGIN - NAMES_WIDTH, NAMES_WIDTH - 3 * MARGIN, signal->name);
 	if (signal->kind == WAVEFORM_STATES)
-		draw_states(picture, profile->columns);
+		draw_states(picture, profile);
 	else if (signal->kind == WAVEFORM_TEXT)
 		draw_texts(picture, profile->columns);
 	else
 		draw_numbers(picture, profile);
+}
+
+/* Gives where the next one goes. */
+static int draw_legend(const struct picture *picture, const struct look *look, int x)
+{
+	begin_stroke(picture, look);
+	fprintf(picture->file, "M%d %dh16'/>", x, picture->y + LINE_HEIGHT / 2);
+	draw_text(picture, "faint", x + 22, PROFILE_COLUMNS, look->meaning);
+	return x + 44 + CHARACTER_WIDTH * (int)strlen(look->meaning);
 }
 
 static void draw_foot(struct picture *picture, size_t row_count)
@@ -253,12 +270,10 @@ static void draw_foot(struct picture *picture, size_t row_count)
 		draw_text(picture, "scope", MARGIN - NAMES_WIDTH, NAMES_WIDTH - MARGIN, note);
 		free(note);
 	}
-	for (size_t i = 0; picture->has_states && i < ARRAY_SIZE(looks); i++) {
-		begin_stroke(picture, &looks[i]);
-		fprintf(picture->file, "M%d %dh16'/>", x, picture->y + LINE_HEIGHT / 2);
-		draw_text(picture, "faint", x + 22, PROFILE_COLUMNS, looks[i].meaning);
-		x += 44 + CHARACTER_WIDTH * (int)strlen(looks[i].meaning);
-	}
+	for (size_t i = 0; picture->has_states && i < ARRAY_SIZE(looks); i++)
+		x = draw_legend(picture, &looks[i], x);
+	if (picture->has_idling)
+		draw_legend(picture, &idling, x);
 	picture->y += FOOT_HEIGHT - MARGIN;
 }
 
@@ -327,6 +342,7 @@ static struct profile **choose_rows(const struct rows *rows)
 		struct profile *profile = xcalloc(1, sizeof(*profile));
 
 		profile->kind = sorted.items[i]->kind;
+		profile->shows_idling = sorted.items[i]->shows_idling;
 		profiles[sorted.items[i]->index] = profile;
 	}
 	vector_free(&sorted);

@@ -125,6 +125,11 @@ struct waveform_signal *waveform_declare(struct waveform *waveform, const char *
 	return rows_add(&waveform->rows, scope, name, kind);
 }
 
+void waveform_mark_idling(struct waveform_signal *signal)
+{
+	signal->shows_idling = true;
+}
+
 void waveform_rename(struct waveform_signal *signal, const char *name)
 {
 	char *copy = xstrdup(name);

@@ -49,6 +49,9 @@ int waveform_open(const char *path, struct waveform **out, struct error *error);
 struct waveform_signal *waveform_declare(struct waveform *waveform, const char *scope,
 					 const char *name, enum waveform_kind kind);
 
+/* For a signal that is WAVEFORM_RUNNING while nothing runs, which a picture must not stress. */
+void waveform_mark_idling(struct waveform_signal *signal);
+
 /* A signal is shown under its last name. */
 void waveform_rename(struct waveform_signal *signal, const char *name);
 

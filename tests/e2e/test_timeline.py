@@ -153,6 +153,16 @@ class Tasks(TimelineCase):
             self.draw(trace)
             self.assertEqual(self.waves.last("tasks.t7_7"), drawn, (release, state))
 
+    def test_the_picture_shows_a_cpu_as_idle_only_where_it_mostly_is(self):
+        trace = Trace()
+        for column in range(800):
+            trace.switch(100 * column, 7, 0)
+            trace.switch(100 * column + (10 if column < 400 else 90), 0, 7)
+        trace.switch(80000, 7, 0)
+        self.tally("timeline", trace.write(self.dir / "trace"), "-o", "a.svg")
+        idle = re.search(r"stroke='#c9d6e8'[^>]* d='(.*?)'", (self.dir / "a.svg").read_text())
+        self.assertRegex(idle[1], r"^M400 \d+h400$")
+
     def test_load_is_exact_across_a_silence(self):
         trace = Trace()
         trace.switch(0, 7, 0)
