@@ -148,6 +148,7 @@ void feeds_close(struct feeds *feeds)
 		free(entry->pointer);
 	}
 	dictionary_free(&feeds->by_token);
+	dictionary_free(&feeds->judged);
 	vector_free(&feeds->by_slot);
 	slots_close(&feeds->slots);
 }

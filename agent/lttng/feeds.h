@@ -28,6 +28,7 @@ struct feeds {
 	struct agent *agent;
 	struct slots slots;
 	VECTOR(struct feed_slot) by_slot;
+	struct dictionary judged;   /* "SLOT PROGRAM": one name may have other fields elsewhere */
 	struct dictionary by_token; /* feeds never move or end */
 };
 

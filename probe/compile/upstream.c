@@ -137,6 +137,18 @@ static const struct term *translate(struct translation *work, const struct expre
 	}
 }
 
+bool upstream_constant(const struct rule *rule, const struct expression *node, uint64_t *value)
+{
+	struct translation work = { .rule = rule };
+	const struct term *term = translate(&work, node);
+	bool is_number = term_is_number(term);
+
+	if (is_number)
+		*value = term->operand;
+	arena_free(&work.arena);
+	return is_number;
+}
+
 static void put(bytecode_t *code, const void *bytes, size_t size)
 {
 	for (size_t i = 0; i < size; i++)

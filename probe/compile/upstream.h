@@ -34,3 +34,6 @@ struct upstream_rule {
 
 void upstream_compile(const struct rule *rule, struct upstream_rule *result);
 void upstream_free(struct upstream_rule *compiled);
+
+/* Whether a part of the rule's filter is one number to liblttng-ust, at its first log level. */
+bool upstream_constant(const struct rule *rule, const struct expression *node, uint64_t *value);

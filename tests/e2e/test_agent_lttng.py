@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import struct
@@ -82,6 +83,13 @@ class Counting:
             {f"case{number}": sum(bool(accepts(*sale)) for sale in SALES)
              for number, accepts in enumerate(cases.values())})
         self.assertEqual(self.skipped(), [])
+
+    def test_a_filter_that_c_would_work_out_otherwise_is_noted(self):
+        self.run_round("ust:till:sale if arg0 >> 1 < 0", "ust:till:sale if arg0 < 5u",
+                       "ust:till:sale if arg0 < 5", "ust:till:sale if (long)arg0 < 5u")
+        self.assertEqual([re.search("'(.*?)' in signed 64 bits", note["text"])[1]
+                          for note in self.status()["notes"] if "64 bits" in note["text"]],
+                         ["arg0 >> 1", "arg0 < 5u"])
 
     def test_rules_change_while_it_runs(self):
         self.serve()
@@ -197,6 +205,14 @@ class Tracepoints(Counting, Fixture):
         self.programs(1)
         self.assertEqual([re.search(r"no \w+ \w+", reason)[0] for _, reason in self.skipped()],
                          ["no number arg1", "no string arg0"])
+
+    def test_each_program_has_its_fields_checked(self):
+        self.serve("ust:till:sale if arg1 > 1")
+        self.start().do("round")
+        other = shutil.copy(lttng_216.till_with_tracepoints(), self.dir / "other")
+        Till(self, other, env={}).do("round")
+        self.assertEqual([re.search(r"(\w+): it has no", reason)[1] for _, reason in self.skipped()],
+                         ["till", "other"])
 
     def test_a_program_with_our_runtime_is_counted_once(self):
         agent = self.serve(ALL)

@@ -5,6 +5,7 @@
 
 #include "abi/bytecode.h"
 #include "probe/compile/needs.h"
+#include "probe/compile/upstream_types.h"
 #include "tests/unit/arch/arguments.h"
 #include "tests/unit/unit.h"
 
@@ -166,8 +167,48 @@ START_TEST(what_a_rule_needs_is_known_without_a_site)
 }
 END_TEST
 
+static struct upstream_integer type_by_name(const char *name, const void *context)
+{
+	(void)context;
+	return (struct upstream_integer){ (unsigned)strtoul(name + 1, NULL, 10) / 8, *name == 'i' };
+}
+
+static const struct {
+	const char *filter, *difference;
+} upstream_filters[] = {
+	{ "i32v < -2 || i32v >= 3 * 4", "" },
+	{ "u32v > 10 && u8v > -1 && i64v < u32v && -i16v == 4", "" },
+	{ "u64v == -1 || (u64v >> 4 & 3) > 1 || (long)u64v > 10", "" },
+	{ "u32v & ~1 && u16v << 8 > 5 && (long)((u64)i32v >> 60) == 15", "" },
+	{ "str(text) == \"a\" && loglevel <= INFO", "" },
+	{ "i32v && u64v > 10", "u64v > 10" },
+	{ "u32v == -1", "u32v == -1" },
+	{ "i32v < u32v", "i32v < u32v" },
+	{ "i32v < 5ul", "i32v < 5ul" },
+	{ "i32v >> 1 < 0", "i32v >> 1" },
+	{ "u32v << 1 > 7", "u32v << 1" },
+	{ "~u32v == 0", "~u32v" },
+	{ "i64v == 0xffffffff + 1", "0xffffffff + 1" },
+};
+
+START_TEST(what_upstream_would_compute_otherwise_is_found)
+{
+	char *text = xasprintf("ust:a:b if %s", upstream_filters[_i].filter);
+	const struct rule *rule = parse(text);
+	const struct expression *node = upstream_find_difference(rule, type_by_name, NULL);
+	struct span span = node ? node->span : (struct span){ 0 };
+	char *found = xstrndup(rule->text + span.start, span.end - span.start);
+
+	ck_assert_str_eq(found, upstream_filters[_i].difference);
+	free(found);
+	free(text);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_loop_test(tests, what_upstream_would_compute_otherwise_is_found, 0,
+			    ARRAY_SIZE(upstream_filters));
 	tcase_add_loop_test(tests, plain_things_stay_plain, 0, ARRAY_SIZE(plain));
 	tcase_add_test(tests, equal_programs_are_stored_once);
 	tcase_add_test(tests, an_exit_needs_the_entry_only_for_registers);
