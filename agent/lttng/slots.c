@@ -99,13 +99,14 @@ static int read_list(struct slots *slots)
 		const char *record = bytes + slots->list_size;
 		size_t length = TOKEN_SIZE + strlen(record + TOKEN_SIZE);
 
-		if (slots->list_size + length == size)
+		err = length < MAX_RECORD ? 0 : -EBADMSG;
+		if (err || slots->list_size + length == size)
 			break;
 		dictionary_add(&slots->owners, record, length, NULL);
 		slots->list_size += length + 1;
 	}
 	free(bytes);
-	return ftruncate(slots->list, (off_t)slots->list_size) ? -errno : 0;
+	return err ?: ftruncate(slots->list, (off_t)slots->list_size) ? -errno : 0;
 }
 
 int slots_open(struct slots *slots, const char *directory, struct error *error)

@@ -309,6 +309,14 @@ class OldReleases(Fixture):
         self.assertIn("32-bit", self.status()["unobserved"][0]["reason"])
 
 
+class Damage(Fixture):
+    def test_a_list_of_slots_with_an_endless_name_is_refused(self):
+        self.stop_agent(self.serve())
+        (self.maps_dir / "agent.lttng" / "slots").write_bytes(b"x" * 10000 + bytes(1))
+        self.assertIn("agent.lttng: Bad message",
+                      self.tally("agent", "--lttng", "--listen=none", status=1).stderr)
+
+
 class Neighbours(Fixture):
     def test_a_live_session_daemon_is_not_displaced(self):
         with ust.listen(self.dir / SOCKET):
