@@ -88,6 +88,7 @@ struct effects {
 	bool only_sets_flags;
 	bool is_packed_arithmetic; /* on several numbers at once */
 	bool follows_pointer;	   /* accesses memory that is neither the stack nor the module's */
+	bool may_build_constant;   /* where no instruction can hold one whole */
 	bool reads_red_zone;
 	bool writes_red_zone;
 	bool moves_stack;

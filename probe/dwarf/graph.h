@@ -33,6 +33,7 @@ struct node {
 	bool is_filler;
 	bool is_jump; /* direct and unconditional */
 	bool ends_block;
+	bool serves_next; /* it belongs with the next instruction, whatever DWARF says */
 	bool is_detached; /* control gets here only FROM_UNKNOWN */
 
 	uint32_t rank;	/* every edge but a back edge leads to a higher one */

@@ -161,14 +161,23 @@ void enter_line_by_passes(struct entries *entries, const node_list *nodes,
 	vector_free(&work);
 }
 
+static uint32_t boundary_at(const struct graph *graph, uint64_t address)
+{
+	uint32_t index = graph_index(graph, address);
+
+	while (index && graph->nodes.items[index - 1].serves_next)
+		index--;
+	return index;
+}
+
 void enter_copy_by_passes(struct entries *entries, const struct instance *copy)
 {
 	const struct graph *graph = entries->graph;
 	node_list nodes = { 0 };
 
 	vector_each(extent, &copy->extents)
-		for (uint32_t i = graph_index(graph, extent->start),
-			      end = graph_index(graph, extent->end);
+		for (uint32_t i = boundary_at(graph, extent->start),
+			      end = boundary_at(graph, extent->end);
 		     i < end; i++)
 			vector_push(&nodes, i);
 	enter(entries, &nodes, copy->parent);

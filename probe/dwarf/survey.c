@@ -56,11 +56,31 @@ static void add_traces(struct survey *survey, uint32_t index)
 		add_trace(survey, instance_call(survey->info, copy), index, copy->parent);
 }
 
+/*
+ * Unoptimised, clang builds a constant anew just before each use. It gives those instructions no
+ * line, and the scope of the first use, which may be in another inlined copy.
+ */
+static void give_constants_to_users(struct survey *survey)
+{
+	struct node *nodes = survey->graph.nodes.items;
+
+	for (uint32_t next = (uint32_t)survey->graph.nodes.count - 1; next; next--) {
+		struct node *node = &nodes[next - 1];
+
+		node->serves_next = node->row && !node->row->line && node->onward == next &&
+				    survey_effects(survey, node).may_build_constant;
+		if (node->serves_next)
+			node->instance = nodes[next].instance;
+	}
+}
+
 bool survey_start(struct survey *survey, struct debug_info *info, struct instance *host)
 {
 	*survey = (struct survey){ .info = info, .style = host_style(info, host) };
 	if (!graph_build(&survey->graph, info, host))
 		return false;
+	if (survey->style == CODE_PLAIN)
+		give_constants_to_users(survey);
 	for (uint32_t i = 0; i < survey->graph.nodes.count; i++)
 		if (survey->graph.nodes.items[i].in_count)
 			add_traces(survey, i);

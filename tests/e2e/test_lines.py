@@ -157,6 +157,18 @@ class Copies(LineCase):
         for level in "-O0", "-O1", "-O2":
             self.assertEqual(self.counts("drain", inlined(level, compiler="gcc")), {"drain": ROUNDS})
 
+    def test_copies_that_share_a_constant(self):
+        lines = {line_of("constants.c", text): count
+                 for text, count in (("mark(1)", 1), ("mark(2)", ROUNDS), ("spin();", ROUNDS))}
+
+        def check(compiler):
+            program = build(LINES / "constants.c", "-O0", "-g", compiler=compiler)
+            self.assertEqual(self.counts(["mark,spin", *lines], program),
+                             {"mark": ROUNDS + 1, "spin": ROUNDS} | lines)
+            self.assertEqual(self.counts("mark sum value", program), {"mark": 2 * ROUNDS + 1})
+
+        self.each_compiler(check)
+
     def test_a_duplicated_copy_without_statements(self):
         for level in "-O1", "-O2":
             program = build(LINES / "constructors.cc", "-g", level, compiler="g++")

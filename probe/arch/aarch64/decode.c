@@ -152,6 +152,8 @@ bool instruction_decode(const uint8_t *bytes, size_t size, uint64_t address,
 	return true;
 }
 
+#define LOADS (1u << 22)
+
 struct effects instruction_effects(const struct instruction *instruction, const uint8_t *bytes)
 {
 	uint32_t word = word_at(bytes), written = registers_written(word);
@@ -163,6 +165,8 @@ struct effects instruction_effects(const struct instruction *instruction, const 
 		.only_sets_flags = compares,
 		.is_packed_arithmetic = IS_ANY(word, packed_arithmetic),
 		.follows_pointer = is_load_or_store(word) && !instruction->field && rn(word) != SP,
+		.may_build_constant = instruction->flow == FLOW_NEXT &&
+				      (!is_load_or_store(word) || (word & LOADS)),
 		.moves_stack = written & REGISTER(SP),
 		.releases_stack = IS_ANY(word, stack_releases),
 		.writes_system_call_number = written & REGISTER(X8),
