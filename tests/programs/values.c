@@ -78,7 +78,7 @@ PROBED int status(int code)
 	return -code;
 }
 
-PROBED long total(int n)
+PROBED long total(long n)
 {
 	long sum = 0;
 
@@ -96,7 +96,7 @@ PROBED void leaf(void)
 
 static inline __attribute__((always_inline)) void folded(int n)
 {
-	USE(n);
+	KEEP(n);
 }
 
 PROBED void left(int n)
@@ -111,7 +111,7 @@ PROBED void right(int n)
 	leaf();
 	leaf();
 	folded(n);
-	USE(n);
+	USE(0);
 }
 
 PROBED void copy_text(void)
