@@ -55,7 +55,7 @@ AS_IF([test "$have_tools" = yes], [
 			[AC_MSG_ERROR([Zydis 4 is required])])])
 	AC_CHECK_LIB([iberty], [cplus_demangle], [AC_SUBST([IBERTY_LIBS], [-liberty])],
 		[AC_MSG_ERROR([libiberty is required])])
-	PKG_CHECK_MODULES([ELFUTILS], [libelf libdw])
+	PKG_CHECK_MODULES([ELFUTILS], [libelf libdw >= 0.188])
 	PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
 	PKG_CHECK_MODULES([EXPAT], [expat])
 	PKG_CHECK_MODULES([ISAL], [libisal])
