@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/rseq.h>
 
+#include "abi/arch/registers.h"
+
 #define ARCH_REGISTER_COUNT 32 /* x0 to x30, and sp */
 #define ARCH_STACK_POINTER 31
 
@@ -83,19 +85,10 @@ static inline long arch_syscall_result(const uint64_t *registers)
 	return (long)registers[0];
 }
 
-/* A return address less its authentication code, if it has one. */
-static inline uintptr_t arch_code_address(uintptr_t address)
-{
-	register uintptr_t link __asm__("x30") = address;
-
-	__asm__("hint #7" : "+r"(link)); /* xpaclri, which older processors take for a nop */
-	return link;
-}
-
 /* At a function's entry or exit. */
 static inline uintptr_t arch_return_address(const uint64_t *registers)
 {
-	return arch_code_address(registers[AARCH64_LINK_REGISTER]);
+	return abi_plain_return_address(registers[AARCH64_LINK_REGISTER]);
 }
 
 /* Like rdtsc, it does not wait for the instructions before it. */
