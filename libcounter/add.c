@@ -5,7 +5,8 @@
 #include "libcounter/add.h"
 
 #include <errno.h>
-#include <sched.h>
+
+#include "libcounter/arch/getcpu.h"
 
 /* A debugger that steps through the sequence aborts it every time. */
 #define RSEQ_ATTEMPTS 3
@@ -35,7 +36,7 @@ static uint32_t current_cpu(void)
 	if (cpu < 0) {
 		int saved_errno = errno;
 
-		cpu = sched_getcpu();
+		cpu = tally_getcpu();
 		errno = saved_errno;
 	}
 	return cpu < 0 ? 0 : (uint32_t)cpu;

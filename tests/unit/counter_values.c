@@ -1,4 +1,5 @@
 /* Arithmetic, resets, the sum step and histograms, against simple models. */
+#include "libcounter/arch/getcpu.h"
 #include "libcounter/lanes.h"
 #include "tests/unit/counter_support.h"
 
@@ -203,6 +204,21 @@ START_TEST(each_cpu_shows_its_part_since_the_reset)
 	ck_assert_int_eq(series->per_cpu[second], first == second ? 3 : 2);
 }
 
+START_TEST(a_cpu_is_recalled_only_for_its_lifetime)
+{
+	/* The second run crosses the point at which the stored time wraps. */
+	const uint64_t start = _i ? UINT64_MAX - 3 : 1000, lifetime = 25;
+	struct tally_recent_cpu recent = { (start - lifetime) << TALLY_CPU_BITS };
+	int first = move_to_cpu(0), second;
+
+	ck_assert_int_eq(tally_recall_cpu(&recent, start, lifetime), first);
+	second = move_to_cpu(1);
+	ck_assert_int_eq(tally_recall_cpu(&recent, start + lifetime - 1, lifetime), first);
+	ck_assert_int_eq(tally_recall_cpu(&recent, start + lifetime, lifetime), second);
+	move_to_cpu(0);
+	ck_assert_int_eq(tally_recall_cpu(&recent, start, lifetime), first);
+}
+
 START_TEST(the_estimate_is_within_a_step_for_each_cpu)
 {
 	struct tally_map *map = open_map("quota", OPTIONS(.sum_step = 100));
@@ -335,6 +351,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_reset_spares_a_gauge_and_clearing_does_not, 0, 2);
 	tcase_add_test(tests, clearing_moves_a_baseline_that_totals_ignore);
 	tcase_add_test(tests, each_cpu_shows_its_part_since_the_reset);
+	tcase_add_loop_test(tests, a_cpu_is_recalled_only_for_its_lifetime, 0, 2);
 	tcase_add_test(tests, the_estimate_is_within_a_step_for_each_cpu);
 	tcase_add_test(tests, default_buckets_are_exact_when_small_and_then_within_7_percent);
 	tcase_add_loop_test(tests, given_bounds_are_inclusive, 0, 7);
