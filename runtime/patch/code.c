@@ -283,6 +283,8 @@ const char *code_failure(int error)
 	case -EACCES:
 	case -EPERM:
 		return "a security policy forbids the process to change its code";
+	case -EBUSY:
+		return "its file has been replaced, and the old one has a uprobe in it";
 	case -ENOMEM:
 		return "the process was out of memory";
 	default:

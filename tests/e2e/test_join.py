@@ -5,12 +5,14 @@ import os
 import random
 import shutil
 import signal
+import struct
 import subprocess
 import time
 import unittest
 from pathlib import Path
 
 import harness
+from kernel_probes import function_offsets, needs_uprobes, uprobes
 
 NOBODY = 65534
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -259,6 +261,39 @@ class NoHarm(JoinCase):
             self.assertEqual(target.wait(), 0)
 
     @can("unshare", "--user")
+    def join_beside_a_uprobe(self, is_replaced):
+        target, library = self.start(), self.public(plugin())
+        self.tell(target, f"load {library}")
+        with uprobes(library, [function_offsets(self, library)["plugin_work"]]) as hits:
+            if is_replaced:
+                os.unlink(library)
+                self.public(plugin())
+            tally = self.join(target.pid, "plugin_run")
+            self.tell(target, f"load {library}")
+            self.assertEqual(hits(), [10])
+        self.tell(target, f"load {library}")
+        return tally
+
+    @needs_uprobes
+    def test_a_uprobe_nearby_goes_on_working(self):
+        self.assertEqual(self.totals(self.join_beside_a_uprobe(False)), {"plugin_run": 2})
+
+    @needs_uprobes
+    @harness.needs_machine("aarch64")
+    def test_a_uprobe_on_a_replaced_file_is_not_copied(self):
+        tally = self.join_beside_a_uprobe(True)
+        self.totals(tally, unobserved=1)
+        self.assertIn("uprobe", str(tally.reports[-1]["unobserved"]))
+
+    @harness.needs_machine("aarch64")
+    def test_code_that_the_program_may_write_is_not_copied(self):
+        path = Path(self.public(program()))
+        loadable_code, writable_too = struct.pack("II", 1, 5), struct.pack("II", 1, 7)
+        path.write_bytes(path.read_bytes().replace(loadable_code, writable_too, 1))
+        tally = self.join(self.start(path, "serve").pid, "work")
+        self.totals(tally)
+        self.assertIn("while the program runs", str(tally.reports[-1]["skipped"]))
+
     def test_a_child_can_still_enter_a_user_namespace(self):
         for flags in (), ("-Wl,-z,now", "-fno-plt"):
             target = self.start(program(*flags), "serve")

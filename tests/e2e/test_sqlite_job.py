@@ -1,15 +1,11 @@
 """Every export of the distribution's SQLite is counted as the kernel's uprobes count it."""
 
-import contextlib
-import os
 import re
 import shutil
-import unittest
-from pathlib import Path
 
 import harness
+from kernel_probes import function_offsets, needs_uprobes, uprobes
 
-TRACING = Path("/sys/kernel/tracing")
 LIBRARY = "libsqlite3.so.0"
 JOB = "sqlite3", ":memory:", """
 create table t(a integer primary key, b text, c real);
@@ -24,38 +20,8 @@ select count(*) from (select substr(b, 1, 3), avg(c) from t group by 1);
 UNPROBED = "sqlite3MemoryBarrier"
 
 
-def command_kernel(*lines):
-    # Neither "w" nor "a" would do: one removes everybody's probes, and the other seeks.
-    events = os.open(TRACING / "uprobe_events", os.O_WRONLY | os.O_APPEND)
-    try:
-        for line in lines:
-            os.write(events, f"{line}\n".encode())
-    finally:
-        os.close(events)
-
-
-@contextlib.contextmanager
-def uprobes(library, offsets):
-    """Gives a function that returns the hits at each offset."""
-    group = f"tally_test_{os.getpid()}"
-    instance = TRACING / "instances" / group
-
-    def hits():
-        lines = map(str.split, (TRACING / "uprobe_profile").read_text().splitlines())
-        return [int(words[-1]) for words in lines if words[0] == str(library)]
-
-    with contextlib.ExitStack() as undo:
-        instance.mkdir()
-        undo.callback(command_kernel, f"-:{group}/call")
-        undo.callback(instance.rmdir)
-        (instance / "tracing_on").write_text("0")
-        command_kernel(*(f"p:{group}/call {library}:{offset:#x}" for offset in offsets))
-        (instance / "events" / group / "enable").write_text("1")
-        yield hits
-
-
 @harness.needs("sqlite3")
-@unittest.skipUnless(os.access(TRACING / "uprobe_events", os.W_OK), "uprobes need root and tracefs")
+@needs_uprobes
 class SqliteJob(harness.TestCase):
     def private_library(self):
         """A copy that only our commands load, so that the kernel probes nobody else."""
@@ -63,17 +29,10 @@ class SqliteJob(harness.TestCase):
         self.env["LD_LIBRARY_PATH"] = str(self.dir)
         return shutil.copy(re.search(rf"{LIBRARY} => (\S+)", loaded)[1], self.dir / LIBRARY)
 
-    def exports(self, library):
-        """The offset of each function in the file, by name."""
-        headers = self.run_command("readelf", "--wide", "--segments", library).stdout
-        offset, address = re.search(r"LOAD +(\S+) (\S+) .* R E", headers).groups()
-        symbols = self.run_command("nm", "--dynamic", "--defined-only", library).stdout
-        return {name: int(value, 16) - int(address, 16) + int(offset, 16)
-                for value, name in re.findall(r"(\w+) T (\w+)", symbols) if name != UNPROBED}
-
     def test_the_kernel_agrees_on_every_function(self):
         library = self.private_library()
-        exports = self.exports(library)
+        exports = function_offsets(self, library)
+        exports.pop(UNPROBED, None)
         report = self.stat(f"elf:{LIBRARY}:*", *JOB)
         offsets = sorted(set(exports.values()))
         with uprobes(library, offsets) as hits:

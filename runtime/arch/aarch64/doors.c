@@ -28,28 +28,6 @@ static bool can_change_in_place(uintptr_t address)
 	return is_branch(instruction) || instruction == NOP || instruction == SVC;
 }
 
-bool door_find(const struct door_search *search, struct door *door)
-{
-	const struct abi_edit *site = door_site(search->table, search->patch);
-	uintptr_t address = search->module->bias + site->address;
-
-	*door = (struct door){
-		.jump = search->patch->flags & ABI_PATCH_DOOR_CALLS
-				? arch_call(address, search->stub)
-				: arch_jump(address, search->stub),
-		.piece = (uint32_t)site->code.target,
-		.start = site->address,
-		.end = site->address + site->code.size,
-	};
-	/* The kernel must go on knowing the vDSO for its own. */
-	return door->jump.size && (!search->module->is_vdso || can_change_in_place(address));
-}
-
-void doors_forget(struct module *module)
-{
-	(void)module;
-}
-
 struct stretch {
 	uintptr_t start;
 	size_t size;
@@ -75,24 +53,59 @@ static struct stretch stretch_around(const struct module *module, uintptr_t addr
 	return (struct stretch){ 0 };
 }
 
-/*
- * A mapping of the same file, if that can still be opened: profilers and uprobes go on finding the
- * code, and the pages that nobody has changed stay shared.
- */
-static uint8_t *copy_of(const struct stretch *stretch, int fd)
+/* The kernel must go on knowing the vDSO for its own, and a copy would miss a thread's stores. */
+static bool can_be_copied(const struct module *module, uintptr_t address)
 {
-	uint8_t *copy = mmap(NULL, stretch->size, PROT_READ | PROT_WRITE,
-			     MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, stretch->offset);
+	return !module->is_vdso && !(stretch_around(module, address).protection & PROT_WRITE);
+}
 
-	if (copy == MAP_FAILED)
-		return NULL;
-	for (size_t at = 0; at < stretch->size; at += page_size) {
-		if (memcmp(copy + at, (const void *)(stretch->start + at), page_size) == 0)
+bool door_find(const struct door_search *search, struct door *door)
+{
+	const struct abi_edit *site = door_site(search->table, search->patch);
+	uintptr_t address = search->module->bias + site->address;
+
+	*door = (struct door){
+		.jump = search->patch->flags & ABI_PATCH_DOOR_CALLS
+				? arch_call(address, search->stub)
+				: arch_jump(address, search->stub),
+		.piece = (uint32_t)site->code.target,
+		.start = site->address,
+		.end = site->address + site->code.size,
+	};
+	return door->jump.size &&
+	       (can_change_in_place(address) || can_be_copied(search->module, address));
+}
+
+void doors_forget(struct module *module)
+{
+	(void)module;
+}
+
+/* A uprobe that the kernel has not put in the copy too would kill the thread that met it there. */
+static int copy_page(uint32_t *to, const uint32_t *from)
+{
+	if (memcmp(to, from, page_size) == 0)
+		return 0;
+	for (size_t i = 0; i < page_size / sizeof(*from); i++) {
+		uint32_t instruction = __atomic_load_n(&from[i], __ATOMIC_RELAXED);
+
+		if (instruction == to[i])
 			continue;
-		memcpy(copy + at, (const void *)(stretch->start + at), page_size);
-		__builtin___clear_cache((char *)copy + at, (char *)copy + at + page_size);
+		if (instruction == BRK_UPROBE)
+			return -EBUSY;
+		to[i] = instruction;
 	}
-	return copy;
+	__builtin___clear_cache((char *)to, (char *)to + page_size);
+	return 0;
+}
+
+static int fill(uint8_t *copy, const struct stretch *stretch)
+{
+	int err = (int)system_call(SYS_mprotect, copy, stretch->size, PROT_READ | PROT_WRITE);
+
+	for (size_t at = 0; at < stretch->size && !err; at += page_size)
+		err = copy_page((uint32_t *)(copy + at), (const uint32_t *)(stretch->start + at));
+	return err;
 }
 
 static void store_jump(const struct jump *jump, uintptr_t address)
@@ -103,19 +116,27 @@ static void store_jump(const struct jump *jump, uintptr_t address)
 	store_instruction((uint32_t *)address, instruction);
 }
 
-/* Writes those of the jumps that lie in the stretch. It stays unprotected. */
+/*
+ * Writes those of the jumps that lie in the stretch. It stays unprotected.
+ *
+ * The copy maps the same file, if that can still be opened: profilers go on finding the code, and
+ * the pages that nobody has changed stay shared. Only a read-only mapping is given its uprobes.
+ */
 static int replace(const struct stretch *stretch, int fd, const struct jump *jumps, size_t count)
 {
-	uint8_t *copy = copy_of(stretch, fd);
+	uint8_t *copy = mmap(NULL, stretch->size, PROT_READ,
+			     MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, stretch->offset);
 	long result;
 
-	if (!copy)
+	if (copy == MAP_FAILED)
 		return -errno;
-	for (const struct jump *jump = jumps; jump < jumps + count; jump++)
+	result = fill(copy, stretch);
+	for (const struct jump *jump = jumps; jump < jumps + count && !result; jump++)
 		if (jump->address - stretch->start < stretch->size)
 			store_jump(jump, (uintptr_t)copy + jump->address - stretch->start);
-	result = system_call(SYS_mprotect, copy, stretch->size,
-			     stretch->protection | PROT_READ | PROT_WRITE);
+	if (!result)
+		result = system_call(SYS_mprotect, copy, stretch->size,
+				     stretch->protection | PROT_READ | PROT_WRITE);
 	if (!result)
 		result = system_call(SYS_mremap, copy, stretch->size, stretch->size,
 				     MREMAP_MAYMOVE | MREMAP_FIXED, stretch->start);

@@ -17,6 +17,7 @@ enum {
 #define NOP 0xd503201fu
 #define BTI_C 0xd503245fu
 #define SVC 0xd4000001u
+#define BRK_UPROBE 0xd42000a0u
 #define B 0x14000000u
 #define BL 0x94000000u
 #define B_HS 0x54000002u
