@@ -27,6 +27,7 @@ struct gathering {
 	struct invitation invitation;
 	struct dictionary invitations; /* how many each process has had, or MISSED */
 	pids_t awaited;
+	bool has_counted; /* some process has come to obey the rules */
 };
 
 static int refuse(pid_t pid, int err, const struct error *why, struct error *error)
@@ -80,10 +81,10 @@ static int miss(const struct gathering *gathering, pid_t pid, int err, const str
 {
 	char *program;
 
-	if (pid == gathering->join->pid)
-		return refuse(pid, err, why, error);
 	if (!process_living_thread(pid))
 		return 0;
+	if (pid == gathering->join->pid)
+		return refuse(pid, err, why, error);
 	program = process_program(pid);
 	troubles_add(&gathering->agent->troubles, ABI_TROUBLE_UNOBSERVED, program, why->text);
 	free(program);
@@ -163,13 +164,16 @@ static bool is_expected(const struct agent *agent, pid_t pid)
 }
 
 /* Time that we spend on planning does not count against them. */
-static void await_all(const struct gathering *gathering)
+static void await_all(struct gathering *gathering)
 {
 	uint64_t silence = 0;
 
-	vector_each(pid, &gathering->awaited)
+	vector_each(pid, &gathering->awaited) {
 		while (silence < SILENCE_NS && is_expected(gathering->agent, *pid))
 			silence += serve(gathering->agent, GLANCE_NS) ? 0 : GLANCE_NS;
+		vector_each(program, &gathering->agent->programs)
+			gathering->has_counted |= program_obeys(*program);
+	}
 	serve(gathering->agent, 0);
 }
 
@@ -188,6 +192,9 @@ static int gather(struct gathering *gathering, struct error *error)
 		vector_free(&family);
 		await_all(gathering);
 	} while (!err && gathering->awaited.count && ++rounds < MAX_ROUNDS);
+	if (!err && !gathering->has_counted && !process_living_thread(gathering->join->pid))
+		return error_set(error, -ESRCH, "cannot join process %d: it has ended",
+				 gathering->join->pid);
 	return err;
 }
 

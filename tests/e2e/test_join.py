@@ -363,6 +363,19 @@ class Refusals(JoinCase):
         result = self.tally("stat", "-e", "wrok", "-d", "10ms", "-p", self.start().pid, status=125)
         self.assertIn("'work'", result.stderr)
 
+    def test_one_that_ends_first(self):
+        target, pipe = self.start(), self.dir / "pipe"
+        os.mkfifo(pipe)
+        # It has looked at the process when it waits to open its output, and joins after that.
+        tally = self.spawn(harness.TALLY, "stat", "-e", "work", "-p", target.pid, "-o", pipe,
+                           stderr=subprocess.PIPE)
+        self.until(lambda: status_of(tally.pid, "State")[0] == "S" and any(
+            "Pid:" in path.read_text() for path in Path(f"/proc/{tally.pid}/fdinfo").iterdir()))
+        target.communicate("")
+        self.assertEqual(pipe.read_text(), "")
+        self.assertRegex(tally.stderr.read(), r"\Atally: cannot join process \d+: it has ended\n\Z")
+        self.assertEqual(tally.wait(), 125)
+
     def test_a_static_program(self):
         target = self.start(static_program(), "wait", "poll", 9000)
         self.assertIn("statically linked", self.refusal(target.pid))
