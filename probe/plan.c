@@ -6,7 +6,6 @@
 
 #include "probe/compile/binder.h"
 #include "probe/patch/system_calls.h"
-#include "probe/search/scope.h"
 #include "probe/search/search.h"
 
 /* The system calls around which the runtime must act. */
@@ -85,7 +84,7 @@ static int request_hooks(struct module *module, point_requests_t *requests, stru
 	uint32_t numbers[ARRAY_SIZE(hooks)];
 	system_call_sites_t sites = { 0 };
 
-	if (!module->soname || strcmp(module->soname, LIBC_NAME) != 0)
+	if (!module->is_libc)
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
 		numbers[i] = hooks[i].number;
@@ -108,7 +107,7 @@ static void report_hooks(struct plan *plan, const point_requests_t *requests)
 {
 	struct search *search = plan->search;
 
-	if (!search->module->soname || strcmp(search->module->soname, LIBC_NAME) != 0)
+	if (!search->module->is_libc)
 		return;
 	for (uint32_t i = 0; i < ARRAY_SIZE(hooks); i++) {
 		const char *refusal = NULL;

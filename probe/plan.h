@@ -73,8 +73,8 @@ struct plan {
 	struct plan_verdict *verdicts; /* for each rule */
 	plan_remarks_t skipped;	       /* what is not counted, and why */
 	plan_remarks_t notes;	       /* what a count means, where that is not plain */
-	plan_remarks_t
-		exports; /* events that other modules may add to; `text` is this one's name */
+	/* Events that other modules may add to; `text` is this one's name. */
+	plan_remarks_t exports;
 
 	/* Private. */
 	const struct rule_set *rules;

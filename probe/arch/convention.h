@@ -7,10 +7,13 @@
  * CONVENTION_RESULT_REGISTER, convention_returns_in(number)
  *	Any other register that leads to a result does so only at the function's entry.
  * CONVENTION_CALL_FRAME_SIZE
- *	At a function's entry and exits, how far the caller's stack pointer is above the present
- *one. CONVENTION_RETURN_ADDRESS_OFFSET Where the return address is then, from the caller's stack
- *pointer; or zero if it is in CONVENTION_RETURN_ADDRESS_REGISTER, which is otherwise only a column
- *of the unwind tables. convention_return_address_bits() How many of its low bits are the address.
+ *	At a function's entry and exits, how far the caller's stack pointer is above its own.
+ * CONVENTION_RETURN_ADDRESS_OFFSET
+ *	Where the return address is then, from the caller's stack pointer; or zero if in a register.
+ * CONVENTION_RETURN_ADDRESS_REGISTER
+ *	That register, or else only a column of the unwind tables.
+ * convention_return_address_bits()
+ *	How many low bits of a return address are the address.
  * convention_thread_block_offset(tls)
  *	Where the main program's thread-local variables start, from the thread pointer.
  */

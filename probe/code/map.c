@@ -67,7 +67,6 @@ static void free_map(struct code_map *map)
 	}
 	dictionary_free(&map->regions);
 	dictionary_free(&map->imports);
-	unwind_index_close(&map->unwind);
 	vector_free(&map->symbols);
 	vector_free(&map->data);
 	vector_free(&map->spans);
@@ -95,20 +94,10 @@ int code_map_of(struct module *module, struct code_map **map, struct error *erro
 
 const struct span *code_span_at(const struct code_map *map, uint64_t address)
 {
-	size_t low = 0, high = map->spans.count;
+	const struct span *spans = map->spans.items;
+	size_t count = PARTITION(map->spans.count, i, spans[i].start <= address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct span *span = &map->spans.items[middle];
-
-		if (address < span->start)
-			high = middle;
-		else if (address >= span->end)
-			low = middle + 1;
-		else
-			return span;
-	}
-	return NULL;
+	return count && address < spans[count - 1].end ? &spans[count - 1] : NULL;
 }
 
 bool code_decode(const struct code_map *map, uint64_t address, struct instruction *instruction,
@@ -181,18 +170,8 @@ static void update_symbols(struct code_map *map)
 /* How many symbols are at or before an address. */
 static size_t count_symbols_to(struct code_map *map, uint64_t address)
 {
-	size_t low = 0, high;
-
 	update_symbols(map);
-	for (high = map->symbols.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-
-		if (map->symbols.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return PARTITION(map->symbols.count, i, map->symbols.items[i].address <= address);
 }
 
 const struct code_symbol *code_symbol_before(struct code_map *map, uint64_t address)

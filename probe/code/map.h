@@ -66,8 +66,7 @@ struct code_map {
 	VECTOR(struct code_symbol) symbols;
 	size_t functions_seen;
 	struct dictionary imports; /* their relocations, by the address of the slot */
-	addresses_t
-		data; /* where symbols say that data starts, if the processor has such symbols */
+	addresses_t data;	   /* where mapping symbols say that data starts */
 };
 
 /* The module's map, which lasts as long as it does. */

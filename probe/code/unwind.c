@@ -175,7 +175,7 @@ static bool read_entry(const struct module *module, uint64_t record, struct unwi
 	return !reader.failed && entry->start < entry->end;
 }
 
-void unwind_index_open(struct unwind_index *index, const struct module *module)
+void unwind_index_open(struct unwind_index *index, struct module *module)
 {
 	const Elf64_Phdr *segment = module_segment(module, PT_GNU_EH_FRAME);
 	struct reader reader;
@@ -200,12 +200,6 @@ void unwind_index_open(struct unwind_index *index, const struct module *module)
 	index->count = count;
 }
 
-void unwind_index_close(struct unwind_index *index)
-{
-	if (index->rules)
-		dwarf_cfi_end(index->rules);
-}
-
 static struct row row_at(const struct unwind_index *index, size_t number)
 {
 	struct row row;
@@ -222,21 +216,13 @@ static uint64_t row_start(const struct unwind_index *index, size_t number)
 bool unwind_entry_before(const struct unwind_index *index, uint64_t address,
 			 struct unwind_entry *entry, uint64_t *next_start)
 {
-	size_t low = 0, high = index->count;
+	size_t next = PARTITION(index->count, i, row_start(index, i) <= address);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (row_start(index, middle) <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	*next_start = low < index->count ? row_start(index, low) : UINT64_MAX;
-	return low &&
-	       read_entry(index->module, index->base + (uint64_t)row_at(index, low - 1).record,
+	*next_start = next < index->count ? row_start(index, next) : UINT64_MAX;
+	return next &&
+	       read_entry(index->module, index->base + (uint64_t)row_at(index, next - 1).record,
 			  entry) &&
-	       entry->start - row_start(index, low - 1) <= MACHINE_SIGNAL_ENTRY_LEAD &&
+	       entry->start - row_start(index, next - 1) <= MACHINE_SIGNAL_ENTRY_LEAD &&
 	       entry->start <= address;
 }
 
@@ -285,9 +271,7 @@ struct frame unwind_frame_at(struct unwind_index *index, uint64_t address)
 	Dwarf_Op *steps;
 	size_t count;
 
-	if (!index->rules && index->count)
-		index->rules = dwarf_getcfi_elf(index->module->elf);
-	if (!index->rules || dwarf_cfi_addrframe(index->rules, address, &rules))
+	if (!index->count || dwarf_cfi_addrframe(module_cfi(index->module), address, &rules))
 		return frame;
 	if (!dwarf_frame_cfa(rules, &steps, &count) && count) {
 		if (count == 1 && steps->atom == DW_OP_bregx)

@@ -4,16 +4,13 @@
  */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "probe/elf/module.h"
 
 struct unwind_index {
-	const struct module *module;
+	struct module *module;
 	uint64_t base;
 	const uint8_t *rows; /* the sorted table of .eh_frame_hdr */
 	size_t count;
-	Dwarf_CFI *rules;
 };
 
 struct unwind_entry {
@@ -31,8 +28,7 @@ struct frame {
 
 typedef VECTOR(uint64_t) addresses_t;
 
-void unwind_index_open(struct unwind_index *index, const struct module *module);
-void unwind_index_close(struct unwind_index *index);
+void unwind_index_open(struct unwind_index *index, struct module *module);
 
 /* Finds the last entry that starts at or before an address, and where the next one starts. */
 bool unwind_entry_before(const struct unwind_index *index, uint64_t address,

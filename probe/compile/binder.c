@@ -309,8 +309,7 @@ int binder_add_rule(struct binder *binder, struct plan *plan, size_t index, stru
 
 static bool is_looked_past(const struct module *module)
 {
-	return module->soname && (strcmp(module->soname, LIBC_NAME) == 0 ||
-				  strcmp(module->soname, LIBSTDCXX_NAME) == 0);
+	return module->is_libc || (module->soname && strcmp(module->soname, LIBSTDCXX_NAME) == 0);
 }
 
 int binder_add_extras(struct binder *binder, point_requests_t *requests, struct error *error)
@@ -319,7 +318,7 @@ int binder_add_extras(struct binder *binder, point_requests_t *requests, struct 
 	int err = unmapping_watch_syscall(binder->search, error);
 
 	if (binder->needs.frames && is_looked_past(binder->search->module))
-		frames_add_all(&binder->module, table);
+		frames_add_all(binder->search->module, table);
 	if (!err && binder->needs.symbols)
 		err = symbols_add_all(binder->search, table, error);
 	if (!err && binder->needs.reads_memory)

@@ -64,7 +64,7 @@ static bool find_caller(struct compilation *compilation, struct caller_frame *fr
 		return true;
 	}
 	if (!site_is_at_call(site))
-		row = frame_row_at(site->module, site->scope.address);
+		row = frame_row_at(site->module->module, site->scope.address);
 	if (row.base == ABI_FRAME_UNKNOWN)
 		return false;
 	*frame = step_out(arena, row);

@@ -51,13 +51,12 @@ static bool describe(Dwarf_Frame *frame, int return_column, struct abi_frame_row
 }
 
 /* Leaves the row's address zero. Sets `end` to where it stops holding, if that is known. */
-static struct abi_frame_row read_row(struct site_module *module, uint64_t address, uint64_t *end)
+static struct abi_frame_row read_row(struct module *module, uint64_t address, uint64_t *end)
 {
-	Dwarf_CFI *cfi = site_module_cfi(module);
 	struct abi_frame_row row = { 0 };
 	Dwarf_Frame *frame;
 
-	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) != 0)
+	if (dwarf_cfi_addrframe(module_cfi(module), address, &frame) != 0)
 		return row;
 	if (!describe(frame, dwarf_frame_info(frame, NULL, end, NULL), &row))
 		row = (struct abi_frame_row){ 0 };
@@ -65,7 +64,7 @@ static struct abi_frame_row read_row(struct site_module *module, uint64_t addres
 	return row;
 }
 
-struct abi_frame_row frame_row_at(struct site_module *module, uint64_t address)
+struct abi_frame_row frame_row_at(struct module *module, uint64_t address)
 {
 	uint64_t end;
 
@@ -85,12 +84,12 @@ static void add_row(struct table_builder *table, uint64_t address, struct abi_fr
 	vector_push(&table->frames, row);
 }
 
-void frames_add_all(struct site_module *module, struct table_builder *table)
+void frames_add_all(struct module *module, struct table_builder *table)
 {
 	struct unwind_index index;
 	struct unwind_entry entry;
 
-	unwind_index_open(&index, module->module);
+	unwind_index_open(&index, module);
 	for (uint64_t address = 0, end = 0; address < UINT32_MAX; address = end) {
 		struct abi_frame_row row = read_row(module, address, &end);
 
@@ -102,5 +101,4 @@ void frames_add_all(struct site_module *module, struct table_builder *table)
 		if (end <= address)
 			break;
 	}
-	unwind_index_close(&index);
 }

@@ -2,13 +2,6 @@
 
 #include <string.h>
 
-Dwarf_CFI *site_module_cfi(struct site_module *module)
-{
-	if (!module->cfi)
-		module->cfi = dwarf_getcfi_elf(module->module->elf);
-	return module->cfi;
-}
-
 /* A name that stands for several addresses maps to NULL. */
 static void add_symbol(struct dictionary *symbols, const char *name, const Elf64_Sym *symbol)
 {
@@ -80,7 +73,5 @@ const char *site_module_find_data(struct site_module *module, const char *name, 
 
 void site_module_free(struct site_module *module)
 {
-	if (module->cfi)
-		dwarf_cfi_end(module->cfi);
 	dictionary_free(&module->data_symbols);
 }

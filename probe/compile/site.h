@@ -1,8 +1,6 @@
 /* Where a rule's expressions are evaluated: a spot in a module, and what is known of both. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "probe/dwarf/sites.h"
 #include "probe/elf/module.h"
 #include "probe/elf/providers.h"
@@ -15,7 +13,6 @@ struct site_module {
 	int (*open_debug_info)(void *owner, struct debug_info **info, struct error *error);
 	void *owner;
 
-	Dwarf_CFI *cfi;
 	struct dictionary data_symbols;
 };
 
@@ -50,9 +47,6 @@ static inline int site_debug_info(struct site_module *module, struct debug_info 
 {
 	return module->open_debug_info(module->owner, info, error);
 }
-
-/* The module's call frame information, or NULL. */
-Dwarf_CFI *site_module_cfi(struct site_module *module);
 
 /* Gives NULL, or a constant phrase that says why the name does not lead to one symbol. */
 const char *site_module_find_data(struct site_module *module, const char *name, size_t length,

@@ -217,7 +217,7 @@ const struct term *term_read(struct arena *arena, const struct term *address, un
 			   term_with_number(arena, ABI_OP_SHIFT_LEFT, rest, 8 * (uint64_t)first));
 }
 
-static void emit_bytes(bytecode_t *code, const void *bytes, size_t size)
+void bytecode_append(bytecode_t *code, const void *bytes, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
 		vector_push(code, ((const uint8_t *)bytes)[i]);
@@ -226,7 +226,7 @@ static void emit_bytes(bytecode_t *code, const void *bytes, size_t size)
 /* Gives the offset of the target, for land_jump(). */
 static size_t emit_jump(bytecode_t *code, enum abi_opcode opcode)
 {
-	emit_bytes(code, (uint8_t[]){ (uint8_t)opcode, 0, 0 }, 1 + sizeof(uint16_t));
+	bytecode_append(code, (uint8_t[]){ (uint8_t)opcode, 0, 0 }, 1 + sizeof(uint16_t));
 	return code->count - sizeof(uint16_t);
 }
 
@@ -241,11 +241,11 @@ static void emit_instruction(bytecode_t *code, const struct term *term, unsigned
 
 	vector_push(code, opcode);
 	if (term->text)
-		emit_bytes(code, term->text, strlen(term->text) + 1);
+		bytecode_append(code, term->text, strlen(term->text) + 1);
 	else if (opcode == ABI_OP_ARRAY_TEXT)
-		emit_bytes(code, (uint8_t[]){ (uint8_t)term->operand, (uint8_t)buffer }, 2);
+		bytecode_append(code, (uint8_t[]){ (uint8_t)term->operand, (uint8_t)buffer }, 2);
 	else
-		emit_bytes(code, &term->operand, abi_bytecode_length(&opcode, 1) - 1);
+		bytecode_append(code, &term->operand, abi_bytecode_length(&opcode, 1) - 1);
 }
 
 /* `buffer` is the first that no string on the stack may be in. */

@@ -20,6 +20,8 @@ struct term {
 
 typedef VECTOR(uint8_t) bytecode_t;
 
+void bytecode_append(bytecode_t *code, const void *bytes, size_t size);
+
 /* Any instruction, with no folding. */
 const struct term *term_new(struct arena *arena, struct term term);
 

@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 
 #include "probe/patch/system_calls.h"
-#include "probe/search/scope.h"
 
 #define UNMAPPING_TAG UINT32_MAX
 
@@ -31,7 +30,7 @@ int unmapping_watch_syscall(struct search *search, struct error *error)
 	struct module *module = search->module;
 	int err;
 
-	if (!module->soname || strcmp(module->soname, LIBC_NAME) != 0)
+	if (!module->is_libc)
 		return 0;
 	err = module_read_symbols(module, error);
 	vector_each(function, &module->functions) {
@@ -63,11 +62,9 @@ int unmapping_request_hooks(struct search *search, bool follows_pointers,
 			    struct error *error)
 {
 	struct module *module = search->module;
-	const char *soname = module->soname ?: "";
-	bool is_libc = strcmp(soname, LIBC_NAME) == 0;
 	system_call_sites_t sites = { 0 };
 
-	if (!follows_pointers && !is_libc && !module->is_loader)
+	if (!follows_pointers && !module->is_libc && !module->is_loader)
 		return 0;
 	if (module->is_go) {
 		table->flags |= ABI_TABLE_UNMAPS_UNSEEN;

@@ -149,12 +149,6 @@ bool upstream_constant(const struct rule *rule, const struct expression *node, u
 	return is_number;
 }
 
-static void put(bytecode_t *code, const void *bytes, size_t size)
-{
-	for (size_t i = 0; i < size; i++)
-		vector_push(code, ((const uint8_t *)bytes)[i]);
-}
-
 static void put_byte(struct translation *work, unsigned byte)
 {
 	vector_push(&work->enabler->bytecode, (uint8_t)byte);
@@ -170,9 +164,9 @@ static void emit_field(struct translation *work, const char *name, enum upstream
 {
 	uint16_t offset = (uint16_t)work->enabler->bytecode.count;
 
-	put(&work->relocations, &offset, sizeof(offset));
-	put(&work->relocations, name, strlen(name) + 1);
-	put(&work->enabler->bytecode, (uint8_t[]){ UPSTREAM_OP_LOAD_FIELD, 0, 0 }, 3);
+	bytecode_append(&work->relocations, &offset, sizeof(offset));
+	bytecode_append(&work->relocations, name, strlen(name) + 1);
+	bytecode_append(&work->enabler->bytecode, (uint8_t[]){ UPSTREAM_OP_LOAD_FIELD, 0, 0 }, 3);
 	vector_push(&work->enabler->fields, (struct upstream_field){ xstrdup(name), use });
 }
 
@@ -227,7 +221,7 @@ static void emit_logic(struct translation *work, const struct term *term, unsign
 	size_t target;
 
 	emit(work, term->inputs[0], UPSTREAM_AS_NUMBER, depth);
-	put(code, (uint8_t[]){ (uint8_t)term->opcode, 0, 0 }, 3);
+	bytecode_append(code, (uint8_t[]){ (uint8_t)term->opcode, 0, 0 }, 3);
 	target = code->count - sizeof(uint16_t);
 	emit(work, term->inputs[1], UPSTREAM_AS_NUMBER, depth);
 	memcpy(code->items + target, &(uint16_t){ (uint16_t)code->count }, sizeof(uint16_t));
@@ -249,7 +243,7 @@ static void emit(struct translation *work, const struct term *term, enum upstrea
 		emit_literal(work, term->text);
 	} else if (term_is_number(term)) {
 		put_byte(work, term->opcode);
-		put(&work->enabler->bytecode, &term->operand, sizeof(term->operand));
+		bytecode_append(&work->enabler->bytecode, &term->operand, sizeof(term->operand));
 	} else if (term->opcode == ABI_OP_NEGATE) {
 		emit(work, term->inputs[0], UPSTREAM_AS_NUMBER, depth);
 		put_byte(work, term->opcode);
@@ -281,7 +275,7 @@ static void add_enabler(struct translation *work, struct upstream_rule *result)
 	emit(work, test, UPSTREAM_AS_NUMBER, 1);
 	put_byte(work, ABI_OP_RETURN);
 	enabler->relocations = (uint32_t)enabler->bytecode.count;
-	put(&enabler->bytecode, work->relocations.items, work->relocations.count);
+	bytecode_append(&enabler->bytecode, work->relocations.items, work->relocations.count);
 	vector_free(&work->relocations);
 	require(work, enabler->bytecode.count <= MAX_BYTECODE, "so long an 'if'");
 }

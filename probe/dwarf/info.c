@@ -2,12 +2,10 @@
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <gelf.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -258,7 +256,6 @@ void debug_info_close(struct debug_info *info)
 	if (!info)
 		return;
 	units_free(info);
-	dwarf_cfi_end(info->frames);
 	dwarf_end(info->dwarf);
 	dwarf_end(info->shared);
 	elf_end(info->shared_elf);

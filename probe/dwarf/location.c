@@ -91,9 +91,7 @@ static void emit_frame_address(struct translation *work)
 	size_t count = 0;
 	Dwarf_Op *ops;
 
-	if (!info->frames)
-		info->frames = dwarf_getcfi_elf(info->module->elf);
-	if ((dwarf_cfi_addrframe(info->frames, address, &frame) &&
+	if ((dwarf_cfi_addrframe(module_cfi(info->module), address, &frame) &&
 	     dwarf_cfi_addrframe(dwarf_getcfi(info->dwarf), address, &frame)) ||
 	    dwarf_frame_cfa(frame, &ops, &count) || !count)
 		fail(work, -ENOTSUP, "is on the stack, in a function that has no unwind table");

@@ -2,10 +2,10 @@
 
 #include <limits.h>
 
-enum history {
-	NOT_KNOWN,
-	BEEN_IN,
-	FRESH
+/* What the paths to some point have passed; a set of these, which is empty if that is unknown. */
+enum {
+	BEEN_IN = 1,
+	FRESH = 2
 };
 
 struct pass {

@@ -75,29 +75,42 @@ static void read_array(struct type *type)
 	type->public.size = size;
 }
 
+static enum debug_type_kind kind_of_tag(int tag)
+{
+	switch (tag) {
+	case DW_TAG_structure_type:
+	case DW_TAG_class_type:
+		return DEBUG_TYPE_STRUCT;
+	case DW_TAG_union_type:
+		return DEBUG_TYPE_UNION;
+	case DW_TAG_subroutine_type:
+		return DEBUG_TYPE_FUNCTION;
+	case DW_TAG_pointer_type:
+	case DW_TAG_unspecified_type:
+		return DEBUG_TYPE_POINTER;
+	case DW_TAG_reference_type:
+	case DW_TAG_rvalue_reference_type:
+		return DEBUG_TYPE_REFERENCE;
+	default:
+		return DEBUG_TYPE_OTHER;
+	}
+}
+
 static void read_kind(struct type *type)
 {
-	struct debug_type *public = &type->public;
 	int tag = dwarf_tag(&type->die);
+	enum debug_type_kind kind = kind_of_tag(tag);
+	bool is_address = kind == DEBUG_TYPE_POINTER || kind == DEBUG_TYPE_REFERENCE;
 
-	public->kind = DEBUG_TYPE_OTHER;
-	public->size = die_number(&type->die, DW_AT_byte_size, 0);
+	type->public.kind = kind;
+	type->public.size =
+		is_address ? sizeof(void *) : die_number(&type->die, DW_AT_byte_size, 0);
 	if (tag == DW_TAG_base_type)
-		read_encoding(public, &type->die);
+		read_encoding(&type->public, &type->die);
 	else if (tag == DW_TAG_enumeration_type)
-		read_enum(public, &type->die);
+		read_enum(&type->public, &type->die);
 	else if (tag == DW_TAG_array_type)
 		read_array(type);
-	else if (tag == DW_TAG_structure_type || tag == DW_TAG_class_type)
-	public->kind = DEBUG_TYPE_STRUCT;
-	else if (tag == DW_TAG_union_type) public->kind = DEBUG_TYPE_UNION;
-	else if (tag == DW_TAG_subroutine_type) public->kind = DEBUG_TYPE_FUNCTION;
-	else if (tag == DW_TAG_pointer_type || tag == DW_TAG_unspecified_type) public->kind =
-		DEBUG_TYPE_POINTER;
-	else if (tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type) public->kind =
-		DEBUG_TYPE_REFERENCE;
-	if (public->kind == DEBUG_TYPE_POINTER || public->kind == DEBUG_TYPE_REFERENCE)
-	public->size = sizeof(void *);
 }
 
 static struct type *new_type(struct debug_info *info, char *name)

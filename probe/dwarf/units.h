@@ -56,7 +56,6 @@ struct debug_info {
 	Elf *shared_elf; /* what dwz moved out */
 	Dwarf *dwarf;
 	Dwarf *shared;
-	Dwarf_CFI *frames;
 
 	bool loaded;
 	VECTOR(struct unit) units; /* fixed once loaded */

@@ -73,6 +73,13 @@ const char *module_dynamic_string(const struct module *module, uint64_t offset)
 	return offset < module->dynamic_strings_size ? module->dynamic_strings + offset : NULL;
 }
 
+Dwarf_CFI *module_cfi(struct module *module)
+{
+	if (!module->cfi)
+		module->cfi = dwarf_getcfi_elf(module->elf);
+	return module->cfi;
+}
+
 static int not_elf(const struct module *module, struct error *error)
 {
 	return error_set(error, -ENOEXEC, "%s is not an ELF program or library", module->path);
@@ -266,6 +273,7 @@ static void classify(struct module *module)
 		module->is_go = true;
 	module->is_loader = module->soname &&
 			    strncmp(module->soname, LOADER_PREFIX, strlen(LOADER_PREFIX)) == 0;
+	module->is_libc = module->soname && strcmp(module->soname, LIBC_NAME) == 0;
 	module->is_static =
 		!module->interpreter && (module->header->e_type == ET_EXEC ||
 					 (module_dynamic_value(module, DT_FLAGS_1) & DF_1_PIE));
@@ -321,6 +329,7 @@ void module_close(struct module *module)
 	vector_free(&module->imports);
 	vector_free(&module->needed);
 	vector_free(&module->sections);
+	dwarf_cfi_end(module->cfi);
 	elf_end(module->elf);
 	if (module->image)
 		munmap((void *)module->image, module->image_size);

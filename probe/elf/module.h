@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include <libelf.h>
+#include <elfutils/libdw.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -15,6 +15,7 @@
 
 /* How the file name of glibc's dynamic loader begins. */
 #define LOADER_PREFIX "ld-linux"
+#define LIBC_NAME "libc.so.6"
 
 struct module_function {
 	const char *name;    /* without its version */
@@ -71,6 +72,7 @@ struct module {
 
 	bool is_static; /* a program that runs without the dynamic loader */
 	bool is_loader;
+	bool is_libc;
 	bool is_go;
 	bool has_text_relocations;
 
@@ -80,6 +82,8 @@ struct module {
 	bool has_symtab; /* not stripped */
 	bool symbols_read;
 	VECTOR(char *) strings;
+
+	Dwarf_CFI *cfi; /* use module_cfi() */
 
 	/* What the analysis of code has learnt, and how to free it. */
 	struct code_map *code_map;
@@ -126,6 +130,9 @@ const char *module_dynamic_string(const struct module *module, uint64_t offset);
 
 /* The dynamic symbol table, or NULL if there is none or it is damaged. */
 const Elf64_Sym *module_dynamic_symbols(const struct module *module, size_t *count);
+
+/* Its call frame information; or NULL, in which libdw finds no frame. */
+Dwarf_CFI *module_cfi(struct module *module);
 
 /* Sets the error to "PATH is damaged: WHAT" and returns -EBADMSG. */
 int module_damaged(const struct module *module, struct error *error, const char *what);

@@ -1,8 +1,8 @@
 /* The sites of FUNC, FUNC@SRC, FUNC+OFF and FUNC%return. */
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "probe/dwarf/source.h"
 #include "probe/search/query.h"
 #include "probe/search/scope.h"
 
@@ -99,14 +99,6 @@ static void add_matches(struct query *query, const function_matches_t *matches)
 			query_settle_version(query, matches, match);
 	}
 	dictionary_free(&versioned);
-}
-
-static bool path_ends_with(const char *path, const char *end)
-{
-	size_t length = strlen(path), end_length = strlen(end);
-
-	return end_length <= length && strcmp(path + length - end_length, end) == 0 &&
-	       (end_length == length || path[length - end_length - 1] == '/');
 }
 
 /* DWARF knows where any function is defined; the symbol table, only the file of a static one. */

@@ -4,8 +4,6 @@
 #include "probe/elf/module.h"
 #include "probe/rule/place.h"
 
-#define LIBC_NAME "libc.so.6"
-
 const char *module_file_name(const struct module *module);
 
 /* Whether the place is a glob with no literal prefix, which means the main program only. */

@@ -32,8 +32,7 @@ struct site {
 	struct debug_scope scope;
 	struct function_exit exit;
 
-	struct abi_binding
-		binding; /* its action, span and programs; all zeroes for a plain count */
+	struct abi_binding binding;	 /* action, span and programs; zeroes for a plain count */
 	const struct abi_fields *fields; /* those of a tracepoint that the programs use, or NULL */
 	bool is_auxiliary; /* it only serves other sites, so nothing is said about it */
 	bool takes_back;   /* it subtracts what the next site is about to count a second time */

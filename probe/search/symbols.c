@@ -101,9 +101,7 @@ const char *search_resolve_ifunc(const struct search *search, struct module_func
 
 static bool is_counted_in_vdso(const struct query *query, const struct function_match *match)
 {
-	const char *soname = query->search->module->soname;
-
-	return match->refusal == is_outside && soname && strcmp(soname, LIBC_NAME) == 0 &&
+	return match->refusal == is_outside && query->search->module->is_libc &&
 	       vdso_stands_in_for(match->function.name) && !query->place->source &&
 	       (query->rule->imports.entries.count || place_covers_vdso(query->place));
 }

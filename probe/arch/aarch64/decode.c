@@ -124,7 +124,7 @@ static const struct form *form_of(uint32_t word)
 			      matches(word, 0x1a000000, 0x02000000) ||
 			      matches(word, 0xff000000, 0xdc000000);
 
-	if (matches(word, 0x1c000000, 0x14000000))
+	if (is_control(word))
 		return find_form(word, control_forms, ARRAY_SIZE(control_forms));
 	return find_form(word, other_forms, ARRAY_SIZE(other_forms))
 		       ?: is_unallocated ? NULL
@@ -194,7 +194,7 @@ uint64_t instructions_plt_slot(const uint8_t *bytes, size_t size, uint64_t addre
 	uint64_t page;
 
 	memcpy(words, bytes, size < sizeof(words) ? size : sizeof(words));
-	if (matches(*at, 0xffffff3f, 0xd503241f)) {
+	if (is_bti(*at)) {
 		at++;
 		address += WORD_SIZE;
 	}

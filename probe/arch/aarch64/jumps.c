@@ -79,9 +79,8 @@ static int find_guard(struct slice *slice)
 		if (instruction_target(slice->at) != block)
 			return -1;
 	}
-	return matches(word_at(slice->bytes), 0xff000000, 0x54000000)
-		       ? (int)(bits(word_at(slice->bytes), 3, 0) ^ negated)
-		       : -1;
+	return is_b_cond(word_at(slice->bytes)) ? (int)(bits(word_at(slice->bytes), 3, 0) ^ negated)
+						: -1;
 }
 
 /* How many values the check before a table's load lets through, or zero. */

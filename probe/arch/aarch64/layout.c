@@ -97,7 +97,7 @@ static bool borrows_link_register(struct layout *layout, const struct region *re
 		uint32_t word = word_at(region_bytes(region, at->address));
 
 		layout->borrows_link_register |= (registers_written(word) & REGISTER(LR)) &&
-						 !matches(word, 0x1c000000, 0x14000000) &&
+						 !is_control(word) &&
 						 !(is_load_or_store(word) && rn(word) == SP);
 	}
 	return layout->borrows_link_register;

@@ -84,7 +84,7 @@ static uint32_t written_by_vector(uint32_t word)
 
 static uint32_t written_by_control(uint32_t word)
 {
-	if (matches(word, 0xfc000000, 0x94000000) || matches(word, 0xfeff0000, 0xd63f0000))
+	if (is_bl(word) || matches(word, 0xfeff0000, 0xd63f0000))
 		return REGISTER(LR);		   /* BL, BLR */
 	if (matches(word, 0xffe00000, 0xd5200000)) /* MRS, SYSL */
 		return general(rd(word));
@@ -103,7 +103,7 @@ uint32_t registers_written(uint32_t word)
 		return written_by_load_or_store(word);
 	if (matches(word, 0x0e000000, 0x0e000000))
 		return written_by_vector(word);
-	if (matches(word, 0x1c000000, 0x14000000))
+	if (is_control(word))
 		return written_by_control(word);
 	/* SVE and SME, of which ADDVL and ADDPL take SP */
 	return matches(word, 0xffa0f000, 0x04205000) ? REGISTER(rd(word)) : general(rd(word));
@@ -114,15 +114,10 @@ static bool is_move_wide(uint32_t word)
 	return matches(word, 0x3f800000, 0x12800000); /* MOVZ, MOVN; not MOVK */
 }
 
-static bool is_address(uint32_t word)
-{
-	return matches(word, 0x1f000000, 0x10000000); /* ADR, ADRP */
-}
-
 /* The common instructions whose Rd is no operand. */
 static bool replaces_rd(uint32_t word)
 {
-	return is_move_wide(word) || is_address(word) ||
+	return is_move_wide(word) || is_adr_or_adrp(word) ||
 	       matches(word, 0x1f800000, 0x11000000) || /* ADD, SUB */
 	       matches(word, 0x1f800000, 0x12000000) || /* logical */
 	       matches(word, 0x1e000000, 0x0a000000) || /* the same, of registers */
@@ -136,15 +131,15 @@ uint32_t registers_replaced(uint32_t word)
 
 uint32_t registers_read(uint32_t word)
 {
-	if (is_move_wide(word) || is_address(word) || field_of(word) == FIELD_IMM26 ||
-	    matches(word, 0xff000000, 0x54000000))
+	if (is_move_wide(word) || is_adr_or_adrp(word) || field_of(word) == FIELD_IMM26 ||
+	    is_b_cond(word))
 		return 0;
 	if (matches(word, 0x7c000000, 0x34000000)) /* CBZ, TBZ */
 		return general(rd(word));
 	if (replaces_rd(word))
 		return general(rn(word)) | (is_register_arithmetic(word) ? general(rm(word)) : 0);
 	if (matches(word, 0xfffff01f, 0xd503201f)) /* hints, but for NOP and BTI */
-		return word == 0xd503201f || matches(word, 0xffffff3f, 0xd503241f)
+		return word == 0xd503201f || is_bti(word)
 			       ? 0
 			       : REGISTER(X16) | REGISTER(X17) | REGISTER(LR);
 	/* CASP, MSRR and ST64B take registers that they do not name, and SVE and SME have other

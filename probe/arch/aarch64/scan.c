@@ -20,9 +20,9 @@ static void report(const struct span *code, const struct scan *scan, uint64_t at
 {
 	uint32_t word = word_at(code->bytes + (at - code->start));
 
-	if (matches(word, 0xfc000000, 0x94000000)) /* BL */
+	if (is_bl(word))
 		scan->report(scan->context, SIGHTING_CALL, at, target);
-	else if (!matches(word, 0x1c000000, 0x14000000))
+	else if (!is_control(word))
 		scan->report(scan->context, SIGHTING_ADDRESS, at, target);
 	else if (!leaves_veneer(code, at, target))
 		scan->report(scan->context, SIGHTING_JUMP, at, target);

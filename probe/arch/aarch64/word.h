@@ -12,7 +12,6 @@ enum {
 	X8 = 8,
 	X16 = 16,
 	X17 = 17,
-	FP = 29,
 	LR = 30,
 	SP = 31, /* or the zero register */
 	REGISTERS,
@@ -85,6 +84,33 @@ static inline bool is_b(uint32_t word)
 	return matches(word, 0xfc000000, 0x14000000);
 }
 
+static inline bool is_bl(uint32_t word)
+{
+	return matches(word, 0xfc000000, 0x94000000);
+}
+
+/* B.cond or BC.cond */
+static inline bool is_b_cond(uint32_t word)
+{
+	return matches(word, 0xff000000, 0x54000000);
+}
+
+static inline bool is_bti(uint32_t word)
+{
+	return matches(word, 0xffffff3f, 0xd503241f);
+}
+
+/* The group of branches, exceptions and system instructions. */
+static inline bool is_control(uint32_t word)
+{
+	return matches(word, 0x1c000000, 0x14000000);
+}
+
+static inline bool is_adr_or_adrp(uint32_t word)
+{
+	return matches(word, 0x1f000000, 0x10000000);
+}
+
 static inline bool is_adrp(uint32_t word)
 {
 	return matches(word, 0x9f000000, 0x90000000);
@@ -111,7 +137,7 @@ static inline enum field field_of(uint32_t word)
 {
 	if (matches(word, 0x7c000000, 0x14000000))
 		return FIELD_IMM26;
-	if (matches(word, 0xff000000, 0x54000000) || matches(word, 0x7e000000, 0x34000000))
+	if (is_b_cond(word) || matches(word, 0x7e000000, 0x34000000))
 		return FIELD_IMM19;
 	if (matches(word, 0x7e000000, 0x36000000))
 		return FIELD_IMM14;
@@ -146,7 +172,7 @@ static inline uint64_t page_in(uint32_t word, uint64_t address)
 {
 	uint64_t target = address + (uint64_t)distance_in(word, FIELD_ADR);
 
-	if (!matches(word, 0x1f000000, 0x10000000))
+	if (!is_adr_or_adrp(word))
 		return 0;
 	return is_adrp(word) ? adrp_target(word, address) : target % ADRP_PAGE ? 0 : target;
 }
