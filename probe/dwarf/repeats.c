@@ -6,7 +6,7 @@
 
 static bool is_intrinsic(const struct node *node)
 {
-	return node->row && strstr(node->row->source->path, "intrin.h");
+	return node->row && strstr(node->row->source->path, MACHINE_INTRINSICS_HEADER);
 }
 
 static void find_vectorised_loops(struct survey *survey)

@@ -229,7 +229,7 @@ static int parse_number(struct scanner *scanner, struct place *place, const char
 	char *end;
 
 	errno = 0;
-	place->number = strtoull(digits, &end, 0);
+	place->number = strtoull(digits, &end, place->kind == PLACE_LINE ? 10 : 0);
 	if (!isdigit((unsigned char)*digits) || end != scanner->text + span.end)
 		return scanner_fail(scanner, span, "expected %s", what);
 	if (errno || place->number > INT32_MAX)

@@ -1,4 +1,5 @@
 /* The sites of FUNC, FUNC@SRC, FUNC+OFF and FUNC%return. */
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -201,11 +202,12 @@ static void report_parts(struct query *query, const function_matches_t *parts,
 
 /*
  * The C library's headers wrap its functions in inline ones of the same names, as for
- * _FORTIFY_SOURCE. The call that such a wrapper makes is counted in the library.
+ * _FORTIFY_SOURCE. The call that such a wrapper makes is counted in the library. A cross compiler
+ * has the headers in /usr/TARGET/include, or in a sysroot.
  */
 static bool is_libc_wrapper(const struct debug_site *copy)
 {
-	return copy->file && strstr(copy->file, "/include/") && strstr(copy->file, "/bits/") &&
+	return copy->file && fnmatch("*/usr/*include/*bits/*", copy->file, 0) == 0 &&
 	       !strstr(copy->file, "/c++/");
 }
 

@@ -139,6 +139,22 @@ class Names(PlaceTest):
         for rule in "read", "rea[d]":
             self.assertEqual(self.counts(rule, program), {"read": 1})
 
+    def test_a_header_of_the_programs_own_may_be_under_bits(self):
+        header = self.dir / "include/bits/own.h"
+        header.parent.mkdir(parents=True)
+        header.write_text("extern volatile int sink;\n"
+                          "static inline __attribute__((always_inline)) void own(void)\n"
+                          "{\n\tsink++;\n}\n")
+        source = self.dir / "bits.c"
+        source.write_text(f'#include "{header}"\nvolatile int sink;\n'
+                          "int main(void)\n{\n\town();\n\town();\n}\n")
+        self.assertEqual(self.counts("own", build(source, "-g", "-O0")), {"own": 2})
+
+    def test_a_line_number_is_decimal(self):
+        source = self.dir / "ten.c"
+        source.write_text("volatile int sink;\nint main(void)\n{\n" + "\tsink++;\n" * 9 + "}\n")
+        self.assertEqual(self.counts("ten.c:010", build(source, "-g", "-O0")), {"ten.c:10": 1})
+
     def test_symbols_come_from_a_separate_debug_file(self):
         program = shutil.copy(functions("-g"), self.dir)
         self.run_command("objcopy", "--only-keep-debug", program, "functions.debug")

@@ -18,6 +18,9 @@
 #define MACHINE_VDSO_IFUNCS "gettimeofday"
 #define MACHINE_VDSO_PREFIX "__kernel_"
 
+/* In the paths of the compilers' headers of vector intrinsics. */
+#define MACHINE_INTRINSICS_HEADER "/include/arm_"
+
 #define ALL_FLAGS 0xfu /* NZCV */
 
 /* Whether a relocation fills a slot of the GOT, through which a function may be called. */

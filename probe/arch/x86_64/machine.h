@@ -27,6 +27,9 @@
 #define MACHINE_VDSO_IFUNCS "time", "gettimeofday"
 #define MACHINE_VDSO_PREFIX ""
 
+/* In the paths of the compilers' headers of vector intrinsics. */
+#define MACHINE_INTRINSICS_HEADER "intrin.h"
+
 #define ALL_FLAGS 0x8d5u
 
 /* Whether a relocation fills a slot of the GOT, through which a function may be called. */
