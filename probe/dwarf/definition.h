@@ -8,7 +8,8 @@ struct definition {
 	const char *name; /* unqualified; empty if it has none */
 	unsigned line;	  /* where its name is, in the definition */
 	unsigned column;
-	uint64_t entry; /* of one of its out-of-line instances, or zero */
+	uint64_t entry;		    /* of one of its out-of-line instances, or zero */
+	struct instance *instances; /* those that have been read, linked by `next_copy` */
 
 	/* These two take time to find: use the functions below. */
 	struct source *source;

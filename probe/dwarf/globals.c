@@ -10,7 +10,7 @@ static bool is_called(const struct module *module, const Elf64_Sym *symbol, cons
 	return strcmp(module_dynamic_string(module, symbol->st_name) ?: "", name) == 0;
 }
 
-uint64_t global_slot(const struct module *module, const char *symbol)
+static uint64_t find_slot(const struct module *module, const char *symbol)
 {
 	struct relocations table = module_relocations(module, 0);
 	size_t count;
@@ -26,7 +26,7 @@ uint64_t global_slot(const struct module *module, const char *symbol)
 	return 0;
 }
 
-uint64_t global_address(const struct module *module, const char *symbol)
+static uint64_t find_address(const struct module *module, const char *symbol)
 {
 	size_t count;
 	const Elf64_Sym *symbols = module_dynamic_symbols(module, &count);
@@ -36,4 +36,18 @@ uint64_t global_address(const struct module *module, const char *symbol)
 		    symbols[i].st_shndx != SHN_UNDEF && is_called(module, &symbols[i], symbol))
 			return symbols[i].st_value;
 	return 0;
+}
+
+const struct global *global_named(struct debug_info *info, const char *symbol)
+{
+	struct dictionary_entry *entry =
+		dictionary_add(&info->globals, symbol, strlen(symbol), NULL);
+	struct global *global = entry->pointer;
+
+	if (!global) {
+		global = entry->pointer = debug_keep(info, xcalloc(1, sizeof(*global)));
+		global->slot = find_slot(info->module, symbol);
+		global->address = find_address(info->module, symbol);
+	}
+	return global;
 }

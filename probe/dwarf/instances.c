@@ -64,6 +64,8 @@ static struct instance *add_instance(const struct walk *walk, Dwarf_Die *die,
 	instance = xcalloc(1, sizeof(*instance));
 	*instance = found;
 	instance->function = definition_of(walk->info, die);
+	instance->next_copy = instance->function->instances;
+	instance->function->instances = instance;
 	instance->host = parent ? parent->host : instance;
 	if (parent && dwarf_entrypc(die, &entry) == 0 && instance_extent(instance->host, entry))
 		instance->entry = entry;

@@ -17,6 +17,7 @@ struct instance {
 	struct definition *function;
 	struct instance *parent; /* NULL for a host */
 	struct instance *host;
+	struct instance *next_copy; /* of the same function */
 	uint64_t entry;
 	struct row call;	       /* use instance_call() */
 	VECTOR(struct extent) extents; /* by address; an inlined copy may have none */

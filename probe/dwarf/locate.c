@@ -45,16 +45,13 @@ static int locate_described(const struct reading *reading, Dwarf_Die *die)
 
 static int locate_global(const struct reading *reading, Dwarf_Die *die)
 {
-	const struct module *module = reading->info->module;
 	const char *symbol = die_string(die, DW_AT_linkage_name) ?: reading->variable->name;
-	Dwarf_Op ops[] = { { .atom = DW_OP_addr, .number = global_slot(module, symbol) },
+	const struct global *global = global_named(reading->info, symbol);
+	Dwarf_Op ops[] = { { .atom = DW_OP_addr, .number = global->slot ?: global->address },
 			   { .atom = DW_OP_deref } };
 
 	if (ops->number)
-		return location_translate(reading, NULL, ops, 2);
-	ops->number = global_address(module, symbol);
-	if (ops->number)
-		return location_translate(reading, NULL, ops, 1);
+		return location_translate(reading, NULL, ops, global->slot ? 2 : 1);
 	return locate_described(reading, die);
 }
 

@@ -1,5 +1,6 @@
 #include "probe/dwarf/lookup.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "probe/dwarf/mentions.h"
@@ -65,8 +66,7 @@ static bool search_children(struct search *search, Dwarf_Die *parent, const char
 	die_each_child(search->info, child, parent) {
 		const char *own = die_string(&child, DW_AT_name);
 
-		if (own && is_named(&child, own, name) &&
-		    lookup->accepts(&child, lookup->context)) {
+		if (own && is_named(&child, own, name) && lookup->accepts(&child, lookup->wanted)) {
 			lookup->found = child;
 			lookup->parent = *parent;
 			return true;
@@ -78,7 +78,7 @@ static bool search_children(struct search *search, Dwarf_Die *parent, const char
 	return false;
 }
 
-bool lookup_in(struct debug_info *info, Dwarf_Die *scope, struct lookup *lookup)
+static bool search_scope(struct debug_info *info, Dwarf_Die *scope, struct lookup *lookup)
 {
 	struct search search = { info, lookup, .follows_imports = true };
 	bool found = search_children(&search, scope, lookup->name, 0);
@@ -87,7 +87,7 @@ bool lookup_in(struct debug_info *info, Dwarf_Die *scope, struct lookup *lookup)
 	return found;
 }
 
-bool lookup_in_module(struct debug_info *info, struct lookup *lookup)
+static bool search_module(struct debug_info *info, struct lookup *lookup)
 {
 	struct search search = { info, lookup, .follows_imports = false };
 	struct needle needle;
@@ -102,4 +102,35 @@ bool lookup_in_module(struct debug_info *info, struct lookup *lookup)
 	}
 	needle_free(&needle);
 	return found;
+}
+
+/* Each site of a rule asks for the same names. A NULL scope is the whole module. */
+static bool search_once(struct debug_info *info, Dwarf_Die *scope, struct lookup *lookup)
+{
+	char *key = xasprintf("%p %" PRIxPTR " %d %s", scope ? scope->addr : NULL,
+			      (uintptr_t)lookup->accepts, lookup->wanted, lookup->name);
+	bool is_new;
+	struct dictionary_entry *entry = dictionary_add(&info->lookups, key, strlen(key), &is_new);
+	Dwarf_Die *answer = entry->pointer;
+
+	free(key);
+	if (is_new && (scope ? search_scope(info, scope, lookup) : search_module(info, lookup))) {
+		answer = entry->pointer = debug_keep(info, xcalloc(2, sizeof(*answer)));
+		answer[0] = lookup->found;
+		answer[1] = lookup->parent;
+	} else if (answer) {
+		lookup->found = answer[0];
+		lookup->parent = answer[1];
+	}
+	return answer;
+}
+
+bool lookup_in(struct debug_info *info, Dwarf_Die *scope, struct lookup *lookup)
+{
+	return search_once(info, scope, lookup);
+}
+
+bool lookup_in_module(struct debug_info *info, struct lookup *lookup)
+{
+	return search_once(info, NULL, lookup);
 }

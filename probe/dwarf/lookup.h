@@ -4,12 +4,12 @@
 #include "probe/dwarf/units.h"
 
 /* Whether a DIE of the right name is of the kind that is wanted. */
-typedef bool die_filter(Dwarf_Die *die, const void *context);
+typedef bool die_filter(Dwarf_Die *die, int wanted);
 
 struct lookup {
 	const char *name; /* with as many of its namespaces and classes as the user gave */
 	die_filter *accepts;
-	const void *context;
+	int wanted; /* for `accepts` */
 
 	Dwarf_Die found;
 	Dwarf_Die parent; /* of an enumerator, its type */

@@ -7,6 +7,9 @@
 #include "probe/dwarf/source.h"
 #include "probe/elf/names.h"
 
+/* Reading every unit costs about as much as searching the raw bytes of all so many times. */
+#define SEARCHES_WORTH_AN_INDEX 32
+
 static void add_host(struct selection *selection, struct instance *host)
 {
 	bool is_new;
@@ -69,45 +72,101 @@ static bool select_function(struct selection *selection, const struct name_match
 	return true;
 }
 
-static void select_functions(struct selection *selection, const struct pattern *pattern)
+static void select_in_units(struct selection *selection, const struct name_matcher *matcher)
 {
 	struct debug_info *info = selection->info;
-	struct name_matcher matcher;
 	struct needle needle;
 
-	name_matcher_init(&matcher, pattern);
-	needle_for_name(&needle, info, pattern->text, pattern->is_glob);
+	needle_for_name(&needle, info, matcher->pattern->text, matcher->pattern->is_glob);
 	vector_each(unit, &info->units) {
 		if (!unit_may_define(unit, &needle))
 			continue;
 		unit_read_instances(info, unit);
 		vector_each(host, &unit->hosts)
 			vector_each(member, &(*host)->members)
-				if (select_function(selection, &matcher, (*member)->function))
+				if (select_function(selection, matcher, (*member)->function))
 					add_host(selection, *host);
 	}
 	needle_free(&needle);
+}
+
+static void index_definitions(struct debug_info *info)
+{
+	vector_each(unit, &info->units)
+		if (unit->has_code)
+			unit_read_instances(info, unit);
+	function_index_reset(&info->by_name, info->definitions.entries.count);
+	for (uint32_t i = (uint32_t)info->definitions.entries.count; i--;) {
+		struct definition *function = info->definitions.entries.items[i].pointer;
+		const char *symbol = definition_symbol(info, function);
+
+		function_index_add_name(&info->by_name, symbol, i);
+		if (symbol != function->name && !symbol_is_mangled(symbol))
+			function_index_add_name(&info->by_name, function->name, i);
+	}
+}
+
+/* Gives false, and selects nothing, if the index is of no use. */
+static bool select_by_index(struct selection *selection, const struct name_matcher *matcher)
+{
+	struct debug_info *info = selection->info;
+	struct function_walk walk;
+
+	if (++info->name_searches <= SEARCHES_WORTH_AN_INDEX)
+		return false;
+	if (!info->by_name.lists)
+		index_definitions(info);
+	walk = function_index_named(&info->by_name, matcher);
+	for (size_t i; walk.index && function_walk_next(&walk, &i);) {
+		struct definition *function = info->definitions.entries.items[i].pointer;
+
+		if (select_function(selection, matcher, function))
+			for (struct instance *copy = function->instances; copy;
+			     copy = copy->next_copy)
+				add_host(selection, copy->host);
+	}
+	return walk.index;
+}
+
+static void select_functions(struct selection *selection, const struct pattern *pattern)
+{
+	struct name_matcher matcher;
+
+	name_matcher_init(&matcher, pattern);
+	if (!select_by_index(selection, &matcher))
+		select_in_units(selection, &matcher);
 	name_matcher_free(&matcher);
 }
 
-/* A library may export a function under another name than its source gives it. */
-static void select_alias(struct selection *selection, const char *name)
+static struct instance *host_of_symbol(struct debug_info *info, const struct pattern *name)
 {
-	struct debug_info *info = selection->info;
+	struct instance *host = NULL;
+	struct name_matcher matcher;
+	struct function_walk walk;
 
-	vector_each(symbol, &info->module->functions) {
-		struct instance *host = symbol->ifunc || strcmp(symbol->name, name) != 0
-						? NULL
-						: host_at(info, symbol->address);
-		struct pattern alias = { 0 };
+	name_matcher_init(&matcher, name);
+	walk = module_functions_named(info->module, &matcher);
+	for (size_t i; !host && function_walk_next(&walk, &i);) {
+		const struct module_function *symbol = &info->module->functions.items[i];
 
-		if (!host)
-			continue;
-		alias.text = alias.prefix = (char *)definition_symbol(info, host->function);
-		dictionary_free(&selection->events);
-		select_functions(selection, &alias);
-		return;
+		if (!symbol->ifunc && strcmp(symbol->name, name->text) == 0)
+			host = host_at(info, symbol->address);
 	}
+	name_matcher_free(&matcher);
+	return host;
+}
+
+/* A library may export a function under another name than its source gives it. */
+static void select_alias(struct selection *selection, const struct pattern *name)
+{
+	struct instance *host = host_of_symbol(selection->info, name);
+	struct pattern alias = { 0 };
+
+	if (!host)
+		return;
+	alias.text = alias.prefix = (char *)definition_symbol(selection->info, host->function);
+	dictionary_free(&selection->events);
+	select_functions(selection, &alias);
 }
 
 static bool select_rows(struct selection *selection, struct unit *unit)
@@ -194,7 +253,7 @@ int selection_make(struct selection *selection, struct debug_info *info,
 	else if (selection->file)
 		select_file(selection);
 	if (function && !function->is_glob && for_lines && !selection->functions.count)
-		select_alias(selection, function->text);
+		select_alias(selection, function);
 	if (function ? selection->functions.count : selection->sources.entries.count)
 		return settle_file(selection, error);
 	return error_set(error, -ENOENT, "%s has no code from %s%s%s", info->module->path,

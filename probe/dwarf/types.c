@@ -157,10 +157,10 @@ static bool is_record(int tag)
 	return tag == DW_TAG_structure_type || tag == DW_TAG_class_type;
 }
 
-/* The context is the tag that is wanted, or zero for any type. */
-static bool defines_type(Dwarf_Die *die, const void *context)
+/* `wanted` is a tag, or zero for any type. */
+static bool defines_type(Dwarf_Die *die, int wanted)
 {
-	int wanted = *(const int *)context, tag = dwarf_tag(die);
+	int tag = dwarf_tag(die);
 
 	if (dwarf_hasattr(die, DW_AT_declaration))
 		return false;
@@ -174,14 +174,12 @@ static const struct debug_type *complete(const struct debug_type *public)
 {
 	struct type *type = (struct type *)public;
 	struct lookup lookup = { .accepts = defines_type };
-	int tag;
 
 	if (!type->die.addr || !dwarf_hasattr(&type->die, DW_AT_declaration) || type->was_sought)
 		return public;
 	type->was_sought = true;
-	tag = dwarf_tag(&type->die);
 	lookup.name = dwarf_diename(&type->die);
-	lookup.context = &tag;
+	lookup.wanted = dwarf_tag(&type->die);
 	if (lookup.name && lookup_in_module(type->info, &lookup)) {
 		type->die = lookup.found;
 		read_kind(type);
@@ -371,12 +369,12 @@ int debug_find_type(struct debug_info *info, const struct debug_scope *scope, co
 		    const struct debug_type **type, struct error *error)
 {
 	struct lookup lookup = { .name = name, .accepts = defines_type };
-	int tag = take_keyword(&lookup.name), result = units_load(info, error);
+	int result = units_load(info, error);
 	struct instance *instance;
 
 	if (result)
 		return result;
-	lookup.context = &tag;
+	lookup.wanted = take_keyword(&lookup.name);
 	instance = scope->instance ?: host_at(info, scope->address);
 	if ((instance && (lookup_in(info, &instance->function->die, &lookup) ||
 			  lookup_in(info, &instance->unit->die, &lookup))) ||

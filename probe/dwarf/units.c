@@ -186,12 +186,16 @@ void units_free(struct debug_info *info)
 		dictionary_free(&unit->prefixes);
 	}
 	vector_free(&info->units);
+	vector_free(&info->ranges);
 	dictionary_free(&info->unit_by_cu);
 	dictionary_free(&info->sources);
 	dictionary_free(&info->source_by_index);
 	dictionary_free(&info->definitions);
 	dictionary_free(&info->types);
 	dictionary_free(&info->symbols);
+	dictionary_free(&info->lookups);
+	dictionary_free(&info->globals);
+	function_index_free(&info->by_name);
 }
 
 struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu)
@@ -202,17 +206,45 @@ struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu)
 	return entry ? entry->pointer : NULL;
 }
 
+/* Of several units that describe one function, the first comes last. */
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct unit_range *a = left, *b = right;
+
+	return COMPARE(a->start, b->start) ?: COMPARE(b->unit, a->unit);
+}
+
+static void read_ranges(struct debug_info *info)
+{
+	vector_each(unit, &info->units) {
+		struct unit_range range = { .unit = unit };
+		ptrdiff_t next = 0;
+		Dwarf_Addr base;
+
+		/* The linker gives code that it has discarded the address 0 or 1. */
+		while (unit->has_code && (next = dwarf_ranges(&unit->skeleton, next, &base,
+							      &range.start, &range.end)) > 0)
+			if (range.start > 1 && range.start < range.end)
+				vector_push(&info->ranges, range);
+	}
+	vector_sort(&info->ranges, compare_ranges);
+	info->ranges_read = true;
+}
+
 struct unit *unit_at(struct debug_info *info, uint64_t address)
 {
 	Dwarf_Die die;
+	size_t count;
 
 	/* .debug_aranges is quick, but clang leaves its units out of it. */
 	if (dwarf_addrdie(info->dwarf, address, &die) && unit_of(info, die.cu))
 		return unit_of(info, die.cu);
-	vector_each(unit, &info->units)
-		if (unit->has_code && dwarf_haspc(&unit->skeleton, address) > 0)
-			return unit;
-	return NULL;
+	if (!info->ranges_read)
+		read_ranges(info);
+	count = PARTITION(info->ranges.count, i, info->ranges.items[i].start <= address);
+	return count && address < info->ranges.items[count - 1].end
+		       ? info->ranges.items[count - 1].unit
+		       : NULL;
 }
 
 static struct source *source_in_table(struct debug_info *info, struct unit *unit,

@@ -48,6 +48,12 @@ struct unit {
 	struct dictionary prefixes;
 };
 
+struct unit_range {
+	uint64_t start;
+	uint64_t end;
+	struct unit *unit;
+};
+
 struct debug_info {
 	struct module *module;
 	struct debug_paths paths;
@@ -58,7 +64,9 @@ struct debug_info {
 	Dwarf *shared;
 
 	bool loaded;
-	VECTOR(struct unit) units; /* fixed once loaded */
+	VECTOR(struct unit) units;	  /* fixed once loaded */
+	VECTOR(struct unit_range) ranges; /* by start; see unit_at() */
+	bool ranges_read;
 	struct dictionary unit_by_cu;
 	struct dictionary sources;	   /* by path */
 	struct dictionary source_by_index; /* by file table and index */
@@ -66,6 +74,10 @@ struct debug_info {
 	struct dictionary types;	   /* by DIE */
 	struct dictionary symbols;	   /* by address; see unlisted_symbol_at() */
 	bool symbols_read;
+	struct dictionary lookups;     /* see lookup.c */
+	struct dictionary globals;     /* by symbol; see globals.h */
+	struct function_index by_name; /* of `definitions`; see selection.c */
+	size_t name_searches;
 	VECTOR(void *) allocations;
 
 	/* The first failure to read the DWARF. Once it is set, every query fails with it. */

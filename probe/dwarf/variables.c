@@ -180,21 +180,20 @@ static bool find_local(struct debug_info *info, const struct debug_scope *scope,
 	return found;
 }
 
-/* The context says whether a declaration will do. */
-static bool is_value(Dwarf_Die *die, const void *context)
+static bool is_value(Dwarf_Die *die, int or_declaration)
 {
 	int tag = dwarf_tag(die);
 
 	return tag == DW_TAG_enumerator ||
 	       (tag == DW_TAG_variable &&
-		(*(const bool *)context || !dwarf_hasattr(die, DW_AT_declaration) ||
+		(or_declaration || !dwarf_hasattr(die, DW_AT_declaration) ||
 		 dwarf_hasattr(die, DW_AT_const_value)));
 }
 
 /* Another file's static variable must not stand in for one that this file declares extern. */
-static bool is_external_definition(Dwarf_Die *die, const void *context)
+static bool is_external_definition(Dwarf_Die *die, int or_declaration)
 {
-	return is_value(die, context) && die_flag(die, DW_AT_external);
+	return is_value(die, or_declaration) && die_flag(die, DW_AT_external);
 }
 
 static bool lookup_in_file(struct debug_info *info, struct instance *instance,
@@ -213,10 +212,9 @@ static bool lookup_in_file(struct debug_info *info, struct instance *instance,
 static bool find_outer(struct debug_info *info, const struct debug_scope *scope, const char *name,
 		       struct debug_variable *variable)
 {
-	static const bool no = false, yes = true;
-	struct lookup defined = { name, is_value, .context = &no };
-	struct lookup external = { name, is_external_definition, .context = &no };
-	struct lookup declared = { name, is_value, .context = &yes }, *match = NULL;
+	struct lookup defined = { name, is_value, .wanted = false };
+	struct lookup external = { name, is_external_definition, .wanted = false };
+	struct lookup declared = { name, is_value, .wanted = true }, *match = NULL;
 
 	if (lookup_in_file(info, scope->instance, &defined))
 		match = &defined;

@@ -326,6 +326,7 @@ void module_close(struct module *module)
 		free(*string);
 	vector_free(&module->strings);
 	vector_free(&module->functions);
+	function_index_free(&module->by_name);
 	vector_free(&module->imports);
 	vector_free(&module->needed);
 	vector_free(&module->sections);

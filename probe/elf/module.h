@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "probe/elf/function_index.h"
 #include "util/error.h"
 #include "util/vector.h"
 
@@ -83,7 +84,9 @@ struct module {
 	bool symbols_read;
 	VECTOR(char *) strings;
 
-	Dwarf_CFI *cfi; /* use module_cfi() */
+	Dwarf_CFI *cfi;		       /* use module_cfi() */
+	struct function_index by_name; /* use module_functions_named() */
+	size_t name_searches;
 
 	/* What the analysis of code has learnt, and how to free it. */
 	struct code_map *code_map;
@@ -111,6 +114,10 @@ int module_read_symbols(struct module *module, struct error *error);
  * open as long as the module. This may move `functions.items`.
  */
 int module_add_debug_symbols(struct module *module, Elf *debug_file, struct error *error);
+
+/* Indexes into `functions`: of all that the pattern may match. */
+struct function_walk module_functions_named(struct module *module,
+					    const struct name_matcher *matcher);
 
 /* The loaded segment whose part in the file holds the address, or NULL. */
 const Elf64_Phdr *module_segment_at(const struct module *module, uint64_t address);

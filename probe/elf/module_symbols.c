@@ -7,6 +7,9 @@
 #define VERSION_HIDDEN 0x8000u
 #define VERSION_INDEX 0x7fffu
 
+/* Indexing the names costs about as much as looking through them so many times. */
+#define SEARCHES_WORTH_AN_INDEX 8
+
 struct version {
 	const char *name;
 	const char *library;
@@ -280,4 +283,22 @@ int module_add_debug_symbols(struct module *module, Elf *debug_file, struct erro
 	}
 	module->has_symtab = true;
 	return 0;
+}
+
+struct function_walk module_functions_named(struct module *module,
+					    const struct name_matcher *matcher)
+{
+	struct function_index *index = &module->by_name;
+	size_t count = module->functions.count;
+
+	if (++module->name_searches <= SEARCHES_WORTH_AN_INDEX)
+		return (struct function_walk){ .count = count };
+	/* A module gains functions when its debug file is read. */
+	if (!index->lists || index->function_count != count) {
+		function_index_reset(index, count);
+		while (count--)
+			function_index_add_name(index, module->functions.items[count].name,
+						(uint32_t)count);
+	}
+	return function_index_named(index, matcher);
 }

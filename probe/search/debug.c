@@ -97,10 +97,13 @@ void query_add_debug_site(struct query *query, const struct debug_site *found, c
 
 static bool exports_function(struct query *query)
 {
+	struct module *module = query->search->module;
+	struct function_walk walk = module_functions_named(module, &query->name);
 	struct name_match match;
 
-	vector_each(function, &query->search->module->functions)
-		if (function->exported && query_match_symbol(query, function, &match))
+	for (size_t i; function_walk_next(&walk, &i);)
+		if (module->functions.items[i].exported &&
+		    query_match_symbol(query, &module->functions.items[i], &match))
 			return true;
 	return false;
 }

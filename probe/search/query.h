@@ -45,9 +45,6 @@ void query_match_symbols(struct query *query, function_matches_t *matches);
 /* Among the names of one function, lower is more public. */
 size_t function_privacy(const struct module_function *function);
 
-/* Moves an ifunc to its implementation. Gives NULL, or why that cannot be done. */
-const char *search_resolve_ifunc(const struct search *search, struct module_function *function);
-
 /* Turns ifuncs into their implementations, then leaves one match an address, in that order. */
 void query_merge_aliases(struct query *query, function_matches_t *matches);
 

@@ -152,11 +152,13 @@ int search_needs_ifuncs(struct search *search, const struct rule *rule, const st
 	query_init(&query);
 
 	int err = query_read_symbols(&query);
-	struct function_walk walk = search_functions_named(search, &query.name);
+	struct function_walk walk = module_functions_named(search->module, &query.name);
 
-	for (const struct module_function *function;
-	     !*needs && (function = function_walk_next(&walk));)
+	for (size_t i; !*needs && function_walk_next(&walk, &i);) {
+		const struct module_function *function = &search->module->functions.items[i];
+
 		*needs = function->ifunc && query_match_symbol(&query, function, &match);
+	}
 	query_free(&query);
 	return err;
 }
@@ -320,7 +322,6 @@ void search_free(struct search *search)
 	vector_free(&search->markers);
 	tracepoints_free(&search->tracepoints);
 	dictionary_free(&search->noted);
-	function_lists_free(&search->by_name);
-	function_lists_free(&search->by_address);
+	function_index_free(&search->by_address);
 	arena_free(&search->strings);
 }

@@ -8,7 +8,6 @@
 #include "probe/patch/exits.h"
 #include "probe/patch/planner.h"
 #include "probe/plan.h"
-#include "probe/search/index.h"
 
 /* One address at which one rule counts. Its strings last as long as the search. */
 struct site {
@@ -67,8 +66,7 @@ struct search {
 
 	struct arena strings;
 	struct dictionary noted;
-	struct function_lists by_name, by_address;
-	size_t name_searches;
+	struct function_index by_address;
 	markers_t markers;
 	bool markers_read;
 	tracepoints_t tracepoints;

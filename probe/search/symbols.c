@@ -49,13 +49,16 @@ static bool has_version(const struct place *place, const struct module_function 
 
 void query_match_symbols(struct query *query, function_matches_t *matches)
 {
-	struct function_walk walk = search_functions_named(query->search, &query->name);
+	struct module *module = query->search->module;
+	struct function_walk walk = module_functions_named(module, &query->name);
 	const struct place *place = query->place;
 	struct name_match name;
 	size_t kept = 0;
 
 	query->by_version = place->default_version;
-	for (const struct module_function *function; (function = function_walk_next(&walk));) {
+	for (size_t i; function_walk_next(&walk, &i);) {
+		const struct module_function *function = &module->functions.items[i];
+
 		if (!query_match_symbol(query, function, &name))
 			continue;
 		vector_push(matches, (struct function_match){
@@ -79,7 +82,8 @@ static int compare_resolvers(const void *key, const void *item)
 static const char is_outside[] =
 	"it is an ifunc whose implementation is outside its module, as in the kernel's vDSO";
 
-const char *search_resolve_ifunc(const struct search *search, struct module_function *function)
+/* Moves an ifunc to its implementation. Gives NULL, or why that cannot be done. */
+static const char *resolve_ifunc(const struct search *search, struct module_function *function)
 {
 	if (!function->ifunc || search->is_offline)
 		return NULL;
@@ -198,15 +202,32 @@ static void note_alias_list(struct query *query, const char *event, const struct
 				 names, list->more ? " and others" : ""));
 }
 
+static struct function_walk functions_at(struct search *search, uint64_t address)
+{
+	struct function_index *index = &search->by_address;
+	size_t count = search->module->functions.count;
+
+	if (!index->lists || index->function_count != count) {
+		function_index_reset(index, count);
+		while (count--) {
+			struct module_function function = search->module->functions.items[count];
+
+			if (!resolve_ifunc(search, &function))
+				function_index_add(index, function.address, (uint32_t)count);
+		}
+	}
+	return function_index_at(index, address);
+}
+
 static void note_aliases(struct query *query, const struct function_match *chosen)
 {
-	struct function_walk walk = search_functions_at(query->search, chosen->function.address);
+	struct function_walk walk = functions_at(query->search, chosen->function.address);
 	struct alias_list list = { 0 };
 
-	for (const struct module_function *function; (function = function_walk_next(&walk));) {
-		struct module_function alias = *function;
+	for (size_t i; function_walk_next(&walk, &i);) {
+		struct module_function alias = query->search->module->functions.items[i];
 
-		search_resolve_ifunc(query->search, &alias);
+		resolve_ifunc(query->search, &alias);
 		if (alias.address == chosen->function.address &&
 		    is_worth_naming(query->rule, &alias, &chosen->function))
 			add_alias(query->search, &list, chosen, alias.name);
@@ -244,7 +265,7 @@ void query_merge_aliases(struct query *query, function_matches_t *matches)
 	size_t kept = 0;
 
 	vector_each(match, matches)
-		match->refusal = search_resolve_ifunc(query->search, &match->function);
+		match->refusal = resolve_ifunc(query->search, &match->function);
 	vector_sort(matches, compare_matches);
 	/* To exclude a function's most public name is to exclude the function. */
 	vector_each(match, matches) {

@@ -187,6 +187,19 @@ class Names(PlaceTest):
         self.assertEqual(list(report.skipped), ["f100000"])
         self.assertEqual((len(counts), counts["f77"], sum(counts.values())), (100_000, 2, 2))
 
+    def test_many_rules_each_find_their_inlined_copies(self):
+        source = self.dir / "steps.c"
+        steps = range(1000, 1100)
+        source.write_text(
+            "volatile int sink, level = 7;\n"
+            + "".join(f"static inline __attribute__((always_inline)) void step_{n}(void)\n"
+                      "{\n\tsink++;\n}\n" for n in steps)
+            + "int main(void)\n{\n" + "".join(f"\tstep_{n}();\n" * (1 + n % 3) for n in steps)
+            + "}\n")
+        rules = "all=" + ",".join(f"step_{n}" for n in steps) + " sum level"
+        self.assertEqual(self.counts(rules, build(source, "-g", "-O0")),
+                         {f"step_{n}": 7 * (1 + n % 3) for n in steps})
+
 
 class InsideFunctions(PlaceTest):
     def test_each_return_counts_once_however_it_leaves(self):
