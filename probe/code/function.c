@@ -194,11 +194,19 @@ static bool is_in_switch(const struct function *function, uint64_t slot)
 	return false;
 }
 
+/* Bytes that cannot be decoded are not this function's, and may well be a table of numbers. */
+static bool takes_label(const struct reference_index *index, const struct reference *reference)
+{
+	struct instruction *source;
+
+	return reference->kind == REFERENCE_POINTER ||
+	       (reference_is_real(index, reference, &source) && source);
+}
+
 static void check_entrance(struct function *function, const struct region *part,
 			   const struct reference_index *index, const struct reference *reference)
 {
 	const struct instruction *target = region_instruction_at(part, reference->target);
-	struct instruction *source;
 
 	if (!target || target->address == function->parts.items[0]->start ||
 	    target->address >= part->declared_end)
@@ -209,7 +217,7 @@ static void check_entrance(struct function *function, const struct region *part,
 		function->shares_code |= is_foreign_branch(function, index, reference);
 	else if (reference->kind != REFERENCE_TABLE && !is_in_switch(function, reference->source))
 		function->has_bare_label |=
-			reference_is_real(index, reference, &source) &&
+			takes_label(index, reference) &&
 			unwind_frame_is_empty(&index->map->unwind, target->address);
 }
 

@@ -372,10 +372,14 @@ end imported_tail_call
 
 function indirect_tail_call
 	address x1, .Ltriple_pointer
+.Lno_label:
 	ldr x1, [x1]
 	mov x16, x1
 	br x16
 end indirect_tail_call
+	.pushsection .text.literals, "ax"
+	adr x0, .Lno_label /* what a number in a table may happen to look like */
+	.popsection
 	pointers .Ltriple_pointer, .Ltriple
 
 /* As LLVM 14 describes it: the frame seems to be there at every tail call. */
