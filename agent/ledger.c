@@ -80,11 +80,11 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 			  struct error *error)
 {
 	struct tally_options values = *settings, companion = TALLY_OPTIONS_INIT;
-	char *labels = NULL, *text = rule_text_alone(rule);
+	char *labels = xstrdup(""), *text = rule_text_alone(rule);
 	int err;
 
 	vector_each(label, &rule->labels)
-		xappend(&labels, "%s%s", labels ? "," : "", label->name);
+		xappend(&labels, "%s%s", *labels ? "," : "", label->name);
 	values.capacity = rule->settings.capacity ?: values.capacity;
 	values.width = rule->settings.width ?: values.width;
 	values.arithmetic = rule->settings.saturate ? TALLY_SATURATING : values.arithmetic;
