@@ -3,6 +3,7 @@
 import os
 import re
 import unittest
+from pathlib import Path
 
 import harness
 from harness import SLOWNESS
@@ -87,6 +88,8 @@ class ThreadsAndProcesses(Case):
         script = f"for i in $(seq {100 // SLOWNESS}); do {processes()} once 7 & done; /bin/true; wait"
         self.assert_exact(self.stat("work", "sh", "-c", script), {"work": 700 // SLOWNESS})
 
+    @unittest.skipIf(harness.MACHINE == "aarch64" and " atomics " not in Path("/proc/cpuinfo").read_text(),
+                     "without LSE, no atomic loop ends under single steps")
     def test_single_stepping(self):
         report = self.stat("work", processes(), "single-step", 5, status=None)
         if report.status == 77:

@@ -12,6 +12,7 @@ import math
 import mmap
 import os
 import re
+import platform
 import socket
 import struct
 import threading
@@ -280,7 +281,7 @@ def listen(path):
 
 def wake(path, value):
     """Stores the word of a wait object and wakes its sleepers. Gives how many there were."""
-    futex, futex_wake = 202, 1
+    futex, futex_wake = {"x86_64": 202, "aarch64": 98}[platform.machine()], 1
     with open(path, "r+b") as file, mmap.mmap(file.fileno(), 4) as memory:
         memory[:] = struct.pack("I", value)
         return ctypes.CDLL(None).syscall(futex, ctypes.byref(ctypes.c_char.from_buffer(memory)),

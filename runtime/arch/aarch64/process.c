@@ -28,6 +28,12 @@ static struct {
 /* In system_call.S. */
 extern bool aarch64_has_sve, aarch64_has_sme;
 
+/*
+ * libgcc's atomics choose by this, and its own would be set through libc. Without LSE they are
+ * loops, which cost more under contention and never end under a debugger that steps naively.
+ */
+bool __aarch64_have_lse_atomics;
+
 static THREAD_LOCAL volatile uint64_t thread_mark = THREAD_MARK;
 
 void arch_start(void)
@@ -42,6 +48,7 @@ void arch_start(void)
 	capabilities.hwcap3 = getauxval(AT_HWCAP3);
 	capabilities.hwcap4 = getauxval(AT_HWCAP4);
 	*program_errno = saved_errno;
+	__aarch64_have_lse_atomics = capabilities.hwcap & HWCAP_ATOMICS;
 	aarch64_has_sve = capabilities.hwcap & HWCAP_SVE;
 	aarch64_has_sme = capabilities.hwcap2 & HWCAP2_SME;
 }
