@@ -10,7 +10,7 @@
 
 #include "probe/arch/instruction.h"
 
-struct span {
+struct code_span {
 	uint64_t start;
 	uint64_t end;
 	const uint8_t *bytes;
@@ -32,17 +32,18 @@ struct scan {
 };
 
 /* Constants are sighted only in the code of a program with a fixed address. */
-void scan_references(const struct span *code, const struct scan *scan, bool is_fixed);
+void scan_references(const struct code_span *code, const struct scan *scan, bool is_fixed);
 
 /* What that leaves out, since chance bytes look like it too often. It is near its target. */
-void scan_short_branches(const struct span *code, const struct scan *scan);
+void scan_short_branches(const struct code_span *code, const struct scan *scan);
 
 /* Whether what was sighted at `field` is a part of the instruction that lies over it. */
 bool sighting_is_real(enum sighting sighting, uint64_t field, uint64_t target,
 		      const struct instruction *instruction);
 
 /* The next system call instruction at or after an address, or zero. */
-uint64_t scan_for_system_call(const struct span *code, uint64_t address);
+uint64_t scan_for_system_call(const struct code_span *code, uint64_t address);
 
 /* The nearest instruction shortly before an address that loads this call number, or zero. */
-uint64_t scan_for_system_call_number(const struct span *code, uint64_t address, uint32_t number);
+uint64_t scan_for_system_call_number(const struct code_span *code, uint64_t address,
+				     uint32_t number);

@@ -20,7 +20,7 @@ bool region_is_cold_part(struct code_map *map, const struct region *region)
 
 uint64_t plt_slot_at(struct code_map *map, uint64_t address)
 {
-	const struct span *span = code_span_at(map, address);
+	const struct code_span *span = code_span_at(map, address);
 	uint64_t slot = span ? instructions_plt_slot(span->bytes + (address - span->start),
 						     span->end - address, address)
 			     : 0;

@@ -21,27 +21,27 @@ static void add_span(struct code_map *map, uint64_t start, uint64_t size)
 	if (!map->spans.count)
 		map->start = start;
 	map->end = start + size;
-	vector_push(&map->spans, (struct span){ start, map->end, bytes });
+	vector_push(&map->spans, (struct code_span){ start, map->end, bytes });
 }
 
 static int compare_spans(const void *a, const void *b)
 {
-	return COMPARE(((const struct span *)a)->start, ((const struct span *)b)->start);
+	return COMPARE(((const struct code_span *)a)->start, ((const struct code_span *)b)->start);
 }
 
 /* Sections are preferred, since an executable segment may hold all read-only data too. */
 static void find_spans(struct code_map *map)
 {
 	const struct module *module = map->module;
-	VECTOR(struct span) found = { 0 };
+	VECTOR(struct code_span) found = { 0 };
 
 	vector_each(section, &module->sections) {
 		const Elf64_Shdr *header = section->header;
 
 		if (header->sh_flags & SHF_EXECINSTR)
 			vector_push(&found,
-				    (struct span){ .start = header->sh_addr,
-						   .end = header->sh_addr + header->sh_size });
+				    (struct code_span){ .start = header->sh_addr,
+							.end = header->sh_addr + header->sh_size });
 	}
 	vector_sort(&found, compare_spans);
 	vector_each(span, &found)
@@ -92,9 +92,9 @@ int code_map_of(struct module *module, struct code_map **map, struct error *erro
 	return 0;
 }
 
-const struct span *code_span_at(const struct code_map *map, uint64_t address)
+const struct code_span *code_span_at(const struct code_map *map, uint64_t address)
 {
-	const struct span *spans = map->spans.items;
+	const struct code_span *spans = map->spans.items;
 	size_t count = PARTITION(map->spans.count, i, spans[i].start <= address);
 
 	return count && address < spans[count - 1].end ? &spans[count - 1] : NULL;
@@ -103,7 +103,7 @@ const struct span *code_span_at(const struct code_map *map, uint64_t address)
 bool code_decode(const struct code_map *map, uint64_t address, struct instruction *instruction,
 		 const uint8_t **bytes)
 {
-	const struct span *span = code_span_at(map, address);
+	const struct code_span *span = code_span_at(map, address);
 
 	if (!span)
 		return false;
@@ -345,7 +345,7 @@ static bool outline_region(struct code_map *map, uint64_t address, struct region
 
 struct region *code_region_around(struct code_map *map, uint64_t address)
 {
-	const struct span *span = code_span_at(map, address);
+	const struct code_span *span = code_span_at(map, address);
 	struct region outline = { 0 }, *region;
 	struct dictionary_entry *entry;
 	uint64_t limit;

@@ -58,7 +58,7 @@ struct code_symbol {
 
 struct code_map {
 	struct module *module;
-	VECTOR(struct span) spans;
+	VECTOR(struct code_span) spans;
 	uint64_t start; /* of all spans */
 	uint64_t end;
 	struct unwind_index unwind;
@@ -72,7 +72,7 @@ struct code_map {
 /* The module's map, which lasts as long as it does. */
 int code_map_of(struct module *module, struct code_map **map, struct error *error);
 
-const struct span *code_span_at(const struct code_map *map, uint64_t address);
+const struct code_span *code_span_at(const struct code_map *map, uint64_t address);
 
 /* Decodes wherever it is told to, whether or not an instruction starts there. */
 bool code_decode(const struct code_map *map, uint64_t address, struct instruction *instruction,

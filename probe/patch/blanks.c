@@ -1,13 +1,13 @@
 #include "probe/patch/blanks.h"
 
-static struct site site_at(struct region *region, struct instruction *instruction,
-			   enum point_kind kind)
+static struct patch_site site_at(struct region *region, struct instruction *instruction,
+				 enum point_kind kind)
 {
-	return (struct site){ .address = instruction->address,
-			      .kind = kind,
-			      .region = region,
-			      .instruction = instruction,
-			      .label = LABEL_AFTER_LANDING_MARK };
+	return (struct patch_site){ .address = instruction->address,
+				    .kind = kind,
+				    .region = region,
+				    .instruction = instruction,
+				    .label = LABEL_AFTER_LANDING_MARK };
 }
 
 /* The landing mark before an instruction, or else the instruction itself. */
@@ -19,7 +19,7 @@ static const struct instruction *head_of(const struct region *region,
 }
 
 static bool find_entry(const struct reference_index *index, struct region *region,
-		       struct instruction *instruction, struct site *entry)
+		       struct instruction *instruction, struct patch_site *entry)
 {
 	const struct instruction *head = head_of(region, instruction);
 
@@ -30,7 +30,7 @@ static bool find_entry(const struct reference_index *index, struct region *regio
 }
 
 /* No other code is changed for the sake of a blank site. */
-static bool needs_no_bypass(const struct reference_index *index, const struct site *site)
+static bool needs_no_bypass(const struct reference_index *index, const struct patch_site *site)
 {
 	branches_t bypasses = { 0 };
 	bool is_plain = !site_check(index, site, &bypasses) && !bypasses.count;
@@ -42,7 +42,7 @@ static bool needs_no_bypass(const struct reference_index *index, const struct si
 bool hides_entry(const struct reference_index *index, struct region *region,
 		 struct instruction *instruction)
 {
-	struct site entry;
+	struct patch_site entry;
 
 	return find_entry(index, region, instruction, &entry) && !needs_no_bypass(index, &entry);
 }
@@ -63,7 +63,7 @@ void list_blank_sites(const struct reference_index *index, struct region *region
 		      struct instruction *instruction, sites_t *found)
 {
 	bool is_filler = instruction->traits & TRAIT_FILLER;
-	struct site site;
+	struct patch_site site;
 
 	if (find_entry(index, region, instruction, &site) && needs_no_bypass(index, &site))
 		vector_push(found, site);

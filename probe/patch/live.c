@@ -6,15 +6,15 @@
 
 #include "probe/patch/refusals.h"
 
-static struct site site_of_loop(struct code_map *map, const struct instruction *jump)
+static struct patch_site site_of_loop(struct code_map *map, const struct instruction *jump)
 {
 	struct region *region = code_region_at(map, jump->address);
 
-	return (struct site){ .address = jump->address,
-			      .kind = POINT_EXIT,
-			      .region = region,
-			      .instruction = region_instruction_at(region, jump->address),
-			      .label = LABEL_AFTER_LANDING_MARK };
+	return (struct patch_site){ .address = jump->address,
+				    .kind = POINT_EXIT,
+				    .region = region,
+				    .instruction = region_instruction_at(region, jump->address),
+				    .label = LABEL_AFTER_LANDING_MARK };
 }
 
 static int compare_downwards(const void *a, const void *b)
@@ -24,7 +24,7 @@ static int compare_downwards(const void *a, const void *b)
 }
 
 static const char *place(const struct reference_index *index, struct layout *layout,
-			 struct site *site, branches_t *loops, struct table_builder *table)
+			 struct patch_site *site, branches_t *loops, struct table_builder *table)
 {
 	const char *refusal =
 		site_check(index, site, loops) ?: layout_check_live(layout, site, loops);
@@ -36,7 +36,7 @@ static const char *place(const struct reference_index *index, struct layout *lay
 		return refusal;
 	vector_sort(loops, compare_downwards);
 	vector_each(loop, loops) {
-		struct site jump = site_of_loop(index->map, *loop);
+		struct patch_site jump = site_of_loop(index->map, *loop);
 
 		site_add_point(&jump, 0, table);
 		layout_emit_live(layout, &jump, &(branches_t){ 0 }, table);
@@ -53,7 +53,8 @@ static const char *place(const struct reference_index *index, struct layout *lay
  */
 static int compare_turns(const void *a, const void *b)
 {
-	const struct site *one = *(struct site *const *)a, *other = *(struct site *const *)b;
+	const struct patch_site *one = *(struct patch_site *const *)a,
+				*other = *(struct patch_site *const *)b;
 
 	return COMPARE(other->instruction->address, one->instruction->address)
 		       ?: compare_sites(one, other);
@@ -62,7 +63,7 @@ static int compare_turns(const void *a, const void *b)
 void place_live_sites(const struct reference_index *index, struct layout *layout, sites_t *sites,
 		      struct table_builder *table)
 {
-	VECTOR(struct site *) turns = { 0 };
+	VECTOR(struct patch_site *) turns = { 0 };
 	branches_t loops = { 0 };
 
 	vector_each(site, sites)

@@ -9,8 +9,8 @@ static sites_t distinct_sites(const struct point_request *requests, size_t count
 	size_t kept = 0;
 
 	for (size_t i = 0; i < count; i++)
-		vector_push(&sites, (struct site){ .address = requests[i].address,
-						   .kind = requests[i].kind });
+		vector_push(&sites, (struct patch_site){ .address = requests[i].address,
+							 .kind = requests[i].kind });
 	vector_sort(&sites, compare_sites);
 	vector_each(site, &sites)
 		if (!kept || compare_sites(&sites.items[kept - 1], site))
@@ -75,8 +75,9 @@ int plan_patches(struct module *module, struct point_request *requests, size_t c
 	if (!refusal)
 		plan_sites(map, &sites, table);
 	for (struct point_request *request = requests; request < requests + count; request++) {
-		const struct site key = { .address = request->address, .kind = request->kind };
-		const struct site *site =
+		const struct patch_site key = { .address = request->address,
+						.kind = request->kind };
+		const struct patch_site *site =
 			bsearch(&key, sites.items, sites.count, sizeof(key), compare_sites);
 
 		request->point = site->point;

@@ -8,12 +8,12 @@
 
 int compare_sites(const void *a, const void *b)
 {
-	const struct site *one = a, *other = b;
+	const struct patch_site *one = a, *other = b;
 
 	return COMPARE(one->address, other->address) ?: COMPARE(one->kind, other->kind);
 }
 
-void site_add_point(struct site *site, uint32_t liveness, struct table_builder *table)
+void site_add_point(struct patch_site *site, uint32_t liveness, struct table_builder *table)
 {
 	site->point = (uint32_t)table->points.count;
 	vector_push(&table->points, (struct abi_point){ .address = site->address,
@@ -35,7 +35,7 @@ static bool is_of_kind(const struct instruction *instruction, enum point_kind ki
 	}
 }
 
-static const char *find_instruction(struct code_map *map, struct site *site)
+static const char *find_instruction(struct code_map *map, struct patch_site *site)
 {
 	if (!code_span_at(map, site->address))
 		return REFUSAL_NOT_CODE;
@@ -59,7 +59,7 @@ static struct function *owner_of(struct code_map *map, struct region *region)
 	return region->owner ?: function_of(map, region);
 }
 
-static const char *locate(struct code_map *map, struct site *site)
+static const char *locate(struct code_map *map, struct patch_site *site)
 {
 	const char *refusal = find_instruction(map, site);
 
@@ -117,7 +117,7 @@ static void protect_restartable_sequences(const struct reference_index *index)
 	}
 }
 
-static void watch(struct reference_index *index, const struct site *site,
+static void watch(struct reference_index *index, const struct patch_site *site,
 		  const struct function **last_watched)
 {
 	const uint64_t reach = MACHINE_SEARCH_REACH;
@@ -149,7 +149,7 @@ void locate_sites(struct reference_index *index, sites_t *sites)
 }
 
 /* Whether a jump to a function's entry comes from its own body. */
-static bool is_from_own_body(struct code_map *map, const struct site *site, uint64_t source)
+static bool is_from_own_body(struct code_map *map, const struct patch_site *site, uint64_t source)
 {
 	const struct code_symbol *symbol;
 
@@ -162,7 +162,7 @@ static bool is_from_own_body(struct code_map *map, const struct site *site, uint
 	       function_holds(function_of(map, site->region), source);
 }
 
-static const char *find_loops(const struct reference_index *index, const struct site *site,
+static const char *find_loops(const struct reference_index *index, const struct patch_site *site,
 			      branches_t *loops)
 {
 	const struct region *region = site->region;
@@ -189,7 +189,7 @@ static const char *find_loops(const struct reference_index *index, const struct 
 
 /* What goes to the instruction after a landing mark has not passed the mark. */
 static const char *find_jumps_past_mark(const struct reference_index *index,
-					const struct site *site, branches_t *jumps)
+					const struct patch_site *site, branches_t *jumps)
 {
 	uint64_t address = site->instruction->address;
 	const char *refusal = site->instruction->pin ? REFUSAL_LOOP : NULL;
@@ -211,7 +211,7 @@ static const char *find_jumps_past_mark(const struct reference_index *index,
 }
 
 /* Some of what makes an exit doubtful shows only in the rest of the module. */
-static const char *check_exit(const struct reference_index *index, const struct site *site)
+static const char *check_exit(const struct reference_index *index, const struct patch_site *site)
 {
 	struct function *function = owner_of(index->map, site->region);
 
@@ -224,7 +224,7 @@ static const char *check_exit(const struct reference_index *index, const struct 
 	return NULL;
 }
 
-const char *site_check(const struct reference_index *index, const struct site *site,
+const char *site_check(const struct reference_index *index, const struct patch_site *site,
 		       branches_t *bypasses)
 {
 	const char *refusal = NULL;
@@ -261,18 +261,18 @@ bool may_be_expected_to_fault(const struct reference_index *index, const struct 
 	return known;
 }
 
-void pieces_add_point(struct table_builder *table, const struct site *site)
+void pieces_add_point(struct table_builder *table, const struct patch_site *site)
 {
 	vector_push(&table->pieces,
 		    (struct abi_piece){ .kind = ABI_PIECE_POINT, .point = site->point });
 }
 
-const struct site *pieces_add_points(struct table_builder *table,
-				     const struct instruction *instruction,
-				     const struct site **next, const struct site *end,
-				     uint32_t labels[LABELS])
+const struct patch_site *pieces_add_points(struct table_builder *table,
+					   const struct instruction *instruction,
+					   const struct patch_site **next,
+					   const struct patch_site *end, uint32_t labels[LABELS])
 {
-	const struct site *exit = NULL, *site = *next;
+	const struct patch_site *exit = NULL, *site = *next;
 
 	for (enum label label = LABEL_START; label < LABELS; label++) {
 		labels[label] = (uint32_t)table->pieces.count;

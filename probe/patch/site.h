@@ -13,7 +13,7 @@ enum label {
 };
 
 /* Requests with one address and kind. */
-struct site {
+struct patch_site {
 	uint64_t address;
 	enum point_kind kind;
 	struct region *region;
@@ -23,7 +23,7 @@ struct site {
 	uint32_t point;
 };
 
-typedef VECTOR(struct site) sites_t;
+typedef VECTOR(struct patch_site) sites_t;
 
 typedef VECTOR(const struct instruction *) branches_t;
 
@@ -37,7 +37,7 @@ void locate_sites(struct reference_index *index, sites_t *sites);
  * Appends the *bypasses*: the branches that must not pass the site's point, though they lead to its
  * place. Gives NULL or a refusal.
  */
-const char *site_check(const struct reference_index *index, const struct site *site,
+const char *site_check(const struct reference_index *index, const struct patch_site *site,
 		       branches_t *bypasses);
 
 /* Where a bypass joins the instruction that has moved. */
@@ -55,15 +55,15 @@ static inline enum label label_of_bypass(const struct instruction *bypass,
 bool may_be_expected_to_fault(const struct reference_index *index, const struct region *region,
 			      const struct instruction *instruction);
 
-void site_add_point(struct site *site, uint32_t liveness, struct table_builder *table);
+void site_add_point(struct patch_site *site, uint32_t liveness, struct table_builder *table);
 
-void pieces_add_point(struct table_builder *table, const struct site *site);
+void pieces_add_point(struct table_builder *table, const struct patch_site *site);
 
 /*
  * Appends the points that come before an instruction, taking its sites from `next` on, and notes
  * the piece at each label. An exit's point comes later: this gives its site, or NULL.
  */
-const struct site *pieces_add_points(struct table_builder *table,
-				     const struct instruction *instruction,
-				     const struct site **next, const struct site *end,
-				     uint32_t labels[LABELS]);
+const struct patch_site *pieces_add_points(struct table_builder *table,
+					   const struct instruction *instruction,
+					   const struct patch_site **next,
+					   const struct patch_site *end, uint32_t labels[LABELS]);

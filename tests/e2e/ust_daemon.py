@@ -11,8 +11,8 @@ import errno
 import math
 import mmap
 import os
-import re
 import platform
+import re
 import socket
 import struct
 import threading

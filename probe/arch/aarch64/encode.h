@@ -9,9 +9,9 @@ struct abi_code encode_door(struct table_builder *table, bool calls, uint32_t pi
 struct move {
 	const struct instruction *instruction;
 	uint32_t word;
-	const struct site *exit; /* of its exit point, or NULL */
-	bool door_calls;	 /* so that x30 has been set */
-	bool is_hooked;		 /* a system call for the runtime to make */
+	const struct patch_site *exit; /* of its exit point, or NULL */
+	bool door_calls;	       /* so that x30 has been set */
+	bool is_hooked;		       /* a system call for the runtime to make */
 };
 
 /*

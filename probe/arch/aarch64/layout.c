@@ -25,7 +25,7 @@ void layout_free(struct layout *layout)
 
 static bool is_hooked(const struct layout *layout, const struct instruction *instruction)
 {
-	const struct site key = { .address = instruction->address, .kind = POINT_SYSCALL };
+	const struct patch_site key = { .address = instruction->address, .kind = POINT_SYSCALL };
 
 	return instruction->flow == FLOW_SYSTEM_CALL &&
 	       bsearch(&key, layout->sites->items, layout->sites->count, sizeof(key),
@@ -40,7 +40,7 @@ static bool is_too_large(const struct code_map *map)
 }
 
 /* A bypass skips the landing mark too, which will not do if that signs the return address. */
-static bool can_bypass(const struct site *site, const struct instruction *bypass)
+static bool can_bypass(const struct patch_site *site, const struct instruction *bypass)
 {
 	uint64_t target = instruction_target(bypass);
 
@@ -49,7 +49,7 @@ static bool can_bypass(const struct site *site, const struct instruction *bypass
 		!signs_return_address(word_at(region_bytes(site->region, target))));
 }
 
-const char *layout_check_live(struct layout *layout, const struct site *site,
+const char *layout_check_live(struct layout *layout, const struct patch_site *site,
 			      const branches_t *loops)
 {
 	if (is_too_large(layout->map))
@@ -63,7 +63,7 @@ const char *layout_check_live(struct layout *layout, const struct site *site,
 	return NULL;
 }
 
-const char *layout_place(struct layout *layout, const struct site *site)
+const char *layout_place(struct layout *layout, const struct patch_site *site)
 {
 	branches_t bypasses = { 0 };
 	const char *refusal = site_check(layout->references, site, &bypasses)
@@ -122,7 +122,7 @@ static uint32_t add_stub(struct layout *layout, struct moved *moved, const sites
 			 struct table_builder *table)
 {
 	const struct instruction *instruction = moved->instruction;
-	const struct site *next = sites->items + moved->first_site;
+	const struct patch_site *next = sites->items + moved->first_site;
 	struct move move = {
 		.instruction = instruction,
 		.word = word_at(region_bytes(moved->region, instruction->address)),
@@ -150,7 +150,7 @@ static void add_edit(struct layout *layout, enum abi_edit_kind kind, uint64_t ad
 						      .code = code });
 }
 
-void layout_emit_live(struct layout *layout, const struct site *site, const branches_t *loops,
+void layout_emit_live(struct layout *layout, const struct patch_site *site, const branches_t *loops,
 		      struct table_builder *table)
 {
 	struct moved moved = { .region = site->region, .instruction = site->instruction };

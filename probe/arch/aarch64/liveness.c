@@ -63,7 +63,7 @@ static bool is_exported(struct layout *layout, uint64_t address)
 		       compare_addresses);
 }
 
-uint32_t layout_liveness(struct layout *layout, const struct site *site)
+uint32_t layout_liveness(struct layout *layout, const struct patch_site *site)
 {
 	bool is_entry = site->kind == POINT_ENTRY && site->address == site->region->start &&
 			!region_is_cold_part(layout->map, site->region);

@@ -168,7 +168,7 @@ static bool refers_to_own_data(const struct region *region)
 
 bool region_examine(struct code_map *map, struct region *region)
 {
-	const struct span *code = code_span_at(map, region->start);
+	const struct code_span *code = code_span_at(map, region->start);
 	uint64_t pages[REGISTERS] = { 0 };
 
 	vector_each(at, &region->instructions) {

@@ -16,7 +16,8 @@ static uint64_t first_word_from(uint64_t address)
 	return address + -address % WORD_SIZE;
 }
 
-static void report(const struct span *code, const struct scan *scan, uint64_t at, uint64_t target)
+static void report(const struct code_span *code, const struct scan *scan, uint64_t at,
+		   uint64_t target)
 {
 	uint32_t word = word_at(code->bytes + (at - code->start));
 
@@ -29,7 +30,7 @@ static void report(const struct span *code, const struct scan *scan, uint64_t at
 }
 
 /* No instruction holds an absolute address. */
-void scan_references(const struct span *code, const struct scan *scan, bool is_fixed)
+void scan_references(const struct code_span *code, const struct scan *scan, bool is_fixed)
 {
 	uint64_t pages[REGISTERS] = { 0 };
 
@@ -48,7 +49,7 @@ void scan_references(const struct span *code, const struct scan *scan, bool is_f
 }
 
 /* scan_references() leaves none out. */
-void scan_short_branches(const struct span *code, const struct scan *scan)
+void scan_short_branches(const struct code_span *code, const struct scan *scan)
 {
 	(void)code;
 	(void)scan;
@@ -62,7 +63,7 @@ bool sighting_is_real(enum sighting sighting, uint64_t field, uint64_t target,
 	       (sighting != SIGHTING_JUMP || instruction_jumps(instruction));
 }
 
-uint64_t scan_for_system_call(const struct span *code, uint64_t address)
+uint64_t scan_for_system_call(const struct code_span *code, uint64_t address)
 {
 	for (uint64_t at = first_word_from(address); at + WORD_SIZE <= code->end; at += WORD_SIZE)
 		if (word_at(code->bytes + (at - code->start)) == 0xd4000001) /* SVC #0 */
@@ -70,7 +71,8 @@ uint64_t scan_for_system_call(const struct span *code, uint64_t address)
 	return 0;
 }
 
-uint64_t scan_for_system_call_number(const struct span *code, uint64_t address, uint32_t number)
+uint64_t scan_for_system_call_number(const struct code_span *code, uint64_t address,
+				     uint32_t number)
 {
 	size_t offset = address - code->start;
 

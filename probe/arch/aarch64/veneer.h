@@ -8,7 +8,7 @@
 #include "probe/arch/scan.h"
 
 /* Where a B at an address leads, or zero if there is none. */
-static inline uint64_t jump_target_at(const struct span *code, uint64_t address)
+static inline uint64_t jump_target_at(const struct code_span *code, uint64_t address)
 {
 	uint32_t word;
 
@@ -18,7 +18,7 @@ static inline uint64_t jump_target_at(const struct span *code, uint64_t address)
 	return is_b(word) ? address + (uint64_t)distance_in(word, FIELD_IMM26) : 0;
 }
 
-static inline bool jumps_to_veneer(const struct span *code, uint64_t address)
+static inline bool jumps_to_veneer(const struct code_span *code, uint64_t address)
 {
 	uint64_t veneer = jump_target_at(code, address);
 	uint32_t moved;
@@ -30,7 +30,7 @@ static inline bool jumps_to_veneer(const struct span *code, uint64_t address)
 }
 
 /* Whether a B leads back from one. */
-static inline bool leaves_veneer(const struct span *code, uint64_t address, uint64_t target)
+static inline bool leaves_veneer(const struct code_span *code, uint64_t address, uint64_t target)
 {
 	return jump_target_at(code, target - WORD_SIZE) == address - WORD_SIZE &&
 	       jumps_to_veneer(code, target - WORD_SIZE);

@@ -240,7 +240,7 @@ static void plan_edits(struct emitter *emitter)
 }
 
 static void add_instruction(struct emitter *emitter, const struct run *run,
-			    const struct instruction *instruction, const struct site *exit)
+			    const struct instruction *instruction, const struct patch_site *exit)
 {
 	struct table_builder *table = emitter->table;
 	struct destination destination = destination_of_moved(emitter, run, instruction);
@@ -259,8 +259,8 @@ static void add_run(struct emitter *emitter, const struct run *run)
 {
 	const struct window *window = &run->window;
 	uint32_t start = (uint32_t)emitter->table->pieces.count;
-	const struct site *next = emitter->sites->items + run->first_site;
-	const struct site *end = emitter->sites->items + emitter->sites->count;
+	const struct patch_site *next = emitter->sites->items + run->first_site;
+	const struct patch_site *end = emitter->sites->items + emitter->sites->count;
 
 	if (window->door == DOOR_CALL)
 		pieces_add_code(emitter->table, encode_drop_word(), ABI_FIXUP_NONE, 0);

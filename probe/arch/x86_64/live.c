@@ -12,7 +12,7 @@
 struct draft {
 	struct layout *layout;
 	struct table_builder *table;
-	const struct site *site;
+	const struct patch_site *site;
 	struct window window;
 	const struct instruction *last_door;
 	struct abi_patch patch;
@@ -157,10 +157,10 @@ static void add_edit(struct draft *draft, enum abi_edit_kind kind, uint64_t addr
 }
 
 static void add_instruction(struct draft *draft, const struct instruction *instruction,
-			    const struct site **next, const struct site *end)
+			    const struct patch_site **next, const struct patch_site *end)
 {
 	struct table_builder *table = draft->table;
-	const struct site *exit;
+	const struct patch_site *exit;
 	uint32_t unused[LABELS];
 
 	add_edit(draft, instruction <= draft->site->instruction ? ABI_EDIT_DOOR : ABI_EDIT_TAIL,
@@ -173,7 +173,7 @@ static void add_instruction(struct draft *draft, const struct instruction *instr
 static void add_window(struct draft *draft)
 {
 	const struct window *window = &draft->window;
-	const struct site *next;
+	const struct patch_site *next;
 	sites_t sites = { 0 }, blanks = { 0 };
 
 	vector_push(&sites, *draft->site);
@@ -249,14 +249,14 @@ static void add_loops(struct draft *draft, const branches_t *loops)
 			 draft->labels[label_of_bypass(*loop, draft->site->instruction)]);
 }
 
-const char *layout_check_live(struct layout *layout, const struct site *site,
+const char *layout_check_live(struct layout *layout, const struct patch_site *site,
 			      const branches_t *loops)
 {
 	(void)loops;
 	return check_movable(layout, site->region, site->instruction);
 }
 
-void layout_emit_live(struct layout *layout, const struct site *site, const branches_t *loops,
+void layout_emit_live(struct layout *layout, const struct patch_site *site, const branches_t *loops,
 		      struct table_builder *table)
 {
 	struct draft draft = {

@@ -97,7 +97,7 @@ static uint32_t liveness_at_entry(const struct code_map *map, uint64_t address)
 	return as_flags(flags_are_read(&look, address, ALL_FLAGS), red_zone_is_read(map, address));
 }
 
-uint32_t layout_liveness(struct layout *layout, const struct site *site)
+uint32_t layout_liveness(struct layout *layout, const struct patch_site *site)
 {
 	struct code_map *map = layout->map;
 	const struct instruction *instruction = site->instruction;

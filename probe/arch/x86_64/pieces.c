@@ -23,7 +23,7 @@ void pieces_add_code(struct table_builder *table, struct encoding code, enum abi
 
 void pieces_add_instruction(struct table_builder *table, const struct layout *layout,
 			    const struct region *region, const struct instruction *instruction,
-			    const struct site *exit)
+			    const struct patch_site *exit)
 {
 	const uint8_t *bytes = region_bytes(region, instruction->address);
 	bool is_conditional_exit = exit && instruction->flow == FLOW_BRANCH;

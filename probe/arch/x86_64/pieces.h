@@ -14,7 +14,7 @@ void pieces_add_code(struct table_builder *table, struct encoding code, enum abi
 /* `exit` is the site of its exit point, or NULL. A jump's last piece leads to its old target. */
 void pieces_add_instruction(struct table_builder *table, const struct layout *layout,
 			    const struct region *region, const struct instruction *instruction,
-			    const struct site *exit);
+			    const struct patch_site *exit);
 
 /* The way back to the module after the last of some moved instructions, if it needs one. */
 void pieces_add_return(struct table_builder *table, const struct instruction *last);

@@ -47,7 +47,7 @@ static inline uint32_t load_word(const uint8_t *bytes)
  * bytes to either side; what lies outside the span reads as zero.
  */
 static inline __attribute__((always_inline)) uint64_t
-test_block(const struct span *code, size_t offset,
+test_block(const struct code_span *code, size_t offset,
 	   bytes_t (*test)(const uint8_t *bytes, const struct scan *scan), const struct scan *scan)
 {
 	size_t size = code->end - code->start;
@@ -98,13 +98,13 @@ static inline bytes_t is_lea_field(const uint8_t *bytes, const struct scan *scan
 			 ((load(bytes - 1) & MODRM_ADDRESSING) == MODRM_RIP));
 }
 
-static inline uint64_t far_target(const struct span *code, size_t field)
+static inline uint64_t far_target(const struct code_span *code, size_t field)
 {
 	return code->start + field + sizeof(uint32_t) +
 	       (uint64_t)(int64_t)(int32_t)load_word(code->bytes + field);
 }
 
-static void scan_far_references(const struct span *code, const struct scan *scan)
+static void scan_far_references(const struct code_span *code, const struct scan *scan)
 {
 	size_t size = code->end - code->start;
 
@@ -143,7 +143,7 @@ static inline bytes_t is_short_field(const uint8_t *bytes, const struct scan *sc
 			 ((opcode & 0xfc) == OPCODE_LOOP));
 }
 
-void scan_short_branches(const struct span *code, const struct scan *scan)
+void scan_short_branches(const struct code_span *code, const struct scan *scan)
 {
 	uint64_t first = scan->from - code->start, last = scan->to - code->start;
 	size_t size = code->end - code->start;
@@ -177,7 +177,7 @@ static inline bytes_t is_wanted_word(const uint8_t *bytes, const struct scan *sc
 	return (bytes_t)found;
 }
 
-static void scan_constants(const struct span *code, const struct scan *scan)
+static void scan_constants(const struct code_span *code, const struct scan *scan)
 {
 	size_t size = code->end - code->start;
 
@@ -195,7 +195,7 @@ static void scan_constants(const struct span *code, const struct scan *scan)
 	}
 }
 
-void scan_references(const struct span *code, const struct scan *scan, bool is_fixed)
+void scan_references(const struct code_span *code, const struct scan *scan, bool is_fixed)
 {
 	scan_far_references(code, scan);
 	if (is_fixed)
@@ -221,7 +221,7 @@ static inline bytes_t is_system_call(const uint8_t *bytes, const struct scan *sc
 	return (bytes_t)((load(bytes) == OPCODE_TWO_BYTES) & (load(bytes + 1) == OPCODE_SYSCALL));
 }
 
-uint64_t scan_for_system_call(const struct span *code, uint64_t address)
+uint64_t scan_for_system_call(const struct code_span *code, uint64_t address)
 {
 	for (; address < code->end; address += BLOCK) {
 		uint64_t found = test_block(code, address - code->start, is_system_call, NULL);
@@ -232,7 +232,8 @@ uint64_t scan_for_system_call(const struct span *code, uint64_t address)
 	return 0;
 }
 
-uint64_t scan_for_system_call_number(const struct span *code, uint64_t address, uint32_t number)
+uint64_t scan_for_system_call_number(const struct code_span *code, uint64_t address,
+				     uint32_t number)
 {
 	size_t offset = address - code->start;
 

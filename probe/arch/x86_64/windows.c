@@ -460,7 +460,7 @@ static const char *move_instruction(struct layout *layout, struct region *region
 	return refusal;
 }
 
-const char *layout_place(struct layout *layout, const struct site *site)
+const char *layout_place(struct layout *layout, const struct patch_site *site)
 {
 	branches_t bypasses = { 0 };
 	const char *refusal = site_check(layout->references, site, &bypasses);
