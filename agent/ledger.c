@@ -44,6 +44,11 @@ static bool measures_time(const struct rule *rule)
 	return rule->action == RULE_TIME || rule->action == RULE_TIME_TO;
 }
 
+static bool may_be_unreadable(const struct rule *rule)
+{
+	return rule->filter || rule->amount;
+}
+
 static uint64_t traits_of(const struct rule *rule)
 {
 	if (measures_time(rule))
@@ -100,7 +105,7 @@ static int open_rule_maps(struct rule_maps *maps, const struct rule *rule,
 		err = open_map(&maps->unfinished, &companion, rule, UNFINISHED_SUFFIX, source,
 			       error);
 	companion.traits = 0;
-	if (!err && (rule->filter || rule->amount))
+	if (!err && may_be_unreadable(rule))
 		err = open_map(&maps->unreadable, &companion, rule, UNREADABLE_SUFFIX, source,
 			       error);
 	free(text);
@@ -185,6 +190,39 @@ static int open_all_maps(struct ledger *ledger, const struct tally_options *sett
 	return 0;
 }
 
+static int check_companion(const struct dictionary *names, const struct rule *rule,
+			   const char *suffix, struct error *error)
+{
+	char *name = xasprintf("%s%s", rule->map, suffix);
+	int err = 0;
+
+	if (dictionary_find(names, name, strlen(name)))
+		err = error_set(
+			error, -EEXIST,
+			"the map %s belongs to the rule %s; give one of the two rules another NAME=",
+			name, rule->map);
+	free(name);
+	return err;
+}
+
+/* Their counts would be mixed, if one rule's map had the name of another's companion. */
+static int check_companions(const struct rule_set *rules, struct error *error)
+{
+	struct dictionary names = { 0 };
+	int err = 0;
+
+	vector_each(rule, &rules->rules)
+		dictionary_add(&names, rule->map, strlen(rule->map), NULL);
+	vector_each(rule, &rules->rules) {
+		if (!err && rule_uses_spans(rule))
+			err = check_companion(&names, rule, UNFINISHED_SUFFIX, error);
+		if (!err && may_be_unreadable(rule))
+			err = check_companion(&names, rule, UNREADABLE_SUFFIX, error);
+	}
+	dictionary_free(&names);
+	return err;
+}
+
 uint64_t ledger_extend_key(uint64_t key, const struct rule *rule)
 {
 	return XXH3_64bits_withSeed(&rule->token, sizeof(rule->token), key);
@@ -229,7 +267,10 @@ int ledger_new(struct rule_set *rules, const struct tally_options *settings, boo
 		ledger->maps[rule->leader].rule_count++;
 		ledger->maps[rule->leader].traits |= traits_of(rule);
 	}
-	err = open_all_maps(ledger, settings, is_named ? MAPS_EXISTING : MAPS_UNNAMED, error);
+	err = is_named ? check_companions(rules, error) : 0;
+	err = err
+		      ?: open_all_maps(ledger, settings, is_named ? MAPS_EXISTING : MAPS_UNNAMED,
+				       error);
 	if (!err && is_named)
 		err = open_all_maps(ledger, settings, MAPS_NAMED, error);
 	if (err) {

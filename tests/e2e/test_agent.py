@@ -131,6 +131,13 @@ class LiveControl(agents.TestCase):
         self.tally("enable", "jobs=strlen sum nosuch", status=1)
         self.assertEqual(list(self.show().maps), ["jobs_unfinished"])
 
+    def test_no_rule_fills_the_companion_of_another(self):
+        self.start_agent()
+        for first, second in ("a=work time", "a_unfinished=other"), ("b_unreadable=other", "b=work if arg0"):
+            self.tally("enable", first)
+            self.assertIn("belongs to the rule", self.tally("enable", second, status=1).stderr)
+        self.assertEqual([rule["name"] for rule in self.status()["rules"]], ["a", "b_unreadable"])
+
     def test_what_a_program_skips_is_listed_while_the_rule_is_in_force(self):
         self.start_agent()
         self.assertEqual(self.start_servant().ask("spoil"), 0)
