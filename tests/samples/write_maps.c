@@ -30,7 +30,7 @@ static void write_counters(void)
 	tally_add(get, 42);
 	tally_add(tally_counter_labels(hits, (const char *[]){ "PUT", "/größe" }, 2), INT64_MAX);
 	for (int i = 0; i < 40; i++)
-		tally_add(tally_counter_int(many, i), i * i);
+		tally_add(tally_counter_int(many, i), (int64_t)i * i);
 	for (int i = 0; i < 3; i++) {
 		tally_add(tally_counter_str(full, "up"), INT64_MAX);
 		tally_add(tally_counter_str(full, "down"), -5);
