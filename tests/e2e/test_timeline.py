@@ -173,11 +173,12 @@ class Tasks(TimelineCase):
         self.assertEqual(self.waves["machine.load"][-3:], [(1000, 0.25), (2000, 1), (10**15 + 1000, 0.5)])
 
     def test_perf_names_the_task_of_each_event(self):
-        trace = Trace(machine="x86_64", tracer_name="perf")
-        trace.add(0, "raw_syscalls:sys_enter", common_pid=7, id=39)
+        getpid = {"x86_64": 39, "aarch64": 172}[harness.MACHINE]
+        trace = Trace(machine=harness.MACHINE, tracer_name="perf")
+        trace.add(0, "raw_syscalls:sys_enter", common_pid=7, id=getpid)
         trace.add(10, "sched:sched_switch", common_pid=7, prev_comm="a", prev_pid=7, prev_state=1,
                   next_comm="b", next_pid=9)
-        trace.add(50, "raw_syscalls:sys_exit", common_pid=7, id=39, ret=7)
+        trace.add(50, "raw_syscalls:sys_exit", common_pid=7, id=getpid, ret=7)
         trace.add(60, "irq_vectors:local_timer_entry", common_pid=7, vector=236)
         trace.add(70, "irq_vectors:local_timer_exit", common_pid=7, vector=236)
         report = self.draw(trace)

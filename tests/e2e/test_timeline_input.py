@@ -67,7 +67,7 @@ class Samples(TimelineCase):
         self.check(SAMPLES / "bug446190")
 
     def test_many_threads(self):
-        self.run_command("tar", "-xf", SAMPLES / "many-threads.tar.xz")
+        shutil.unpack_archive(SAMPLES / "many-threads.tar.xz", self.dir)
         self.check(self.dir / "many-threads")
 
     @harness.needs("vcd2fst")
