@@ -63,6 +63,13 @@ install_packages() {
 	"${as_root[@]}" apt-get -qq update
 	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+	reconfigure
+}
+
+# Has build/, if it is configured, look again for libraries and tools.
+reconfigure() {
+	[[ ! -f $build/config.status ]] ||
+		(cd "$build" && ./config.status --quiet --recheck && ./config.status --quiet)
 }
 
 # Unpacks a Debian package into a directory, with any further arguments for tar. That is for the
