@@ -46,7 +46,7 @@ void peek_start_cache(void)
 	for (const struct module *module = modules; module; module = module->next)
 		for (const struct site_set *set = module->sites; set; set = set->next)
 			peek_trust(set->file, set->file_size);
-	/* Pairs with the acquire in may_cache(), which must see the survey. */
+	/* Pairs with the acquire in peek_is_caching(), which must see the survey. */
 	__atomic_store_n(&is_watched, true, __ATOMIC_RELEASE);
 }
 
@@ -101,10 +101,15 @@ void peek_mapping_begin(void)
 		__atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
 }
 
+bool peek_is_caching(void)
+{
+	/* Pairs with the release in peek_start_cache(). */
+	return __atomic_load_n(&is_watched, __ATOMIC_ACQUIRE);
+}
+
 static bool may_cache(void)
 {
-	return __atomic_load_n(&is_watched, __ATOMIC_ACQUIRE) &&
-	       !__atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) &&
+	return peek_is_caching() && !__atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) &&
 	       !__atomic_load_n(&is_distrusted, __ATOMIC_SEQ_CST);
 }
 

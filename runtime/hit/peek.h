@@ -37,9 +37,10 @@ int peek_start(void);
 
 /* All of libc's ways of unmapping memory are now hooked. Needs the control lock. */
 void peek_start_cache(void);
-
 /* For a file of our own, which is sealed against shrinking. */
 void peek_trust(const void *start, size_t size);
+
+bool peek_is_caching(void);
 
 /* Memory may be unmapped unseen, so from now on the kernel does all the reading. */
 void peek_distrust_cache(void);

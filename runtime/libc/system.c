@@ -14,6 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "runtime/hit/peek.h"
 #include "runtime/process/exports.h"
 
 #define NS_PER_SECOND 1000000000
@@ -187,9 +188,18 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
 	return (void *)libc_call(SYS_mmap, address, size, protection, flags, fd, offset);
 }
 
+/* A rule may have read this memory too, through a dangling pointer of the program's. */
 int munmap(void *address, size_t size)
 {
-	return (int)libc_call(SYS_munmap, address, size);
+	bool may_be_cached = peek_is_caching();
+	int result;
+
+	if (may_be_cached)
+		peek_unmapping_begin((uintptr_t)address, size);
+	result = (int)libc_call(SYS_munmap, address, size);
+	if (may_be_cached)
+		peek_unmapping_end();
+	return result;
 }
 
 int mprotect(void *address, size_t size, int protection)

@@ -30,9 +30,18 @@ PROBED void look(const char *text)
 	USE(text);
 }
 
+/* Far from where the kernel puts mappings, or one of the runtime's could fill a hole that we make.
+ */
+static char *fresh_address(size_t pages)
+{
+	static uintptr_t next = (uintptr_t)1 << 36;
+
+	return (char *)__atomic_fetch_add(&next, (pages + 1) * PAGE, __ATOMIC_RELAXED);
+}
+
 static char *map_at(void *address, size_t pages, int protection)
 {
-	return mmap(address, pages * PAGE, protection,
+	return mmap(address ?: fresh_address(pages), pages * PAGE, protection,
 		    MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0), -1, 0);
 }
 
@@ -109,7 +118,11 @@ static void withdrawn(void)
 	look(page);
 	own_munmap(page = seen_page(), PAGE);
 	look(page);
-	shmdt(page = seen(shmat(segment, NULL, 0)));
+	/* A small kernel has no System V memory. */
+	if (segment < 0)
+		munmap(page = seen_page(), PAGE);
+	else
+		shmdt(page = seen(shmat(segment, fresh_address(1), 0)));
 	shmctl(segment, IPC_RMID, NULL);
 	look(page);
 	page = seen((char *)sbrk(4 * (long)PAGE) + 2 * PAGE);

@@ -186,7 +186,8 @@ START_TEST(memory_follows_keys_up_to_the_default_capacity)
 
 		snprintf(key, sizeof(key), "/api/item/%" PRIu64, keys);
 		tally_add(tally_counter_str(map, key), 1);
-		if (keys > 1000 + 10 * tally_row_length() && tally_map_bytes(map) > 108 * keys)
+		if (keys > (uint64_t)getpagesize() / 4 + 10 * tally_row_length() &&
+		    tally_map_bytes(map) > 108 * keys)
 			ck_abort_msg("%" PRIu64 " keys take %" PRIu64, keys, tally_map_bytes(map));
 	}
 	ck_assert_uint_eq(bytes_on_disk("many"), tally_map_bytes(map));

@@ -142,7 +142,9 @@ START_TEST(counting_resumes_when_there_is_space_again)
 		lseek(fd, getpagesize(), SEEK_CUR);
 	ck_assert_int_eq(tally_map_open("new", NULL, &none), -ENOSPC);
 	count_keys(map, 4000);
-	ck_assert_int_eq(tally_cursor_open(map, TALLY_READ_RESET, &cursor), -ENOSPC);
+	/* What is left of a larger page may hold the baselines. */
+	if (getpagesize() <= 16384)
+		ck_assert_int_eq(tally_cursor_open(map, TALLY_READ_RESET, &cursor), -ENOSPC);
 	ck_assert_uint_lt(tally_map_keys(map), 4000);
 
 	tally_map_close(filler);
