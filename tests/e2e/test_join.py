@@ -294,6 +294,7 @@ class NoHarm(JoinCase):
         self.totals(tally)
         self.assertIn("while the program runs", str(tally.reports[-1]["skipped"]))
 
+    @can("unshare", "--user")
     def test_a_child_can_still_enter_a_user_namespace(self):
         for flags in (), ("-Wl,-z,now", "-fno-plt"):
             target = self.start(program(*flags), "serve")
