@@ -16,7 +16,6 @@ HEADLINES = [
     ("tally_add", "tally_add, 64 counters in turn", "prometheus-cpp"),
     ("tally_observe", "observe, 11 bounds", "prometheus-cpp"),
     ("Add by string, 1k keys", "add by string, 1,000 keys", "prometheus-cpp"),
-    ("Add by string, 100k keys", "add by string, 100,000 keys", "prometheus-cpp"),
     ("A new key, among 1M", "a new key, among 1,000,000", "prometheus-cpp"),
 ]
 DECADES = range(-1, 5)
