@@ -1,7 +1,6 @@
 #include "runtime/control/controller.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -41,18 +40,6 @@ static int connect_within(int fd, const struct sockaddr_un *address, size_t size
 	return err;
 }
 
-/* A program that has closed a standard descriptor may still use it, in another thread. */
-static int new_socket(void)
-{
-	int fd = (int)system_call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC), moved;
-
-	if (fd < 0 || fd > STDERR_FILENO)
-		return fd;
-	moved = (int)system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	close(fd);
-	return moved;
-}
-
 static int open_socket(const char *name, struct controller *controller)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -64,7 +51,7 @@ static int open_socket(const char *name, struct controller *controller)
 	memcpy(address.sun_path, name, length);
 	if (*name == '@')
 		*address.sun_path = '\0';
-	fd = new_socket();
+	fd = (int)system_call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC);
 	if (fd < 0)
 		return fd;
 	err = connect_within(fd, &address, offsetof(struct sockaddr_un, sun_path) + length,

@@ -172,7 +172,7 @@ class Libraries(Case):
         self.assert_exact(report, self.each(10))
 
     def test_a_thread_that_writes_to_a_closed_output(self):
-        self.assert_exact(self.load(self.RULES, "closed-output", plugin()), self.each(1000))
+        self.assert_exact(self.load(self.RULES, "closed-output", plugin()), self.each(10))
 
     def test_a_library_that_could_not_be_told_of(self):
         report = self.load("main", "no-descriptors", plugin())

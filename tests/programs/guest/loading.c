@@ -2,13 +2,13 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "scenario.h"
+#include "stray.h"
 
 #define GIB ((size_t)1 << 30)
 
@@ -91,21 +91,11 @@ static void look_around(char **arguments)
 	       (long)lseek(fd, 0, SEEK_END));
 }
 
-static void *keep_writing(void *unused)
-{
-	for (;;)
-		CHECK(write(STDOUT_FILENO, "stray", 5) < 0);
-	return unused;
-}
-
 static void closed_output(char **arguments)
 {
-	pthread_t writer;
-
-	close(STDOUT_FILENO);
-	CHECK(pthread_create(&writer, NULL, keep_writing, NULL) == 0);
-	for (int round = 0; round < 100; round++)
-		dlclose(use(dlopen(arguments[0], RTLD_NOW), 8));
+	start_stray_writes();
+	dlclose(use(dlopen(arguments[0], RTLD_NOW), 8));
+	CHECK(stray_writes > 1 && fcntl(STDOUT_FILENO, F_GETFD) < 0);
 }
 
 /* Leaves the one descriptor that the loader needs. */

@@ -1,12 +1,9 @@
 /* Counts in awkward surroundings, each time both by calling work() and through the C API. */
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/rseq.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -14,13 +11,11 @@
 #include <unistd.h>
 
 #include "scenario.h"
+#include "seccomp.h"
 
 #define COUNTS 1000
 #define OWN_FILES 32
 
-#define LOAD_CALL BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))
-#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
-#define ON_CALL(name, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(action)
 #define ALLOW(name) ON_CALL(name, SECCOMP_RET_ALLOW)
 
 static struct tally_map *map;
@@ -101,33 +96,25 @@ static void rseq_area(char **arguments)
 	puts(tally_add_method());
 }
 
-static void filter_calls(struct sock_filter *filter, size_t size)
-{
-	struct sock_fprog program = { (unsigned short)(size / sizeof(*filter)), filter };
-
-	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
-}
-
 static void forbid_rseq(char **command)
 {
-	struct sock_filter filter[] = { LOAD_CALL, ON_CALL(rseq, SECCOMP_RET_ERRNO | EPERM),
+	struct sock_filter filter[] = { LOAD(nr), ON_CALL(rseq, SECCOMP_RET_ERRNO | EPERM),
 					ON_CALL(getcpu, SECCOMP_RET_ERRNO | EPERM),
 					RETURN(SECCOMP_RET_ALLOW) };
 
-	filter_calls(filter, sizeof(filter));
+	install_filter(filter, sizeof(filter), 0);
 	CHECK(execv(command[0], command) == 0);
 }
 
 /* Allows only what the manual lists for new keys, and the exit. */
 static void sandbox(char **arguments)
 {
-	struct sock_filter filter[] = { LOAD_CALL,	   ALLOW(madvise),
+	struct sock_filter filter[] = { LOAD(nr),	   ALLOW(madvise),
 					ALLOW(mremap),	   ALLOW(mmap),
 					ALLOW(munmap),	   ALLOW(getcpu),
 					ALLOW(exit_group), RETURN(SECCOMP_RET_KILL_PROCESS) };
 
-	filter_calls(filter, sizeof(filter));
+	install_filter(filter, sizeof(filter), 0);
 	count(number(arguments[0]));
 }
 

@@ -1,0 +1,24 @@
+#include "libcounter/vacancies.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+unsigned int vacancies_fill(void)
+{
+	unsigned int filled = 0;
+	int fd;
+
+	while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+		filled |= 1u << fd;
+	if (fd >= 0)
+		close(fd);
+	return filled;
+}
+
+void vacancies_restore(unsigned int filled)
+{
+	/* The program may have put something of its own there meanwhile, with dup2(). */
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (filled & 1u << fd && fcntl(fd, F_GETFL) == O_PATH)
+			close(fd);
+}
