@@ -1,10 +1,7 @@
 /* All that the runtime knows of the processor. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/rseq.h>
+#include "runtime/arch/common.h"
 
 #if defined(__x86_64__)
 #include "runtime/arch/x86_64/machine.h"
@@ -26,11 +23,6 @@ struct registers {
 struct hook {
 	void (*hit)(struct hook *hook, struct registers *registers);
 };
-
-static inline struct rseq *arch_rseq_area(void)
-{
-	return (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
-}
 
 /* Where the next code goes. What seldom runs is kept apart, so that the rest stays dense. */
 struct stub_writer {

@@ -1,12 +1,8 @@
 /* The part of arch.h that is inline, for aarch64. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/rseq.h>
-
 #include "abi/arch/registers.h"
+#include "runtime/arch/common.h"
 
 #define ARCH_REGISTER_COUNT 32 /* x0 to x30, and sp */
 #define ARCH_STACK_POINTER 31
@@ -49,12 +45,6 @@ static inline long arch_system_call(long number, long a, long b, long c, long d,
 {
 	return aarch64_system_call(a, b, c, d, e, f, number);
 }
-
-/* A system call, as the registers hold it at a system call instruction. */
-struct arch_syscall {
-	long number;
-	uintptr_t arguments[6];
-};
 
 static inline struct arch_syscall arch_syscall_at(const uint64_t *x)
 {
@@ -108,32 +98,23 @@ static inline uint64_t arch_ticks(void)
 static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uintptr_t address,
 				uint64_t *word)
 {
-	struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
 	uint64_t value;
 
-	__asm__ volatile goto(".pushsection __rseq_cs, \"aw\"\n"
-			      ".balign 32\n"
-			      "0: .quad 0, 1f, 2f - 1f, 3f\n"
-			      ".popsection\n"
-			      ".pushsection .text.rseq_abort, \"ax\"\n"
-			      ".balign 4\n"
-			      ".inst %c[signature]\n"
-			      "3: b %l[refused]\n"
-			      ".popsection\n"
+	__asm__ volatile goto(
+		ARCH_SEQUENCE(".inst %c[signature]", "b %l[refused]",
 			      "adrp %[value], 0b\n"
 			      "add %[value], %[value], :lo12:0b\n"
-			      "str %[value], [%[area], %c[descriptor]]\n"
-			      "1: ldr %[value], %[guard]\n"
+			      "str %[value], [%[area], %c[descriptor]]",
+			      "ldr %[value], %[guard]\n"
 			      "cmp %[value], %[expected]\n"
 			      "b.ne %l[refused]\n"
-			      "ldr %[value], [%[address]]\n"
-			      "2:"
-			      : [value] "=&r"(value)
-			      : [area] "r"(area), [guard] "m"(*guard), [expected] "r"(expected),
-				[address] "r"(address), [signature] "i"((uint64_t)RSEQ_SIG_CODE),
-				[descriptor] "i"(offsetof(struct rseq, rseq_cs))
-			      : "cc"
-			      : refused);
+			      "ldr %[value], [%[address]]")
+		: [value] "=&r"(value)
+		: [area] "r"(arch_rseq_area()), [guard] "m"(*guard), [expected] "r"(expected),
+		  [address] "r"(address), [signature] "i"((uint64_t)RSEQ_SIG_CODE),
+		  [descriptor] "i"(offsetof(struct rseq, rseq_cs))
+		: "cc"
+		: refused);
 	*word = value;
 	return true;
 refused:

@@ -6,19 +6,11 @@
  * be left to do after it, when the shards can be unmapped at any moment.
  */
 #include "runtime/arch/aarch64/assembly.h"
-
-#define HOOK_SHORTCUT 8 /* and then the offset of the rseq area */
-
-#define SHARDS 0 /* and then the offset */
-#define LIMIT 16
-#define CPU_COUNT 24 /* and then the size of a cell */
-
-#define RSEQ_CPU_ID 4
-#define RSEQ_DESCRIPTOR 8
+#include "runtime/arch/shortcut.h"
 
 /* Tries the add for cells of one size, and goes to `otherwise` for another. */
 .macro sequence size, value, otherwise
-	ldp x1, x2, [x0, #HOOK_SHORTCUT]
+	ldp x1, x2, [x0, #HOOK_SHORTCUT] /* and HOOK_RSEQ_OFFSET */
 	mrs x3, tpidr_el0
 	add x2, x2, x3
 	adrp x3, .Ldescriptor\size
@@ -31,13 +23,13 @@
 	/* The addresses of all later loads depend on it. Pairs with the release in choose_shortcut(). */
 	ldr x1, [x1]
 	cbz x1, .Lcall_hook
-	ldp w3, w4, [x1, #CPU_COUNT]
+	ldp w3, w4, [x1, #SHORTCUT_CPU_COUNT] /* and SHORTCUT_CELL_SIZE */
 	cmp w4, #\size
 	b.ne \otherwise
 	cmp w2, w3
 	b.hs .Lcall_hook
-	ldp x3, x4, [x1, #SHARDS]
-	ldr x1, [x1, #LIMIT]
+	ldp x3, x4, [x1, #SHORTCUT_SHARDS] /* and SHORTCUT_OFFSET */
+	ldr x1, [x1, #SHORTCUT_LIMIT]
 	ldr x3, [x3, x2, lsl #3]
 	add x3, x3, x4
 	ldxr \value, [x3]
@@ -47,19 +39,7 @@
 	stxr w1, \value, [x3]
 .Lcommitted\size:
 	cbnz w1, .Lcall_hook
-
-	.pushsection __rseq_cs, "aw"
-	.balign 32
-.Ldescriptor\size:
-	.quad 0, .Lstart\size, .Lcommitted\size - .Lstart\size, .Lcall_hook
-	.popsection
-	/* For debuggers, which must step over the sequence as a whole. */
-	.pushsection __rseq_cs_ptr_array, "aw"
-	.quad .Ldescriptor\size
-	.popsection
-	.pushsection __rseq_exit_point_array, "aw"
-	.quad .Lstart\size, \otherwise
-	.popsection
+	describe_sequence .Ldescriptor\size, .Lstart\size, .Lcommitted\size, .Lcall_hook, \otherwise
 .endm
 
 .macro restore

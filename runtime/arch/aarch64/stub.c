@@ -4,20 +4,14 @@
 
 #include "abi/patches.h"
 #include "runtime/arch/aarch64/instructions.h"
-#include "runtime/arch/arch.h"
+#include "runtime/arch/shortcut.h"
 #include "runtime/libc/system.h"
 
 void aarch64_trampoline(void);
 void aarch64_trampoline_keeping_flags(void);
 void aarch64_shortcut(void);
 
-_Static_assert(offsetof(struct marker_hook, shortcut) == 8 &&
-		       offsetof(struct marker_hook, rseq_offset) == 16 &&
-		       offsetof(struct shortcut, offset) == 8 &&
-		       offsetof(struct shortcut, limit) == 16 &&
-		       offsetof(struct shortcut, cpu_count) == 24 &&
-		       offsetof(struct shortcut, cell_size) == 28 && RSEQ_SIG == 0xd428bc00,
-	       "as in shortcut.S");
+_Static_assert(RSEQ_SIG == 0xd428bc00, "as in shortcut.S");
 
 #define FRAME ((intptr_t)sizeof(struct registers))
 #define SCRATCH_FRAME 16

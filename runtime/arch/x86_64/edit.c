@@ -1,11 +1,9 @@
 /* The changes that the runtime makes to code without the agent's help. */
 #include <string.h>
 
+#include "runtime/arch/x86_64/jump.h"
 #include "runtime/patch/code.h"
 
-#define CALL 0xe8
-#define JUMP 0xe9
-#define BRANCH_SIZE 5
 #define TEST_EAX 0xa9
 
 /*
@@ -24,7 +22,7 @@ void arch_marker_prepare(uint8_t *marker, uintptr_t stub)
 {
 	uint8_t *end = marker + ARCH_MARKER_SIZE;
 
-	end[-BRANCH_SIZE] = JUMP;
+	end[-ARCH_JUMP_SIZE] = X86_JUMP;
 	arch_fix(end - sizeof(int32_t), (uintptr_t)end, stub);
 }
 
@@ -43,49 +41,14 @@ size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t
 	typedef int32_t unaligned_distance __attribute__((aligned(1), may_alias));
 	size_t count = 0;
 
-	for (uint8_t *next = code + BRANCH_SIZE; next <= code + size; next++) {
+	for (uint8_t *next = code + ARCH_JUMP_SIZE; next <= code + size; next++) {
 		uint8_t *field = next - sizeof(int32_t);
 
 		if (*(unaligned_distance *)field == (intptr_t)(from - (uintptr_t)next) &&
-		    (field[-1] == CALL || field[-1] == JUMP))
+		    (field[-1] == X86_CALL || field[-1] == X86_JUMP))
 			count += arch_fix(field, (uintptr_t)next, to);
 	}
 	return count;
-}
-
-void arch_start(void)
-{
-}
-
-int arch_code_protection(const struct module *module)
-{
-	(void)module;
-	return 0;
-}
-
-/* libc's thread control block points to itself twice, and shares the stack protector's guard. */
-bool arch_is_libc_thread(uintptr_t thread_pointer, uintptr_t tid_address)
-{
-	const uintptr_t *block = (const uintptr_t *)thread_pointer;
-	const uintptr_t *own = __builtin_thread_pointer();
-
-	(void)tid_address;
-	return block && block[0] == thread_pointer && block[2] == thread_pointer &&
-	       block[5] == own[5];
-}
-
-bool arch_has_shadow_stack(void)
-{
-	uint64_t pointer = 0;
-
-	/* A nop unless a shadow stack is in use. */
-	__asm__ volatile("rdsspq %0" : "+r"(pointer));
-	return pointer != 0;
-}
-
-ARCH_ALIGNS_STACK uintptr_t arch_call_resolver(uintptr_t resolver)
-{
-	return ((uintptr_t(*)(void))resolver)();
 }
 
 /*

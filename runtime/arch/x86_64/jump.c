@@ -4,14 +4,12 @@
 #include <limits.h>
 #include <string.h>
 
-#define CALL 0xe8
-#define JUMP 0xe9
 #define SHORT_JUMP 0xeb
 #define IGNORED_PREFIX 0x2e
 
 struct jump arch_jump(uintptr_t address, uintptr_t target)
 {
-	struct jump jump = { address, ARCH_JUMP_SIZE, { JUMP } };
+	struct jump jump = { address, ARCH_JUMP_SIZE, { X86_JUMP } };
 
 	if (!arch_fix(jump.bytes + 1, address + ARCH_JUMP_SIZE, target))
 		jump.size = 0;
@@ -22,7 +20,7 @@ struct jump arch_call(uintptr_t address, uintptr_t target)
 {
 	struct jump call = arch_jump(address, target);
 
-	call.bytes[0] = CALL;
+	call.bytes[0] = X86_CALL;
 	return call;
 }
 

@@ -3,6 +3,9 @@
 
 #include "runtime/arch/arch.h"
 
+#define X86_CALL 0xe8
+#define X86_JUMP 0xe9
+
 #define X86_SHORT_JUMP_SIZE 2
 #define X86_FAR_JUMP_SIZE ARCH_LONGEST_JUMP
 #define X86_ATOMIC_BLOCK 16 /* the least that any processor fetches at once */

@@ -1,10 +1,7 @@
 /* The part of arch.h that is inline, for x86-64. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/rseq.h>
+#include "runtime/arch/common.h"
 
 #define ARCH_REGISTER_COUNT 16
 #define ARCH_STACK_POINTER 7
@@ -56,12 +53,6 @@ static inline long arch_system_call(long number, long a, long b, long c, long d,
 			 : "rcx", "r11", "memory");
 	return number;
 }
-
-/* A system call, as the registers hold it at a system call instruction. */
-struct arch_syscall {
-	long number;
-	uintptr_t arguments[6];
-};
 
 static inline struct arch_syscall arch_syscall_at(const uint64_t *registers)
 {
@@ -120,21 +111,13 @@ static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uint
 	uint64_t value;
 
 	__asm__ volatile goto(
-		".pushsection __rseq_cs, \"aw\"\n"
-		".balign 32\n"
-		"0: .quad 0, 1f, 2f - 1f, 3f\n"
-		".popsection\n"
-		".pushsection .text.rseq_abort, \"ax\"\n"
-		".byte 0x0f, 0xb9, 0x3d\n" /* makes the signature part of a trap */
-		".long %c[signature]\n"
-		"3: jmp %l[refused]\n"
-		".popsection\n"
-		"lea 0b(%%rip), %[value]\n"
-		"mov %[value], %%fs:%c[descriptor](%[area])\n"
-		"1: cmp %[expected], %[guard]\n"
-		"jne %l[refused]\n"
-		"mov (%[address]), %[value]\n"
-		"2:"
+		/* The three bytes make the signature part of a trap. */
+		ARCH_SEQUENCE(".byte 0x0f, 0xb9, 0x3d; .long %c[signature]", "jmp %l[refused]",
+			      "lea 0b(%%rip), %[value]\n"
+			      "mov %[value], %%fs:%c[descriptor](%[area])",
+			      "cmp %[expected], %[guard]\n"
+			      "jne %l[refused]\n"
+			      "mov (%[address]), %[value]")
 		: [value] "=&r"(value)
 		: [area] "r"(__rseq_offset), [guard] "m"(*guard), [expected] "r"(expected),
 		  [address] "r"(address), [signature] "i"(RSEQ_SIG),

@@ -7,17 +7,7 @@
  */
 #include <cet.h>
 
-#define HOOK_SHORTCUT 8
-#define HOOK_RSEQ_OFFSET 16
-
-#define SHARDS 0
-#define OFFSET 8
-#define LIMIT 16
-#define CPU_COUNT 24
-#define CELL_SIZE 28
-
-#define RSEQ_CPU_ID 4
-#define RSEQ_DESCRIPTOR 8
+#include "runtime/arch/shortcut.h"
 
 /* Tries the add for cells of one size, and goes to `otherwise` for another. */
 .macro sequence size, value, next, otherwise
@@ -32,33 +22,21 @@
 	mov (%rcx), %rcx /* pairs with the release in choose_shortcut() */
 	test %rcx, %rcx
 	jz .Lcall_hook
-	cmpl $\size, CELL_SIZE(%rcx)
+	cmpl $\size, SHORTCUT_CELL_SIZE(%rcx)
 	jne \otherwise
-	cmp CPU_COUNT(%rcx), %eax
+	cmp SHORTCUT_CPU_COUNT(%rcx), %eax
 	jae .Lcall_hook
-	mov SHARDS(%rcx), %rdx
+	mov SHORTCUT_SHARDS(%rcx), %rdx
 	mov (%rdx, %rax, 8), %rdx
-	add OFFSET(%rcx), %rdx
+	add SHORTCUT_OFFSET(%rcx), %rdx
 	mov (%rdx), \value
-	cmp LIMIT(%rcx), %rax /* unsigned, so a negative cell is above it */
+	cmp SHORTCUT_LIMIT(%rcx), %rax /* unsigned, so a negative cell is above it */
 	jae .Lcall_hook
 	lea 1(%rax), %rcx
 	lock cmpxchg \next, (%rdx)
 .Lcommitted\size:
 	jne .Lcall_hook
-
-	.pushsection __rseq_cs, "aw"
-	.balign 32
-.Ldescriptor\size:
-	.quad 0, .Lstart\size, .Lcommitted\size - .Lstart\size, .Lcall_hook
-	.popsection
-	/* For debuggers, which must step over the sequence as a whole. */
-	.pushsection __rseq_cs_ptr_array, "aw"
-	.quad .Ldescriptor\size
-	.popsection
-	.pushsection __rseq_exit_point_array, "aw"
-	.quad .Lstart\size, \otherwise
-	.popsection
+	describe_sequence .Ldescriptor\size, .Lstart\size, .Lcommitted\size, .Lcall_hook, \otherwise
 .endm
 
 .macro restore

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "abi/patches.h"
+#include "runtime/arch/shortcut.h"
 #include "runtime/arch/x86_64/jump.h"
 #include "runtime/libc/system.h"
 
@@ -9,13 +10,7 @@ void x86_trampoline(void);
 void x86_trampoline_keeping_flags(void);
 void x86_shortcut(void);
 
-_Static_assert(offsetof(struct marker_hook, shortcut) == 8 &&
-		       offsetof(struct marker_hook, rseq_offset) == 16 &&
-		       offsetof(struct shortcut, offset) == 8 &&
-		       offsetof(struct shortcut, limit) == 16 &&
-		       offsetof(struct shortcut, cpu_count) == 24 &&
-		       offsetof(struct shortcut, cell_size) == 28 && RSEQ_SIG == 0x53053053,
-	       "as in shortcut.S");
+_Static_assert(RSEQ_SIG == 0x53053053, "as in shortcut.S");
 
 #define EMIT(at, ...) \
 	emit_bytes(at, (const uint8_t[]){ __VA_ARGS__ }, sizeof((uint8_t[]){ __VA_ARGS__ }))
