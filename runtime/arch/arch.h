@@ -60,6 +60,12 @@ void stub_system_call(struct stub_writer *writer, struct hook *before, struct ho
 /* Writes a function that calls the hook and then becomes `function`. Gives its address. */
 uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t function);
 
+/*
+ * Writes `bool load(uintptr_t address, uint64_t *word)`, or one that gives false without loading.
+ * The two differ only in the instruction that loads, so a thread can go on in either.
+ */
+void stub_load(uint8_t *at, bool succeeds);
+
 /* Fills in a field that is relative to `origin`. Returns false if the distance is too great. */
 bool arch_fix(uint8_t *field, uintptr_t origin, uintptr_t target);
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -10,14 +11,20 @@
 #include "runtime/grace.h"
 #include "runtime/hit/addresses.h"
 #include "runtime/hit/file_pages.h"
+#include "runtime/hit/fuse.h"
 #include "runtime/libc/system.h"
 #include "runtime/patch/sites.h"
 #include "runtime/process/identity.h"
 #include "runtime/troubles.h"
 
+#define DRAINING_LOOKS 4096 /* a thread that is running ends its load long before */
+
 struct peek_cache *peek_cache;
 
 static bool is_watched, is_distrusted;
+
+/* For each slot, the threads in fuse_load(). A child keeps them: too many only blow the fuse. */
+static uint32_t loaders[PEEK_CACHED_PAGES];
 
 int peek_start(void)
 {
@@ -36,17 +43,21 @@ static bool checks_tags(void)
 	return control > 0 && ((unsigned long)control & PR_MTE_TCF_MASK);
 }
 
+static int prepare_to_call_off_loads(void)
+{
+	return __rseq_size ? system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ)
+			   : fuse_start();
+}
+
 void peek_start_cache(void)
 {
-	/* Without rseq, a read could not be restarted when its page goes. */
-	if (is_watched || !__rseq_size ||
-	    system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ) != 0 || checks_tags() ||
-	    peek_start() != 0 || grace_start() != 0 || file_pages_survey() != 0)
+	if (is_watched || checks_tags() || peek_start() != 0 || grace_start() != 0 ||
+	    file_pages_survey() != 0 || prepare_to_call_off_loads() != 0)
 		return;
 	for (const struct module *module = modules; module; module = module->next)
 		for (const struct site_set *set = module->sites; set; set = set->next)
 			peek_trust(set->file, set->file_size);
-	/* Pairs with the acquire in peek_is_caching(), which must see the survey. */
+	/* Pairs with the acquire in peek_is_caching(), which must see the survey and fuse. */
 	__atomic_store_n(&is_watched, true, __ATOMIC_RELEASE);
 }
 
@@ -65,27 +76,73 @@ void peek_distrust_cache(void)
 	peek_unmapping_end();
 }
 
+static uint32_t *loaders_at(uintptr_t address)
+{
+	return &loaders[peek_slot(address) - peek_cache->pages];
+}
+
+bool peek_through_fuse(uintptr_t address, uint64_t *word)
+{
+	const uintptr_t *slot = peek_slot(address);
+	bool is_loaded;
+
+	/* Pairs with the release in peek_through_kernel(), which has seen the fuse. */
+	if (__rseq_size || __atomic_load_n(slot, __ATOMIC_ACQUIRE) != peek_page_mark(address))
+		return false;
+	/* [loading] Pairs with call_off_loads(): it sees us, or we see that the slot is clear. */
+	__atomic_fetch_add(loaders_at(address), 1, __ATOMIC_SEQ_CST);
+	is_loaded = __atomic_load_n(slot, __ATOMIC_SEQ_CST) == peek_page_mark(address) &&
+		    fuse_load(address, word);
+	/* Pairs with the load in has_drained(): ours is over. */
+	__atomic_fetch_sub(loaders_at(address), 1, __ATOMIC_RELEASE);
+	return is_loaded;
+}
+
+static bool has_drained(const uint32_t *count)
+{
+	for (int look = 0; look < DRAINING_LOOKS; look++)
+		if (!__atomic_load_n(count, __ATOMIC_ACQUIRE))
+			return true;
+	return false;
+}
+
+/* For pages whose slots have been cleared. */
+static void call_off_loads(uintptr_t start, size_t pages)
+{
+	if (__rseq_size) {
+		system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ);
+		return;
+	}
+	__atomic_thread_fence(__ATOMIC_SEQ_CST); /* [loading] */
+	for (size_t i = 0; i < pages; i++) {
+		if (!has_drained(loaders_at(start + i * PEEK_PAGE))) {
+			fuse_blow();
+			return;
+		}
+	}
+}
+
 void peek_unmapping_begin(uintptr_t start, size_t size)
 {
 	/* The kernel rounds both ends to its own pages. */
-	size_t pages = size / PEEK_PAGE + 2 * page_size / PEEK_PAGE;
-	bool must_restart;
+	size_t pages = MIN(size / PEEK_PAGE + 2 * page_size / PEEK_PAGE, PEEK_CACHED_PAGES);
+	bool may_have_loads;
 
 	if (!peek_cache)
 		return;
 	/* [unmapping] Pairs with peek_through_kernel(): it sees us, or we see its ticket. */
-	must_restart = __atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST) > 0;
-	for (size_t i = 0; i < pages && i < PEEK_CACHED_PAGES; i++) {
+	may_have_loads = __atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST) > 0;
+	for (size_t i = 0; i < pages; i++) {
 		uintptr_t *slot = peek_slot(start + i * PEEK_PAGE);
 
 		if (__atomic_load_n(slot, __ATOMIC_SEQ_CST)) {
 			__atomic_store_n(slot, 0, __ATOMIC_RELAXED);
-			must_restart = true;
+			may_have_loads = true;
 		}
 	}
 	/* Also if another unmapping is under way, which may have just cleared the same slots. */
-	if (must_restart)
-		system_membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ);
+	if (may_have_loads)
+		call_off_loads(start, pages);
 }
 
 void peek_unmapping_end(void)
@@ -133,8 +190,7 @@ bool peek_through_kernel(uintptr_t pointer, void *bytes, size_t size)
 
 	if (address < PEEK_PAGE)
 		return false;
-	/* A ticket that is left behind tells an unmapping that reads of a displaced page may be
-	 * under way. */
+	/* A ticket that is left behind tells an unmapping that a displaced page may have loads. */
 	__atomic_store_n(slot, ticket, __ATOMIC_SEQ_CST); /* [unmapping] */
 	is_cacheable = may_cache();
 	/* The thread's id, as the first thread may have exited. */
@@ -144,9 +200,10 @@ bool peek_through_kernel(uintptr_t pointer, void *bytes, size_t size)
 			"a process was refused this system call, so its memory counts as unreadable");
 	if (result != (long)size)
 		return false;
+	/* Pairs with the acquire in peek_through_fuse(). */
 	if (is_cacheable && is_steady(address))
-		__atomic_compare_exchange_n(slot, &ticket, address | (PEEK_PAGE - 1), false,
-					    __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+		__atomic_compare_exchange_n(slot, &ticket, peek_page_mark(address), false,
+					    __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 	return true;
 }
 

@@ -2,9 +2,10 @@
  * Reading memory through pointers that may be bad, with no signal handler.
  *
  * The kernel reads a page for us the first time. From then on the page is known to be readable and
- * is read directly, until one of the hooked system calls is about to unmap it. That does not hold
- * for files, which anyone can cut short, so of those only modules are read directly. Everything
- * here is lock-free and safe in signal handlers.
+ * is read directly, until one of the hooked system calls is about to unmap it. That calls off the
+ * loads that are under way: as restartable sequences, or else by fuse.h. Anyone can cut a file
+ * short unseen, so of those only modules are read directly. Everything here is lock-free and safe
+ * in signal handlers.
  */
 #pragma once
 
@@ -25,7 +26,7 @@
 #define PEEK_STRING_WORDS 33
 
 struct peek_cache {
-	/* The last address of a readable page, the even ticket of a check under way, or zero. */
+	/* The odd mark of a readable page, the even ticket of a check under way, or zero. */
 	uintptr_t pages[PEEK_CACHED_PAGES];
 	uint32_t unmappings; /* and mappings, that are under way */
 };
@@ -58,13 +59,27 @@ static inline uintptr_t *peek_slot(uintptr_t address)
 	return &peek_cache->pages[address / PEEK_PAGE % PEEK_CACHED_PAGES];
 }
 
+static inline uintptr_t peek_page_mark(uintptr_t address)
+{
+	return address | (PEEK_PAGE - 1);
+}
+
+/* peek_known_word() for a process without rseq. */
+bool peek_through_fuse(uintptr_t address, uint64_t *word);
+
 /* A word that lies within one page, if that is known to be readable. */
 static inline bool peek_known_word(uintptr_t pointer, uint64_t *word)
 {
 	uintptr_t address = abi_plain_data_address(pointer);
+	uint64_t slow_word;
 
-	return __builtin_expect(
-		arch_load_if(peek_slot(address), address | (PEEK_PAGE - 1), address, word), 1);
+	if (__builtin_expect(
+		    arch_load_if(peek_slot(address), peek_page_mark(address), address, word), 1))
+		return true;
+	if (!peek_through_fuse(address, &slow_word))
+		return false;
+	*word = slow_word;
+	return true;
 }
 
 /* The same in any page. */

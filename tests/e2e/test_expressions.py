@@ -283,31 +283,41 @@ class Mistakes(TestCase):
 
 
 class BadPointers(TestCase):
+    WITH_AND_WITHOUT_RSEQ = {}, {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}
+
     def look(self, scene, **options):
         report = self.stat("look by str(arg0)", build("bad_pointers.c"), scene, **options)
         return {key[1]: count for key, count in report.counts().items()}, report.stdout
 
     def test_edges_of_what_is_readable(self):
         counts = {UNREADABLE: 4, "": 1, "end": 1, "across": 1, "y" * 255 + "...": 1}
-        self.assertEqual(self.look("edges"), (counts, "1\n"))
-        self.assertEqual(self.look("edges", env={"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}), (counts, "1\n"))
+        for env in self.WITH_AND_WITHOUT_RSEQ:
+            self.assertEqual(self.look("edges", env=env), (counts, "1\n"))
         self.assertEqual(self.look("blocked"), (counts, "1\n"))
         self.assertEqual(self.look("handled"), (counts, "1\ncaught\n"))
 
     def test_pages_that_go_after_a_good_read(self):
-        for env in {}, {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}:
+        for env in self.WITH_AND_WITHOUT_RSEQ:
             self.assertEqual(self.look("withdrawn", env=env)[0], {"good": 22, UNREADABLE: 11})
 
+    def test_a_page_that_goes_between_the_check_and_the_load(self):
+        for env in self.WITH_AND_WITHOUT_RSEQ:
+            self.assertEqual(self.look("overtaken", env=env), ({"good": 4, UNREADABLE: 1}, "overtaken\n"))
+            self.assertEqual(self.look("vfork", env=env)[0], {"good": 4, UNREADABLE: 1})
+
     def test_files_that_another_process_cuts_short(self):
-        self.assertEqual(self.look("cut")[0], {"good": 12, UNREADABLE: 6})
+        for env in self.WITH_AND_WITHOUT_RSEQ:
+            self.assertEqual(self.look("cut", env=env)[0], {"good": 12, UNREADABLE: 6})
 
     def test_literals_and_the_heap_are_read_without_the_kernel(self):
-        report = self.stat('look if str(arg0) == "good"', build("bad_pointers.c"), "direct")
-        self.assertEqual(report.counts(), {"look": 8})
+        for env in self.WITH_AND_WITHOUT_RSEQ:
+            report = self.stat('look if str(arg0) == "good"', build("bad_pointers.c"), "direct", env=env)
+            self.assertEqual(report.counts(), {"look": 8})
 
     def test_a_page_that_another_thread_keeps_protecting(self):
-        counts, _ = self.look("race")
-        self.assertEqual(counts["good"] + counts.get(UNREADABLE, 0), 20000)
+        for env in self.WITH_AND_WITHOUT_RSEQ:
+            counts, _ = self.look("race", env=env)
+            self.assertEqual(counts["good"] + counts.get(UNREADABLE, 0), 20000)
 
     def test_a_sandbox_that_forbids_reading_is_named(self):
         report = self.stat("look by str(arg0)", build("bad_pointers.c"), "sandboxed")

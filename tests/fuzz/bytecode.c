@@ -39,6 +39,11 @@ static bool read_own(uintptr_t address, size_t size, uint64_t *word)
 	return system_call(SYS_process_vm_readv, getpid(), &to, 1, &from, 1) == (long)size;
 }
 
+bool peek_through_fuse(uintptr_t address, uint64_t *word)
+{
+	return read_own(address, sizeof(*word), word);
+}
+
 bool peek_through_kernel(uintptr_t pointer, void *bytes, size_t size)
 {
 	return read_own(pointer, size, bytes);

@@ -116,7 +116,7 @@ static void withdrawn(void)
 	page = seen_page();
 	mremap(page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, map_at(NULL, 1, PROT_NONE));
 	look(page);
-	own_munmap(page = seen_page(), PAGE);
+	own_system_call(SYS_munmap, page = seen_page(), PAGE);
 	look(page);
 	/* A small kernel has no System V memory. */
 	if (segment < 0)
@@ -220,6 +220,49 @@ static void race(void)
 	pthread_join(thread, NULL);
 }
 
+static char *overtaken_page;
+
+static void overtake(int number)
+{
+	(void)number;
+	munmap(overtaken_page, PAGE);
+	if (write(STDOUT_FILENO, "overtaken\n", strlen("overtaken\n")) < 0)
+		abort();
+}
+
+/*
+ * Stops a direct read at its load, by taking the page away where Tally cannot see. The handler then
+ * unmaps it in the open, as another thread might have at that moment, and lets the read go on.
+ */
+static void set_trap(void)
+{
+	static volatile long hidden_number = SYS_munmap;
+
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = overtake, .sa_flags = SA_RESETHAND },
+		  NULL);
+	own_system_call(hidden_number, overtaken_page = seen_page(), PAGE);
+}
+
+/* One page that is good twice and then unreadable, and another that is good twice. */
+static void overtaken(void)
+{
+	set_trap();
+	look(overtaken_page);
+	seen_page();
+}
+
+static void overtaken_after_vfork(void)
+{
+	set_trap();
+	/* NOLINTBEGIN(clang-analyzer-*fork): the hit must be in such a child */
+	if (vfork() == 0) {
+		look(overtaken_page);
+		_exit(0);
+	}
+	/* NOLINTEND(clang-analyzer-*fork) */
+	seen_page();
+}
+
 static void forbid_reading(void)
 {
 	struct sock_filter code[] = {
@@ -259,11 +302,17 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{ "edges", edges },	{ "blocked", blocked },
-		{ "handled", handled }, { "withdrawn", withdrawn },
-		{ "race", race },	{ "sandboxed", sandboxed },
-		{ "cut", cut_short },	{ "cut-later", cut_short_when_told },
+		{ "edges", edges },
+		{ "blocked", blocked },
+		{ "handled", handled },
+		{ "withdrawn", withdrawn },
+		{ "race", race },
+		{ "sandboxed", sandboxed },
+		{ "cut", cut_short },
+		{ "cut-later", cut_short_when_told },
 		{ "direct", direct },
+		{ "overtaken", overtaken },
+		{ "vfork", overtaken_after_vfork },
 	};
 
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)

@@ -93,7 +93,8 @@ static inline uint64_t arch_ticks(void)
 /*
  * Loads the word at `address` if `*guard` equals `expected`, as one restartable sequence: once a
  * change of the guard has been followed by an rseq membarrier, no such load is under way. The two
- * loads need no order, since one that is made ahead of its branch cannot fault.
+ * loads need no order, since one that is made ahead of its branch cannot fault. A thread
+ * without rseq is not protected, so it must not even look.
  */
 static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uintptr_t address,
 				uint64_t *word)
@@ -102,6 +103,8 @@ static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uint
 
 	__asm__ volatile goto(
 		ARCH_SEQUENCE(".inst %c[signature]", "b %l[refused]",
+			      "ldr %w[value], [%[area], %c[cpu]]\n"
+			      "tbnz %w[value], #31, %l[refused]\n"
 			      "adrp %[value], 0b\n"
 			      "add %[value], %[value], :lo12:0b\n"
 			      "str %[value], [%[area], %c[descriptor]]",
@@ -112,6 +115,7 @@ static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uint
 		: [value] "=&r"(value)
 		: [area] "r"(arch_rseq_area()), [guard] "m"(*guard), [expected] "r"(expected),
 		  [address] "r"(address), [signature] "i"((uint64_t)RSEQ_SIG_CODE),
+		  [cpu] "i"(offsetof(struct rseq, cpu_id)),
 		  [descriptor] "i"(offsetof(struct rseq, rseq_cs))
 		: "cc"
 		: refused);

@@ -103,7 +103,8 @@ static inline uint64_t arch_ticks(void)
 
 /*
  * Loads the word at `address` if `*guard` equals `expected`, as one restartable sequence: once a
- * change of the guard has been followed by an rseq membarrier, no such load is under way.
+ * change of the guard has been followed by an rseq membarrier, no such load is under way. A thread
+ * without rseq is not protected, so it must not even look.
  */
 static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uintptr_t address,
 				uint64_t *word)
@@ -113,6 +114,8 @@ static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uint
 	__asm__ volatile goto(
 		/* The three bytes make the signature part of a trap. */
 		ARCH_SEQUENCE(".byte 0x0f, 0xb9, 0x3d; .long %c[signature]", "jmp %l[refused]",
+			      "cmpl $0, %%fs:%c[cpu](%[area])\n"
+			      "js %l[refused]\n"
 			      "lea 0b(%%rip), %[value]\n"
 			      "mov %[value], %%fs:%c[descriptor](%[area])",
 			      "cmp %[expected], %[guard]\n"
@@ -121,6 +124,7 @@ static inline bool arch_load_if(const uintptr_t *guard, uintptr_t expected, uint
 		: [value] "=&r"(value)
 		: [area] "r"(__rseq_offset), [guard] "m"(*guard), [expected] "r"(expected),
 		  [address] "r"(address), [signature] "i"(RSEQ_SIG),
+		  [cpu] "i"(offsetof(struct rseq, cpu_id)),
 		  [descriptor] "i"(offsetof(struct rseq, rseq_cs))
 		: "cc"
 		: refused);

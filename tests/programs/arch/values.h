@@ -1,8 +1,8 @@
 /*
  * What the tests of values and of joining cannot say in C. Each processor defines:
  *
- * own_munmap(address, size)
- *	The system call, without libc.
+ * own_system_call(number, address, size)
+ *	Without libc.
  * tagged(pointer), untagged(pointer)
  *	With and without whatever bits loads ignore.
  * registers_survive(end)

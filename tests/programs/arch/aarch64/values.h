@@ -19,15 +19,13 @@ static inline void *next_instruction(const ucontext_t *context)
 	return (void *)context->uc_mcontext.pc;
 }
 
-static inline long own_munmap(void *address, size_t size)
+static inline long own_system_call(long number, void *address, size_t size)
 {
 	register long x0 __asm__("x0") = (long)address;
 	register size_t x1 __asm__("x1") = size;
+	register long x8 __asm__("x8") = number;
 
-	__asm__ volatile("mov x8, %2; svc #0"
-			 : "+r"(x0)
-			 : "r"(x1), "i"(SYS_munmap)
-			 : "x8", "memory");
+	__asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x8) : "memory");
 	return x0;
 }
 

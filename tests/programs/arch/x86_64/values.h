@@ -18,13 +18,13 @@ static inline void *next_instruction(const ucontext_t *context)
 	return (void *)context->uc_mcontext.gregs[REG_RIP];
 }
 
-static inline long own_munmap(void *address, size_t size)
+static inline long own_system_call(long number, void *address, size_t size)
 {
 	long result;
 
 	__asm__ volatile("syscall"
 			 : "=a"(result)
-			 : "a"(SYS_munmap), "D"(address), "S"(size)
+			 : "a"(number), "D"(address), "S"(size)
 			 : "rcx", "r11", "memory");
 	return result;
 }
