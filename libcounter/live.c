@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -41,6 +42,11 @@ struct walk {
 	tally_ref next;
 	uint32_t number;
 };
+
+/* The lock guards the other two. */
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static sigset_t holders_mask;
+static bool has_joined;
 
 int tally_live_open(struct tally_map *map, const char *directory, const char *file)
 {
@@ -249,20 +255,45 @@ static void join_in_child(struct tally_map *map)
 	tally_has_sheet(map);
 }
 
+/* Signals wait, as a handler may fork. A sandbox's SIGSYS cannot. */
+void tally_live_lock(void)
+{
+	sigset_t blocked, mask;
+
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSYS);
+	pthread_sigmask(SIG_BLOCK, &blocked, &mask);
+	pthread_mutex_lock(&opening);
+	holders_mask = mask;
+}
+
+void tally_live_unlock(void)
+{
+	sigset_t mask = holders_mask;
+
+	pthread_mutex_unlock(&opening);
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
 /* A worker often gives up its privileges or its root at once, and could then not open the file. */
 static void join_all_in_child(void)
 {
-	tally_registry_each(join_in_child);
+	if (has_joined)
+		tally_registry_each(join_in_child);
+	tally_live_unlock();
+}
+
+/* Early, so that fork() takes our lock after any under which the program opens maps. */
+static __attribute__((constructor(101))) void watch_forks(void)
+{
+	pthread_atfork(tally_live_lock, tally_live_unlock, join_all_in_child);
 }
 
 int tally_live_join(struct tally_map *map)
 {
-	static int watching_forks;
-
 	if (!map->live)
 		return 0;
-	if (!__atomic_exchange_n(&watching_forks, true, __ATOMIC_RELAXED))
-		pthread_atfork(NULL, NULL, join_all_in_child);
+	has_joined = true;
 	return take_share(map);
 }
 

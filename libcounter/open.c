@@ -1,4 +1,7 @@
-/* Opening named maps, without allocating or locking: TALLY_INC may do it in a signal handler. */
+/*
+ * Opening named maps. TALLY_INC may do it in a signal handler, so nothing but a live gauge
+ * allocates or locks.
+ */
 #include "libcounter/caller.h"
 #include "libcounter/directory.h"
 #include "libcounter/live.h"
@@ -50,10 +53,25 @@ static int share_view(struct tally_map *map, const struct tally_recipe *recipe,
 	return 0;
 }
 
+static int view_file(int fd, const struct stat *status, const char *file,
+		     const struct tally_recipe *recipe, struct tally_map **out)
+{
+	bool is_live = recipe->options.kind == TALLY_LIVE_GAUGE;
+	struct tally_map *known;
+	int err;
+
+	if (is_live)
+		tally_live_lock();
+	known = tally_registry_find(status);
+	err = known ? share_view(known, recipe, out) : add_view(fd, file, recipe, out);
+	if (is_live)
+		tally_live_unlock();
+	return err;
+}
+
 static int open_file(const char *file, const struct tally_recipe *recipe, struct tally_map **out)
 {
 	int directory = tally_directory_enter();
-	struct tally_map *known;
 	struct stat status;
 	int fd, err;
 
@@ -63,8 +81,7 @@ static int open_file(const char *file, const struct tally_recipe *recipe, struct
 	close(directory);
 	if (fd < 0)
 		return fd;
-	known = tally_registry_find(&status);
-	err = known ? share_view(known, recipe, out) : add_view(fd, file, recipe, out);
+	err = view_file(fd, &status, file, recipe, out);
 	close(fd);
 	return err;
 }

@@ -1,6 +1,7 @@
 /*
  * The process's open maps. Opening a file again shares its view, so a thousand call sites, or a
- * plugin that is loaded a thousand times, cost one mapping. Lock-free.
+ * plugin that is loaded a thousand times, cost one mapping. Lock-free: threads that open a new
+ * file at the same time may get a view each.
  */
 #pragma once
 

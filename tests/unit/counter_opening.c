@@ -1,0 +1,157 @@
+/* What the rest of a program may do while a map is being opened. */
+#include "tests/unit/counter_support.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LIVE_CLOSES 3 /* of the directory, of the descriptor with the locks, and of the other */
+
+/* The library's descriptors are all open when it closes one, so that is where tests step in. */
+static _Thread_local void (*before_close)(void);
+
+int __real_close(int fd);
+int __wrap_close(int fd);
+
+int __wrap_close(int fd)
+{
+	if (before_close)
+		before_close();
+	return __real_close(fd);
+}
+
+static struct {
+	void (*work)(void);
+	int closes_to_pass;
+	pthread_t thread;
+	long id; /* 0 until it has started, and -1 once it is done */
+} rival;
+
+static void *run_rival(void *unused)
+{
+	__atomic_store_n(&rival.id, syscall(SYS_gettid), __ATOMIC_RELAXED);
+	rival.work();
+	__atomic_store_n(&rival.id, -1, __ATOMIC_RELAXED);
+	return unused;
+}
+
+static bool is_asleep(long thread)
+{
+	char path[64], status[128] = "";
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%ld/stat", thread);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	if (!fgets(status, sizeof(status), file))
+		*status = 0;
+	fclose(file);
+	return strstr(status, ") S ");
+}
+
+/* Lets the rival get as far as it can. */
+static void yield_to_rival(void)
+{
+	long id;
+
+	if (rival.closes_to_pass--)
+		return;
+	ck_assert_int_eq(pthread_create(&rival.thread, NULL, run_rival, NULL), 0);
+	while ((id = __atomic_load_n(&rival.id, __ATOMIC_RELAXED)) >= 0 && !is_asleep(id))
+		sched_yield();
+}
+
+static struct tally_map *open_level(void)
+{
+	return open_map("level", OPTIONS(.kind = TALLY_LIVE_GAUGE));
+}
+
+static struct tally_map *open_level_against(void (*work)(void), int closes_to_pass)
+{
+	struct tally_map *map;
+
+	tally_map_close(open_level());
+	rival.work = work;
+	rival.closes_to_pass = closes_to_pass;
+	before_close = yield_to_rival;
+	map = open_level();
+	before_close = NULL;
+	ck_assert_int_lt(rival.closes_to_pass, 0);
+	pthread_join(rival.thread, NULL);
+	return map;
+}
+
+static void set_level(void)
+{
+	tally_gauge_set(tally_gauge(open_level(), KEY("x")), 10);
+}
+
+START_TEST(threads_that_open_a_live_gauge_at_once_have_one_share)
+{
+	struct tally_map *map = open_level_against(set_level, _i);
+
+	tally_gauge_set(tally_gauge(map, KEY("x")), 1);
+	ck_assert_str_eq(text_of(map, 0), "x=1");
+}
+
+static pid_t child;
+
+static void fork_child(void)
+{
+	child = fork();
+	if (child == 0) {
+		pause();
+		_exit(0);
+	}
+}
+
+START_TEST(a_fork_during_opening_does_not_keep_the_parents_share_alive)
+{
+	struct tally_map *map = open_level_against(fork_child, _i), *found;
+	int64_t left;
+
+	ck_assert_int_gt(child, 0);
+	tally_gauge_set(tally_gauge(map, KEY("x")), 1);
+	tally_map_close(map);
+	left = tally_map_find(NULL, "level", &found) ?: totals_of(found, 0).counted;
+	kill_child(child);
+	ck_assert_int_eq(left, 0);
+}
+
+static void fork_briefly(int signal_number)
+{
+	(void)signal_number;
+	child = fork();
+	if (child == 0)
+		_exit(0);
+}
+
+static void raise_signal(void)
+{
+	if (rival.closes_to_pass-- == 0)
+		raise(SIGUSR1);
+}
+
+START_TEST(a_signal_handler_may_fork_during_opening)
+{
+	tally_map_close(open_level());
+	signal(SIGUSR1, fork_briefly);
+	rival.closes_to_pass = _i;
+	before_close = raise_signal;
+	open_level();
+	expect_success(child);
+}
+
+void add_tests(TCase *tests)
+{
+	tcase_add_loop_test(tests, threads_that_open_a_live_gauge_at_once_have_one_share, 0,
+			    LIVE_CLOSES);
+	tcase_add_loop_test(tests, a_fork_during_opening_does_not_keep_the_parents_share_alive, 0,
+			    LIVE_CLOSES);
+	tcase_add_loop_test(tests, a_signal_handler_may_fork_during_opening, 0, LIVE_CLOSES);
+}
