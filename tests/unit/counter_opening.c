@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -147,6 +148,34 @@ START_TEST(a_signal_handler_may_fork_during_opening)
 	expect_success(child);
 }
 
+static int messages;
+
+static void note(const char *message)
+{
+	messages += strstr(message, "Too many open files") != NULL;
+}
+
+static void count_refusal(void)
+{
+	TALLY_INC("refusals");
+}
+
+START_TEST(a_site_that_finds_no_descriptor_counts_once_there_is_one)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	tally_set_log(note);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max });
+	count_refusal();
+	count_refusal();
+	setrlimit(RLIMIT_NOFILE, &limit);
+	count_refusal();
+	count_refusal();
+	ck_assert_int_eq(messages, 1);
+	ck_assert_str_eq(text_of(open_map("refusals", OPTIONS(.labels = "")), 0), "=2");
+}
+
 void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, threads_that_open_a_live_gauge_at_once_have_one_share, 0,
@@ -154,4 +183,5 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_fork_during_opening_does_not_keep_the_parents_share_alive, 0,
 			    LIVE_CLOSES);
 	tcase_add_loop_test(tests, a_signal_handler_may_fork_during_opening, 0, LIVE_CLOSES);
+	tcase_add_test(tests, a_site_that_finds_no_descriptor_counts_once_there_is_one);
 }
