@@ -231,7 +231,8 @@ static inline tally_sum read_cell(struct tally_cursor *cursor, const struct tall
 	tally_sum part;
 	int err = tally_lane_read(cursor->map, lane, cell, cursor->how, &part);
 
-	if (err)
+	/* Other lanes have been reset by now, so one that has no room waits for a later pass. */
+	if (err && (err != -ENOSPC || cursor->how & TALLY_READ_TOTAL))
 		cursor->error = err;
 	if (cursor->journal && !tally_sum_is_zero(part) && lane->baselines)
 		cursor->journal->takings[cursor->journal->count++] =

@@ -113,6 +113,27 @@ START_TEST(sums_beyond_64_bits_stay_exact_and_take_no_more_memory)
 	ck_assert_uint_lt(map->header->used, 16384 + 1024 * tally_row_length());
 }
 
+START_TEST(a_reset_with_no_room_for_a_huge_baseline_loses_nothing)
+{
+	struct tally_map *map = open_map("bytes", NULL);
+	struct tally_counter counter = tally_counter_str(map, "x");
+	uint64_t used;
+
+	/* The CPU's cell fills up, so the global one takes what follows. */
+	move_to_cpu(0);
+	tally_force_atomics();
+	tally_add(counter, INT64_MAX);
+	tally_add(counter, 1);
+	ck_assert_int_eq(tally_map_clear(map), 0);
+	tally_add(counter, INT64_MAX);
+	tally_add(counter, -5);
+	used = map->header->used;
+	map->header->used = map->file_size;
+	ck_assert_int_eq(totals_of(map, TALLY_READ_RESET).counted, -5);
+	map->header->used = used;
+	ck_assert_int_eq(totals_of(map, TALLY_READ_RESET).counted, INT64_MAX);
+}
+
 static void set_and_read_extremes(int number, void *context)
 {
 	struct tally_gauge gauge = tally_gauge(context, KEY(number % 2 ? "a" : "b"));
@@ -346,6 +367,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, a_counter_is_its_wide_sum_whichever_cpus_added, 0, 8);
 	tcase_add_loop_test(tests, a_gauge_is_what_was_set_plus_what_was_added, 0, 2);
 	tcase_add_test(tests, sums_beyond_64_bits_stay_exact_and_take_no_more_memory);
+	tcase_add_test(tests, a_reset_with_no_room_for_a_huge_baseline_loses_nothing);
 	tcase_add_test(tests, a_gauge_never_reads_half_set);
 	tcase_add_test(tests, every_lane_of_a_large_machine_is_read);
 	tcase_add_loop_test(tests, a_reset_spares_a_gauge_and_clearing_does_not, 0, 2);
