@@ -34,22 +34,11 @@ void tally_gauge_add(struct tally_gauge gauge, int64_t amount)
 		tally_drop(gauge.map, 1);
 }
 
-static __attribute__((noinline)) struct tally_shared claim_global(struct tally_map *map,
-								  struct tally_place place)
+static struct tally_shared claim_global(struct tally_map *map, struct tally_place place)
 {
 	if (!tally_lane_claim(map, place, tally_shared_lane(map, TALLY_LANE_GLOBAL)))
 		return (struct tally_shared){ 0 };
 	return tally_shared_find(map, place, TALLY_LANE_GLOBAL);
-}
-
-static struct tally_shared own_global(struct tally_gauge gauge)
-{
-	struct tally_row *row = tally_row_of(tally_counter_at(gauge.map, position_of(gauge)).row);
-	struct tally_shared global = tally_row_shared(row);
-
-	if (likely(global.cells) || row->chunk == TALLY_NO_CHUNK)
-		return global;
-	return tally_row_remember(row, claim_global(gauge.map, tally_place_of(row)));
 }
 
 static int set(struct tally_gauge gauge, struct tally_shared global, int64_t value)
@@ -58,10 +47,51 @@ static int set(struct tally_gauge gauge, struct tally_shared global, int64_t val
 			    : -ENOSPC;
 }
 
+static __attribute__((noinline)) void set_or_drop(struct tally_gauge gauge,
+						  struct tally_shared global, int64_t value)
+{
+	if (set(gauge, global, value) != 0)
+		tally_drop(gauge.map, 1);
+}
+
+/* This process has yet to set a gauge of the chunk. */
+static __attribute__((noinline)) void set_first(struct tally_gauge gauge, int64_t value)
+{
+	struct tally_counter counter = has_cells(gauge)
+					       ? tally_counter_at(gauge.map, position_of(gauge))
+					       : tally_dropped_counter(gauge.map);
+	struct tally_row *row = tally_row_of(counter.row);
+	struct tally_shared global = { 0 };
+
+	if (row->chunk != TALLY_NO_CHUNK)
+		global = tally_row_remember(row, claim_global(gauge.map, tally_place_of(row)));
+	set_or_drop(gauge, global, value);
+}
+
+/* In a map that nothing has added to, the global cell is the value. */
+static bool set_alone(const struct tally_map *map, tally_wide *cell, int64_t value)
+{
+	/* The cell before the lanes, as in tally_cell_set(). */
+	uint64_t old = le_acquire(cell);
+
+	return tally_next_lane(map, 0) == tally_shared_lane(map, TALLY_LANE_GLOBAL) &&
+	       !(old & TALLY_IS_BOXED) && !tally_needs_box(tally_sum_of(value)) &&
+	       le_exchange(cell, &old, (uint64_t)value << 1);
+}
+
+/* The other ways are kept apart, so that the usual one needs no stack frame. */
 void tally_gauge_set(struct tally_gauge gauge, int64_t value)
 {
-	if (!has_cells(gauge) || set(gauge, own_global(gauge), value) != 0)
-		tally_drop(gauge.map, 1);
+	struct tally_position position = position_of(gauge);
+	const uintptr_t *row =
+		has_slot(gauge) ? tally_ready_counter(gauge.map, position).row : NULL;
+	struct tally_shared global =
+		row ? tally_row_shared(tally_row_of(row)) : (struct tally_shared){ 0 };
+
+	if (unlikely(!global.cells))
+		set_first(gauge, value);
+	else if (!set_alone(gauge.map, &global.cells[position.cell], value))
+		set_or_drop(gauge, global, value);
 }
 
 static int add_sheet(tally_ref sheet, void *context)

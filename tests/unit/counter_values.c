@@ -73,7 +73,7 @@ START_TEST(a_gauge_is_what_was_set_plus_what_was_added)
 
 	for (int step = 0; step < 1000; step++) {
 		int64_t amount = random_amount(&state, 64);
-		bool sets = next_random(&state) % 4 == 0;
+		bool sets = step < 100 || next_random(&state) % 4 == 0;
 		struct tally_value value;
 
 		if (step % 50 == 0)
