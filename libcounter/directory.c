@@ -2,6 +2,7 @@
 
 #include "libcounter/group.h"
 #include "libcounter/maps.h"
+#include "libcounter/vacancies.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -89,16 +90,27 @@ int tally_directory_enter(void)
 	return open_if_ours(path, path == buffer);
 }
 
+/*
+ * A program may write to a standard descriptor that it has closed, so a map must not take its
+ * number. If another thread vacates one at the wrong moment, O_APPEND keeps the map whole.
+ */
 int tally_file_open(int directory, const char *file, int access)
 {
+	/* The directory has just taken the lowest number that was free. */
+	unsigned int filled = access == O_RDWR && directory <= STDERR_FILENO ? vacancies_fill() : 0;
 	/* Whatever else has the name, a FIFO or a terminal, must not hold us or become ours. */
-	return or_errno(
-		openat(directory, file, access | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+	int fd = or_errno(
+		openat(directory, file,
+		       access | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+
+	vacancies_restore(filled);
+	return fd;
 }
 
 static int prepare(int directory, int fd, const struct tally_recipe *recipe)
 {
-	int err = or_errno(fchmod(fd, S_IRUSR | S_IWUSR));
+	/* See tally_file_open(). A new file can simply be given up. */
+	int err = fd <= STDERR_FILENO ? -EAGAIN : or_errno(fchmod(fd, S_IRUSR | S_IWUSR));
 
 	if (!err)
 		err = tally_share_with_group(directory, fd);
@@ -143,10 +155,12 @@ static int create_from_draft(int directory, const char *file, const struct tally
 
 static int create(int directory, const char *file, const struct tally_recipe *recipe)
 {
+	unsigned int filled = vacancies_fill();
 	int err = create_from_nameless(directory, file, recipe);
 
 	if (err == -ENOENT || err == -EOPNOTSUPP || err == -EXDEV)
 		err = create_from_draft(directory, file, recipe);
+	vacancies_restore(filled);
 	return err;
 }
 
@@ -160,7 +174,7 @@ int tally_file_open_or_create(int directory, const char *file, const struct tall
 		int err = create(directory, file, recipe);
 
 		fd = tally_file_open(directory, file, O_RDWR);
-		if (fd == -ENOENT && err && err != -EEXIST)
+		if (fd == -ENOENT && err && err != -EEXIST && err != -EAGAIN)
 			return err;
 	}
 	if (fd >= 0 && (fstat(fd, status) != 0 || status->st_uid != geteuid()))

@@ -1,11 +1,22 @@
 /* Maps that are passed by descriptor. */
 #include "libcounter/create.h"
 #include "libcounter/maps.h"
+#include "libcounter/vacancies.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+static int make_file(void)
+{
+	unsigned int filled = vacancies_fill();
+	int fd = memfd_create("tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	int result = fd < 0 ? -errno : fd;
+
+	vacancies_restore(filled);
+	return result;
+}
 
 int tally_map_create_unnamed(const struct tally_options *options, int *out, struct tally_map **map)
 {
@@ -15,9 +26,9 @@ int tally_map_create_unnamed(const struct tally_options *options, int *out, stru
 
 	if (err || recipe.options.kind == TALLY_LIVE_GAUGE)
 		return -EINVAL;
-	fd = memfd_create("tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	fd = make_file();
 	if (fd < 0)
-		return -errno;
+		return fd;
 	err = tally_format(fd, &recipe);
 	if (!err && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
 		err = -errno;

@@ -1,6 +1,8 @@
 /* What the rest of a program may do while a map is being opened. */
 #include "tests/unit/counter_support.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -176,6 +178,53 @@ START_TEST(a_site_that_finds_no_descriptor_counts_once_there_is_one)
 	ck_assert_str_eq(text_of(open_map("refusals", OPTIONS(.labels = "")), 0), "=2");
 }
 
+static int writes_taken;
+
+static void write_to_standard_descriptors(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		writes_taken += write(fd, "stray output", 12) >= 0 || errno != EBADF;
+}
+
+START_TEST(output_to_a_closed_descriptor_reaches_no_map)
+{
+	struct tally_map *found, *unnamed;
+	int fd;
+
+	for (fd = 0; fd <= STDERR_FILENO; fd++)
+		close(fd);
+	before_close = write_to_standard_descriptors;
+	set_level();
+	ck_assert_int_eq(tally_map_find(NULL, "level", &found), 0);
+	ck_assert_int_eq(tally_map_create_unnamed(NULL, &fd, &unnamed), 0);
+	write_to_standard_descriptors();
+	ck_assert_int_eq(writes_taken, 0);
+	ck_assert_str_eq(text_of(found, 0), "x=10");
+	for (fd = 0; fd <= STDERR_FILENO; fd++)
+		ck_assert_int_eq(fcntl(fd, F_GETFD), -1);
+}
+
+/* As when another thread, which was opening a map too, takes its fillers away. */
+static void vacate_once(void)
+{
+	if (rival.closes_to_pass-- == 0)
+		__real_close(STDOUT_FILENO);
+	writes_taken += write(STDOUT_FILENO, "stray output", 12) > 0;
+}
+
+START_TEST(a_descriptor_that_falls_vacant_during_opening_spoils_no_map)
+{
+	struct tally_map *found;
+
+	ck_assert_int_eq(dup2(open("/", O_PATH), STDOUT_FILENO), STDOUT_FILENO);
+	rival.closes_to_pass = _i;
+	before_close = vacate_once;
+	set_level();
+	before_close = NULL;
+	ck_assert_int_eq(tally_map_find(NULL, "level", &found), 0);
+	ck_assert_str_eq(text_of(found, 0), "x=10");
+}
+
 void add_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, threads_that_open_a_live_gauge_at_once_have_one_share, 0,
@@ -184,4 +233,7 @@ void add_tests(TCase *tests)
 			    LIVE_CLOSES);
 	tcase_add_loop_test(tests, a_signal_handler_may_fork_during_opening, 0, LIVE_CLOSES);
 	tcase_add_test(tests, a_site_that_finds_no_descriptor_counts_once_there_is_one);
+	tcase_add_test(tests, output_to_a_closed_descriptor_reaches_no_map);
+	tcase_add_loop_test(tests, a_descriptor_that_falls_vacant_during_opening_spoils_no_map, 0,
+			    6);
 }
