@@ -97,13 +97,14 @@ int tally_directory_enter(void)
 int tally_file_open(int directory, const char *file, int access)
 {
 	/* The directory has just taken the lowest number that was free. */
-	unsigned int filled = access == O_RDWR && directory <= STDERR_FILENO ? vacancies_fill() : 0;
+	unsigned int filled =
+		access == O_RDWR && directory <= STDERR_FILENO ? tally_vacancies_fill() : 0;
 	/* Whatever else has the name, a FIFO or a terminal, must not hold us or become ours. */
 	int fd = or_errno(
 		openat(directory, file,
 		       access | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
 
-	vacancies_restore(filled);
+	tally_vacancies_restore(filled);
 	return fd;
 }
 
@@ -155,12 +156,12 @@ static int create_from_draft(int directory, const char *file, const struct tally
 
 static int create(int directory, const char *file, const struct tally_recipe *recipe)
 {
-	unsigned int filled = vacancies_fill();
+	unsigned int filled = tally_vacancies_fill();
 	int err = create_from_nameless(directory, file, recipe);
 
 	if (err == -ENOENT || err == -EOPNOTSUPP || err == -EXDEV)
 		err = create_from_draft(directory, file, recipe);
-	vacancies_restore(filled);
+	tally_vacancies_restore(filled);
 	return err;
 }
 

@@ -10,11 +10,11 @@
 
 static int make_file(void)
 {
-	unsigned int filled = vacancies_fill();
+	unsigned int filled = tally_vacancies_fill();
 	int fd = memfd_create("tally", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	int result = fd < 0 ? -errno : fd;
 
-	vacancies_restore(filled);
+	tally_vacancies_restore(filled);
 	return result;
 }
 

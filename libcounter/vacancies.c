@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-unsigned int vacancies_fill(void)
+unsigned int tally_vacancies_fill(void)
 {
 	unsigned int filled = 0;
 	int fd;
@@ -15,7 +15,7 @@ unsigned int vacancies_fill(void)
 	return filled;
 }
 
-void vacancies_restore(unsigned int filled)
+void tally_vacancies_restore(unsigned int filled)
 {
 	/* The program may have put something of its own there meanwhile, with dup2(). */
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)

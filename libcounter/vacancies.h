@@ -7,6 +7,6 @@
 #pragma once
 
 /* Gives a bit for each descriptor that it filled. */
-unsigned int vacancies_fill(void);
+unsigned int tally_vacancies_fill(void);
 
-void vacancies_restore(unsigned int filled);
+void tally_vacancies_restore(unsigned int filled);

@@ -51,12 +51,12 @@ static const char *why_missed(int error)
 /* The loader's lock keeps the list of modules still. */
 static int visit_with_new_modules(uint32_t flags)
 {
-	unsigned int vacancies = vacancies_fill();
+	unsigned int vacancies = tally_vacancies_fill();
 	int err;
 
 	announce_new();
 	err = visit(flags);
-	vacancies_restore(vacancies);
+	tally_vacancies_restore(vacancies);
 	for (struct module *module = modules; module && err; module = module->next) {
 		if (!module->is_running)
 			trouble(ABI_TROUBLE_UNOBSERVED, module->name, why_missed(err));
