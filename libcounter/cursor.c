@@ -5,6 +5,7 @@
 #include "libcounter/journal.h"
 #include "libcounter/keys.h"
 #include "libcounter/live.h"
+#include "libcounter/maps.h"
 #include "libcounter/values.h"
 
 #include <errno.h>
@@ -20,12 +21,13 @@ struct tally_cursor {
 	uint32_t keys;	  /* at the start of the pass */
 	uint32_t slot;
 	tally_ref next_key;
+	bool skips_keys;
 	uint64_t dropped;
 	int error;		       /* that a cell gave */
 	struct tally_journal *journal; /* NULL unless this pass resets, and may be taken back */
 
 	tally_ref *sheets;
-	size_t sheet_count;
+	size_t sheet_count, sheet_capacity;
 
 	/* The lanes in use in one chunk, group after group. */
 	uint32_t chunk;
@@ -40,25 +42,33 @@ struct tally_cursor {
 	const char *key[TALLY_LABELS_MAX];
 	size_t key_lengths[TALLY_LABELS_MAX];
 	struct tally_bucket buckets[GROUPS_MAX * TALLY_GROUP_BUCKETS];
+	uint64_t lowests[GROUPS_MAX * TALLY_GROUP_BUCKETS + 1]; /* of used groups, and one past */
 	char text[TALLY_KEY_MAX];
 };
 
 static int note_sheet(tally_ref sheet, void *context)
 {
 	struct tally_cursor *cursor = context;
-	tally_ref *sheets = reallocarray(cursor->sheets, cursor->sheet_count + 1, sizeof(sheet));
 
-	if (!sheets)
-		return -ENOMEM;
-	cursor->sheets = sheets;
-	sheets[cursor->sheet_count++] = sheet;
+	if (cursor->sheet_count == cursor->sheet_capacity) {
+		size_t capacity = 2 * cursor->sheet_count + 1;
+		tally_ref *sheets = reallocarray(cursor->sheets, capacity, sizeof(sheet));
+
+		if (!sheets)
+			return -ENOMEM;
+		cursor->sheets = sheets;
+		cursor->sheet_capacity = capacity;
+	}
+	cursor->sheets[cursor->sheet_count++] = sheet;
 	return 0;
 }
 
-static int keep_lane(struct tally_cursor *cursor, size_t *count, const struct tally_lane *lane)
+/* Gives 1 if the lane is in use, and is now the one at `index`. */
+static int open_lane(struct tally_cursor *cursor, const struct tally_tables *tables,
+		     uint32_t number, size_t index)
 {
-	if (*count == cursor->lane_capacity) {
-		size_t capacity = 2 * *count + 16;
+	if (index == cursor->lane_capacity) {
+		size_t capacity = 2 * index + 16;
 		struct tally_lane *lanes = reallocarray(cursor->lanes, capacity, sizeof(*lanes));
 
 		if (!lanes)
@@ -66,8 +76,7 @@ static int keep_lane(struct tally_cursor *cursor, size_t *count, const struct ta
 		cursor->lanes = lanes;
 		cursor->lane_capacity = capacity;
 	}
-	cursor->lanes[(*count)++] = *lane;
-	return 0;
+	return tally_lane_open(cursor->map, tables, number, cursor->how, &cursor->lanes[index]);
 }
 
 static int load_place(struct tally_cursor *cursor, struct tally_place place, size_t *count)
@@ -77,15 +86,29 @@ static int load_place(struct tally_cursor *cursor, struct tally_place place, siz
 	int err = tally_tables_find(map, place, cursor->how, &tables);
 
 	tally_for_each_lane(number, map, err || !tables.cells ? 0 : tally_summed_lanes(map)) {
-		struct tally_lane lane;
-		int found = tally_lane_open(map, &tables, number, cursor->how, &lane);
+		int found = open_lane(cursor, &tables, number, *count);
 
 		/* Once resetting has begun, a new lane with no baseline waits for a later pass. */
 		if (found == -ENOSPC && cursor->chunk != UINT32_MAX)
 			continue;
-		err = found > 0 ? keep_lane(cursor, count, &lane) : found;
+		if (found < 0)
+			return found;
+		*count += (size_t)found;
 	}
 	return err;
+}
+
+/* After the last bucket, UINT64_MAX + 1 wraps, and so does taking 1 from that. */
+static void load_bounds(struct tally_cursor *cursor)
+{
+	const struct tally_options *options = &cursor->map->options;
+
+	for (uint64_t left = cursor->used_groups; left; left &= left - 1) {
+		uint32_t first = (uint32_t)__builtin_ctzll(left) * TALLY_GROUP_BUCKETS;
+
+		for (uint32_t i = first; i <= first + TALLY_GROUP_BUCKETS; i++)
+			cursor->lowests[i] = i ? tally_bucket_highest(options, i - 1) + 1 : 0;
+	}
 }
 
 static int load_chunk(struct tally_cursor *cursor, uint32_t chunk)
@@ -102,6 +125,8 @@ static int load_chunk(struct tally_cursor *cursor, uint32_t chunk)
 		cursor->group_starts[group + 1] = count;
 		cursor->used_groups |= (uint64_t)(count > cursor->group_starts[group]) << group;
 	}
+	if (cursor->map->options.kind == TALLY_HISTOGRAM)
+		load_bounds(cursor);
 	return err;
 }
 
@@ -158,31 +183,52 @@ static int start(struct tally_cursor *cursor, unsigned int how)
 	return tally_relaxed(&map->truncated) ? -EBADMSG : err;
 }
 
-int tally_cursor_open(struct tally_map *map, unsigned int how, struct tally_cursor **out)
+static int aim(struct tally_cursor *cursor, struct tally_map *map, unsigned int how)
 {
-	int flags = map ? tally_read_flags(map, how) : -EINVAL;
-	struct tally_cursor *cursor = flags < 0 ? NULL : malloc(sizeof(*cursor));
-	int err;
+	int flags = tally_read_flags(map, how);
 
-	*out = NULL;
-	if (!cursor)
-		return flags < 0 ? flags : -ENOMEM;
-	/* The buffers are large, and mostly stay untouched. */
-	memset(cursor, 0, offsetof(struct tally_cursor, buckets));
+	if (flags < 0)
+		return flags;
 	cursor->map = map;
 	cursor->how = (unsigned int)flags;
+	cursor->slot = 0;
+	cursor->error = 0;
+	cursor->sheet_count = 0;
 	cursor->chunk = UINT32_MAX;
 	cursor->series = (struct tally_series){ .key = cursor->key,
 						.key_lengths = cursor->key_lengths,
 						.parts = map->label_count,
 						.buckets = cursor->buckets };
-	err = start(cursor, how);
+	return start(cursor, how);
+}
+
+int tally_cursor_open(struct tally_map *map, unsigned int how, struct tally_cursor **out)
+{
+	struct tally_cursor *cursor = map ? malloc(sizeof(*cursor)) : NULL;
+	int err;
+
+	*out = NULL;
+	if (!cursor)
+		return map ? -ENOMEM : -EINVAL;
+	/* The buffers are large, and mostly stay untouched. */
+	memset(cursor, 0, offsetof(struct tally_cursor, buckets));
+	err = aim(cursor, map, how);
 	if (err) {
 		tally_cursor_close(cursor);
 		return err;
 	}
 	*out = cursor;
 	return 0;
+}
+
+int tally_cursor_reopen(struct tally_map *map, uint64_t known_keys, struct tally_cursor **cursor)
+{
+	int err = *cursor ? aim(*cursor, map, TALLY_READ_TOTAL)
+			  : tally_cursor_open(map, TALLY_READ_TOTAL, cursor);
+
+	if (!err)
+		(*cursor)->skips_keys = (*cursor)->keys == known_keys;
+	return err;
 }
 
 static int read_key(struct tally_cursor *cursor, struct tally_position position)
@@ -274,8 +320,10 @@ static void add_lane_counts(struct tally_cursor *cursor, const struct tally_lane
 	__builtin_prefetch(&cells[first_cell + 2 * TALLY_GROUP_CELLS]);
 	__builtin_prefetch(&cells[first_cell + 5 * TALLY_GROUP_CELLS / 2]);
 	/* Nearly every lane is of this plain kind, and needs no call for each bucket. */
-	if (!lane->baselines && lane->cpu != TALLY_NO_CPU && !cursor->per_cpu)
-		for (uint32_t i = 0; i < count; i++)
+	if (count == TALLY_GROUP_BUCKETS && !lane->baselines && lane->cpu != TALLY_NO_CPU &&
+	    !cursor->per_cpu)
+#pragma GCC unroll 16
+		for (size_t i = 0; i < TALLY_GROUP_BUCKETS; i++)
 			counts[i] += (uint64_t)le_relaxed(&cells[first_cell + i]);
 	else
 		for (uint32_t i = 0; i < count; i++)
@@ -288,22 +336,24 @@ static void read_buckets(struct tally_cursor *cursor, uint32_t group, uint32_t f
 	uint32_t first = group * TALLY_GROUP_BUCKETS;
 	uint32_t count = (uint32_t)tally_min(TALLY_GROUP_BUCKETS,
 					     tally_bucket_count(options->bound_count) - first);
-	uint64_t lowest = first ? tally_bucket_highest(options, first - 1) + 1 : 0;
-	uint64_t *counts = cursor->counts;
+	const uint64_t *lowests = cursor->lowests + first;
 	struct tally_series *series = &cursor->series;
+	struct tally_bucket *next = cursor->buckets + series->bucket_count;
+	uint64_t *counts = cursor->counts, total = (uint64_t)series->value;
 
 	for (size_t i = cursor->group_starts[group]; i < cursor->group_starts[group + 1]; i++)
 		add_lane_counts(cursor, &cursor->lanes[i], first_cell, count, counts);
 	for (uint32_t i = 0; i < count; i++) {
-		uint64_t highest = tally_bucket_highest(options, first + i);
+		uint64_t found = counts[i];
 
-		if (counts[i])
-			cursor->buckets[series->bucket_count++] =
-				(struct tally_bucket){ lowest, highest, counts[i] };
-		series->value = (int64_t)((uint64_t)series->value + counts[i]);
+		if (!found)
+			continue;
+		*next++ = (struct tally_bucket){ lowests[i], lowests[i + 1] - 1, found };
+		total += found;
 		counts[i] = 0;
-		lowest = highest + 1;
 	}
+	series->bucket_count = (size_t)(next - cursor->buckets);
+	series->value = (int64_t)total;
 }
 
 /* The count is derived from the buckets as they were read, so the two always agree. */
@@ -332,7 +382,7 @@ static int read_series(struct tally_cursor *cursor)
 {
 	struct tally_position position =
 		tally_position_of(cursor->map->shape.chunking, cursor->slot);
-	int err = read_key(cursor, position);
+	int err = cursor->skips_keys ? 0 : read_key(cursor, position);
 
 	if (!err && position.chunk != cursor->chunk) {
 		cursor->chunk = position.chunk;
@@ -355,7 +405,8 @@ static int read_series(struct tally_cursor *cursor)
 /* The list may go on only with keys that are newer than the pass. */
 static int check_end(const struct tally_cursor *cursor)
 {
-	int64_t keys = cursor->next_key ? tally_key_count(cursor->map) : INT64_MAX;
+	int64_t keys =
+		cursor->next_key && !cursor->skips_keys ? tally_key_count(cursor->map) : INT64_MAX;
 
 	return keys > cursor->keys || keys == -ENOMEM ? 0 : -EBADMSG;
 }

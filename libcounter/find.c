@@ -149,14 +149,13 @@ static void prefetch(const void *start, size_t size)
 
 void tally_map_prefetch_view(const struct tally_map *map)
 {
-	prefetch(map, sizeof(*map));
+	prefetch(map, offsetof(struct tally_map, windows[1]));
 }
 
 void tally_map_prefetch_header(const struct tally_map *map)
 {
 	const struct tally_header *header = map->header;
 
-	__builtin_prefetch(map->options.help);
 	__builtin_prefetch(&header->index);
 	__builtin_prefetch(&header->newest);
 	__builtin_prefetch(&header->cells);
@@ -169,5 +168,5 @@ void tally_map_prefetch_key(const struct tally_map *map)
 	uintptr_t base = (uintptr_t)tally_acquire(&map->window)->base;
 
 	prefetch((void *)(base + (uintptr_t)tally_offset(le_relaxed(&map->header->newest))),
-		 (size_t)4 * TALLY_CACHE_LINE);
+		 (size_t)6 * TALLY_CACHE_LINE);
 }

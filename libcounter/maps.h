@@ -19,8 +19,14 @@ const char *const *tally_map_labels(const struct tally_map *map, size_t *count);
 /* Whether handles, resets and tally_map_clear() can change the map through this view. */
 bool tally_map_is_writable(const struct tally_map *map);
 
-/* For a pass over many small maps, which waits for memory: these ask for it early, in this order.
+/*
+ * Starts a pass over totals, cheaply. *cursor is NULL or from an earlier call, for any map; close
+ * it in the end, after a failure too. If the map has just `known_keys`, the series come without
+ * keys.
  */
+int tally_cursor_reopen(struct tally_map *map, uint64_t known_keys, struct tally_cursor **cursor);
+
+/* A pass over many small maps waits for memory. These ask for it early, in this order. */
 void tally_map_prefetch_view(const struct tally_map *map);
 void tally_map_prefetch_header(const struct tally_map *map);
 void tally_map_prefetch_key(const struct tally_map *map);
