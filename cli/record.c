@@ -25,6 +25,7 @@ struct record {
 	struct launch interruptions;
 
 	uint64_t start_ns;
+	struct snapshot snapshot; /* the latest sample */
 	struct recording recording;
 };
 
@@ -116,21 +117,23 @@ static void tell_caveats(struct record *record, struct snapshot *snapshot)
 
 static int sample(struct record *record, uint64_t now_ns, bool is_last)
 {
-	struct snapshot snapshot = { 0 };
+	struct snapshot *snapshot = &record->snapshot;
 	int status = 0;
 
-	if (record->watch.has_target)
+	if (record->watch.has_target) {
+		snapshot_free(snapshot);
 		status = watch_read(&record->watch, is_last ? LEDGER_FINAL : LEDGER_SO_FAR,
-				    &snapshot);
-	else
-		sampler_read(&record->sampler, &snapshot);
-	snapshot.elapsed_ns = now_ns - record->start_ns;
-	if (!status)
-		recording_add(&record->recording, &snapshot, is_last);
-	if (!status && is_last)
-		tell_caveats(record, &snapshot);
-	snapshot_free(&snapshot);
-	return status;
+				    snapshot);
+	} else {
+		sampler_read(&record->sampler, snapshot);
+	}
+	if (status)
+		return status;
+	snapshot->elapsed_ns = now_ns - record->start_ns;
+	recording_add(&record->recording, snapshot, is_last);
+	if (is_last)
+		tell_caveats(record, snapshot);
+	return 0;
 }
 
 static int follow(struct record *record)
@@ -204,6 +207,7 @@ static int run(int argc, char **argv)
 		status = record_and_close(&record);
 	else if (record.recording.waveform)
 		waveform_abandon(record.recording.waveform);
+	snapshot_free(&record.snapshot);
 	recording_free(&record.recording);
 	sampler_close(&record.sampler);
 	launch_close(&record.interruptions);

@@ -62,6 +62,7 @@ struct series_detail {
 	wide_int sum;
 	struct series_bucket *buckets; /* rising, not cumulative, none empty */
 	size_t bucket_count;
+	size_t bucket_room;  /* only for collect_again() */
 	uint64_t unfinished; /* timings that never ended */
 	uint64_t unreadable; /* hits whose argument could not be read */
 	wide_int before;     /* in a comparison, where the value is the change */

@@ -13,7 +13,7 @@ static const struct {
 
 struct histogram_track {
 	struct waveform_signal *sum, *percentiles[ARRAY_SIZE(percentiles)];
-	struct series_bucket *buckets; /* at the last sample */
+	uint64_t *counts, *lowests; /* of each bucket, at the last sample */
 	size_t bucket_count;
 };
 
@@ -101,43 +101,61 @@ static size_t find_track(struct recording *recording, struct recorded_map *recor
 	return entry->number;
 }
 
-static void keep_buckets(struct histogram_track *track, const struct series_detail *now)
+/* Totals never lose a bucket, so the two lists agree whenever they are of one length. */
+static void align_buckets(struct histogram_track *track, const struct series_detail *now)
 {
-	if (now->bucket_count > track->bucket_count)
-		track->buckets =
-			xreallocarray(track->buckets, now->bucket_count, sizeof(*now->buckets));
+	uint64_t *counts = xcalloc(2 * now->bucket_count, sizeof(*counts));
+	uint64_t *lowests = counts + now->bucket_count;
+
+	for (size_t i = 0, old = 0; i < now->bucket_count; i++) {
+		lowests[i] = now->buckets[i].lowest;
+		if (old < track->bucket_count && track->lowests[old] == lowests[i])
+			counts[i] = track->counts[old++];
+	}
+	free(track->counts);
+	track->counts = counts;
+	track->lowests = lowests;
 	track->bucket_count = now->bucket_count;
-	if (now->bucket_count)
-		memcpy(track->buckets, now->buckets, now->bucket_count * sizeof(*now->buckets));
 }
 
-static void prefetch_buckets(const struct histogram_track *track)
+static void prefetch_counts(const struct histogram_track *track)
 {
-	for (size_t i = 0; track && i < track->bucket_count; i += 2)
-		__builtin_prefetch(&track->buckets[i]);
+	for (size_t i = 0; track && i < track->bucket_count + 7; i += 8)
+		__builtin_prefetch(track->counts + i);
 }
 
-/* Of the `growth` observations that are new since the last sample, in one pass. */
-static void draw_percentiles(struct waveform *waveform, const struct histogram_track *track,
-			     const struct series_detail *now, int64_t growth)
+/* How many of so many observations are at or below the percentile. */
+static uint64_t rank_of(size_t percentile, uint64_t count)
 {
-	size_t old = 0, next = 0;
-	wide_int seen = 0;
+	uint64_t percent = percentiles[percentile].percent;
 
-	for (size_t i = 0; i < now->bucket_count && next < ARRAY_SIZE(percentiles); i++) {
+	return count / 100 * percent + (count % 100 * percent + 99) / 100;
+}
+
+/* The last bucket has no upper bound that could be drawn. */
+static double bound_of(const struct series_bucket *bucket)
+{
+	return (double)(bucket->highest == UINT64_MAX ? bucket->lowest : bucket->highest);
+}
+
+/* Notes the buckets' counts, and draws the percentiles of the `growth` that is new in them. */
+static void draw_percentiles(struct waveform *waveform, struct histogram_track *track,
+			     const struct series_detail *now, uint64_t growth)
+{
+	uint64_t seen = 0, rank = growth ? rank_of(0, growth) : UINT64_MAX;
+	size_t next = 0;
+
+	if (now->bucket_count != track->bucket_count)
+		align_buckets(track, now);
+	for (size_t i = 0; i < now->bucket_count; i++) {
 		const struct series_bucket *bucket = &now->buckets[i];
-		/* The last bucket has no upper bound that could be drawn. */
-		uint64_t bound = bucket->highest == UINT64_MAX ? bucket->lowest : bucket->highest;
-		uint64_t count = bucket->count;
 
-		if (old < track->bucket_count && track->buckets[old].lowest == bucket->lowest)
-			count -= track->buckets[old++].count;
-		if (!count)
-			continue;
-		seen += count;
-		while (next < ARRAY_SIZE(percentiles) &&
-		       100 * seen >= (wide_int)percentiles[next].percent * growth)
-			waveform_set_analog(waveform, track->percentiles[next++], (double)bound);
+		seen += bucket->count - track->counts[i];
+		track->counts[i] = bucket->count;
+		while (seen >= rank && next < ARRAY_SIZE(percentiles)) {
+			waveform_set_analog(waveform, track->percentiles[next++], bound_of(bucket));
+			rank = next < ARRAY_SIZE(percentiles) ? rank_of(next, growth) : UINT64_MAX;
+		}
 	}
 }
 
@@ -166,7 +184,8 @@ static void draw_interval(struct waveform *waveform, const struct track *track,
 	}
 	waveform_set_analog(waveform, track->rate, rounded_rate((double)growth * per_second));
 	if (track->histogram)
-		draw_percentiles(waveform, track->histogram, series_detail(series), growth);
+		draw_percentiles(waveform, track->histogram, series_detail(series),
+				 (uint64_t)growth);
 }
 
 /* Maps too nearly always come in the same order. */
@@ -193,6 +212,10 @@ static void draw_past(struct recording *recording, const struct snapshot_map *ma
 {
 	struct recorded_map *recorded = find_map(recording, map->name);
 
+	if (recorded->next) {
+		__builtin_prefetch(recorded->next->tracks.items);
+		__builtin_prefetch(recorded->next->order.items);
+	}
 	vector_push(&recording->present, recorded);
 	recorded->sample = recording->samples;
 	recorded->order.count = 0;
@@ -202,14 +225,15 @@ static void draw_past(struct recording *recording, const struct snapshot_map *ma
 		struct track *track = &recorded->tracks.items[index];
 
 		vector_push(&recorded->order, index);
-		if (track->histogram && index + 1 < recorded->tracks.count)
-			prefetch_buckets(track[1].histogram);
+		if (track->histogram && index + 4 < recorded->tracks.count)
+			prefetch_counts(track[4].histogram);
 		if (!track->value && (series->value || !map->of_rule || is_last))
 			declare_track(recording, map, series, track);
 		if (per_second > 0)
 			draw_interval(recording->waveform, track, series, per_second);
-		if (track->histogram && series->value != track->last)
-			keep_buckets(track->histogram, series_detail(series));
+		else if (track->histogram)
+			draw_percentiles(recording->waveform, track->histogram,
+					 series_detail(series), 0);
 		track->last = series->value;
 	}
 }
@@ -300,7 +324,7 @@ void recording_free(struct recording *recording)
 
 		vector_each(track, &recorded->tracks)
 			if (track->histogram)
-				free(track->histogram->buckets);
+				free(track->histogram->counts);
 		dictionary_free(&recorded->by_key);
 		vector_free(&recorded->tracks);
 		vector_free(&recorded->order);

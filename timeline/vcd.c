@@ -3,17 +3,15 @@
 #include <endian.h>
 #include <string.h>
 
+#include "libcounter/guest.h"
+
 static char *put_decimal(char *to, uint64_t number)
 {
-	char digits[2 * 20];
-	char *first = digits + 20;
+	char buffer[2 * TALLY_DECIMAL_SIZE];
+	struct tally_part digits = tally_unsigned_decimal(number, buffer);
 
-	do {
-		*--first = (char)('0' + number % 10);
-		number /= 10;
-	} while (number);
-	memcpy(to, first, 20); /* a fixed size needs no call */
-	return to + (digits + 20 - first);
+	memcpy(to, digits.text, TALLY_DECIMAL_SIZE); /* a fixed size needs no call */
+	return to + digits.length;
 }
 
 /* Eight digits at a time: the product has a copy of the byte for each of its bits. */

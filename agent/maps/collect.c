@@ -4,6 +4,8 @@
 
 #include "libcounter/maps.h"
 
+static const struct collect_options plain;
+
 struct collector {
 	struct snapshot_map *map;
 	const struct collect_options *options;
@@ -51,27 +53,16 @@ static void add_map(struct collector *collector, struct snapshot *snapshot, cons
 	describe(collector->map, options);
 }
 
-static struct series *append(struct collector *collector, const struct tally_series *from,
-			     int64_t value)
+static void set_buckets(struct snapshot_map *map, struct series_detail *detail,
+			const struct tally_series *from)
 {
-	struct series *series =
-		snapshot_append(collector->map, collector->key.bytes, collector->key.size);
-
-	series->value = value;
-	series->flags = (from->flags & TALLY_OVERFLOW ? SERIES_OVERFLOW : 0U) |
-			(from->flags & TALLY_UNDERFLOW ? SERIES_UNDERFLOW : 0U);
-	return series;
-}
-
-static void add_histogram(struct collector *collector, const struct tally_series *from)
-{
-	struct series_detail *detail =
-		snapshot_detail(collector->map, append(collector, from, from->value));
-
+	if (from->bucket_count > detail->bucket_room) {
+		detail->bucket_room += from->bucket_count;
+		detail->buckets =
+			arena_alloc(map->arena, detail->bucket_room * sizeof(*detail->buckets));
+	}
 	detail->sum = from->sum;
 	detail->bucket_count = from->bucket_count;
-	detail->buckets =
-		arena_alloc(collector->map->arena, from->bucket_count * sizeof(*detail->buckets));
 	for (size_t i = 0; i < from->bucket_count; i++) {
 		const struct tally_bucket *bucket = &from->buckets[i];
 
@@ -80,13 +71,32 @@ static void add_histogram(struct collector *collector, const struct tally_series
 	}
 }
 
+static void set_values(struct snapshot_map *map, struct series *series,
+		       const struct tally_series *from)
+{
+	series->value = from->value;
+	series->flags = (from->flags & TALLY_OVERFLOW ? SERIES_OVERFLOW : 0U) |
+			(from->flags & TALLY_UNDERFLOW ? SERIES_UNDERFLOW : 0U);
+	if (map->kind == SNAPSHOT_HISTOGRAM)
+		set_buckets(map, snapshot_detail(map, series), from);
+}
+
+static struct series *append(struct collector *collector, const struct tally_series *from)
+{
+	struct series *series =
+		snapshot_append(collector->map, collector->key.bytes, collector->key.size);
+
+	set_values(collector->map, series, from);
+	return series;
+}
+
 static void add_share(struct collector *collector, const struct tally_series *from,
 		      struct tally_part owner, int64_t share)
 {
 	size_t size = collector->key.size;
 
 	key_add_part(&collector->key, owner.text, owner.length);
-	append(collector, from, share);
+	append(collector, from)->value = share;
 	collector->key.size = size;
 }
 
@@ -168,10 +178,8 @@ static void add_series(struct collector *collector, const struct tally_series *f
 		key_add_part(&collector->key, from->key[i], from->key_lengths[i]);
 	if (collector->split)
 		add_shares(collector, from);
-	else if (collector->map->kind == SNAPSHOT_HISTOGRAM)
-		add_histogram(collector, from);
 	else
-		append(collector, from, from->value);
+		append(collector, from);
 }
 
 static int read_series(struct collector *collector, struct tally_map *from)
@@ -194,7 +202,6 @@ static int read_series(struct collector *collector, struct tally_map *from)
 int collect_map(struct snapshot *snapshot, const char *name, struct tally_map *map,
 		const struct collect_options *options, struct snapshot_map **added)
 {
-	static const struct collect_options plain;
 	struct collector collector = { .options = options ? options : &plain };
 	int err;
 
@@ -218,4 +225,32 @@ int collect_map(struct snapshot *snapshot, const char *name, struct tally_map *m
 	if (added)
 		*added = collector.map;
 	return 0;
+}
+
+static void add_late_series(struct snapshot_map *map, const struct tally_series *from)
+{
+	struct collector collector = { .map = map, .options = &plain };
+
+	add_series(&collector, from);
+	free(collector.key.bytes);
+}
+
+bool collect_again(struct snapshot_map *map, struct tally_map *from, struct tally_cursor **cursor)
+{
+	const struct tally_series *series;
+	size_t count = 0;
+	int result;
+
+	/* Mended keys may have been merged, and then the series are no longer in the map's order.
+	 */
+	if (map->keys_mended || tally_cursor_reopen(from, map->series.count, cursor) != 0)
+		return false;
+	for (; (result = tally_cursor_next(*cursor, &series)) > 0; count++)
+		if (count < map->series.count)
+			set_values(map, &map->series.items[count], series);
+		else
+			add_late_series(map, series);
+	map->keys = count;
+	map->dropped = tally_cursor_dropped(*cursor);
+	return !result && count == map->series.count && !map->keys_mended;
 }

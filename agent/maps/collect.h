@@ -27,3 +27,9 @@ struct collect_options {
  */
 int collect_map(struct snapshot *snapshot, const char *name, struct tally_map *map,
 		const struct collect_options *options, struct snapshot_map **added);
+
+/*
+ * Brings up to date what collect_map() has added with TALLY_READ_TOTAL and no other option. The
+ * cursor is as for tally_cursor_reopen(). If this gives false, start again with collect_map().
+ */
+bool collect_again(struct snapshot_map *map, struct tally_map *from, struct tally_cursor **cursor);

@@ -19,9 +19,13 @@ struct sampled_map {
 	char *name;	       /* as it is shown */
 	const char *directory; /* as in its source */
 	ino_t inode;
-	uint64_t listing;	/* the last that had it */
-	struct tally_map *view; /* while it is among the open ones */
+	uint64_t listing; /* the last that had it */
 	int err;
+};
+
+struct open_view {
+	struct sampled_map *map;
+	struct tally_map *view;
 };
 
 static void tell(struct sampler *sampler, const char *fault)
@@ -106,12 +110,10 @@ static int keep_open(void *context, const struct map_reading *wanted, struct sna
 			return err;
 		map = add_map(sampler, entry, wanted);
 		map->inode = inode;
-		if (err) {
+		if (err)
 			fail(sampler, map, err);
-		} else {
-			map->view = view;
-			vector_push(&sampler->open, map);
-		}
+		else
+			vector_push(&sampler->open, (struct open_view){ map, view });
 	}
 	map->listing = sampler->listings;
 	return -ENOENT;
@@ -164,40 +166,55 @@ static void list(struct sampler *sampler, struct snapshot *snapshot)
 	named_maps_forget_faults(&sampler->named);
 }
 
-static void look_ahead(const struct sampler *sampler, struct sampled_map *const *at)
-{
-	ptrdiff_t left = sampler->open.items + sampler->open.count - at;
-
-	if (left <= 4)
-		return;
-	__builtin_prefetch(at[4]);
-	__builtin_prefetch(at[3]->name);
-	tally_map_prefetch_view(at[3]->view);
-	tally_map_prefetch_header(at[2]->view);
-	tally_map_prefetch_key(at[1]->view);
-}
-
-void sampler_read(struct sampler *sampler, struct snapshot *snapshot)
+static void read_anew(struct sampler *sampler, struct snapshot *snapshot)
 {
 	static const struct collect_options totals = { .how = TALLY_READ_TOTAL };
 	size_t kept = 0;
 
-	if (may_have_changed(sampler))
-		list(sampler, snapshot);
-	vector_each(each, &sampler->open) {
-		struct sampled_map *map = *each;
-		int err;
+	snapshot_free(snapshot);
+	vector_each(open, &sampler->open) {
+		int err = collect_map(snapshot, open->map->name, open->view, &totals, NULL);
 
-		look_ahead(sampler, each);
-		err = collect_map(snapshot, map->name, map->view, &totals, NULL);
 		if (err)
-			fail(sampler, map, err);
-		if (err || map->listing != sampler->listings)
-			tally_map_release(map->view);
+			fail(sampler, open->map, err);
+		if (err || open->map->listing != sampler->listings)
+			tally_map_release(open->view);
 		else
-			sampler->open.items[kept++] = map;
+			sampler->open.items[kept++] = *open;
 	}
 	sampler->open.count = kept;
+}
+
+static bool read_again(struct sampler *sampler, struct snapshot *snapshot)
+{
+	const struct open_view *open = sampler->open.items;
+	size_t count = sampler->open.count;
+
+	if (snapshot->maps.count != count)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		if (i + 6 < count) {
+			tally_map_prefetch_view(open[i + 6].view);
+			tally_map_prefetch_header(open[i + 4].view);
+			tally_map_prefetch_key(open[i + 2].view);
+			__builtin_prefetch(&snapshot->maps.items[i + 3]->series);
+			__builtin_prefetch(&snapshot->maps.items[i + 3]->keys_mended);
+			__builtin_prefetch(snapshot->maps.items[i + 1]->series.items);
+		}
+		if (!collect_again(snapshot->maps.items[i], open[i].view, &sampler->cursor))
+			return false;
+	}
+	return true;
+}
+
+void sampler_read(struct sampler *sampler, struct snapshot *snapshot)
+{
+	bool must_list = may_have_changed(sampler);
+
+	if (must_list)
+		list(sampler, snapshot);
+	if (must_list || !read_again(sampler, snapshot))
+		read_anew(sampler, snapshot);
 }
 
 static bool has_matched(const struct sampler *sampler, const char *glob)
@@ -237,9 +254,10 @@ int sampler_check(const struct sampler *sampler, struct error *error)
 
 void sampler_close(struct sampler *sampler)
 {
+	tally_cursor_close(sampler->cursor);
 	/* The library finds the newest view soonest. */
 	while (sampler->open.count)
-		tally_map_release(sampler->open.items[--sampler->open.count]->view);
+		tally_map_release(sampler->open.items[--sampler->open.count].view);
 	vector_each(entry, &sampler->by_name.entries) {
 		for (struct sampled_map *map = entry->pointer, *earlier; map; map = earlier) {
 			earlier = map->earlier;

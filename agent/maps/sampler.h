@@ -7,7 +7,7 @@
 #include "agent/maps/named_maps.h"
 #include "report/names.h"
 
-struct sampled_map;
+struct open_view;
 
 struct sampler {
 	struct named_maps named;
@@ -15,7 +15,8 @@ struct sampler {
 
 	/* Private. */
 	struct dictionary by_name; /* the latest map of each name in each directory */
-	VECTOR(struct sampled_map *) open;
+	VECTOR(struct open_view) open;
+	struct tally_cursor *cursor;
 	struct dictionary told;
 	struct names shown;
 	uint64_t stamps;     /* of the directories */
@@ -29,7 +30,10 @@ struct sampler {
  */
 void sampler_open(struct sampler *sampler, char *const *globs, size_t glob_count);
 
-/* A map that is removed and made again is another one, called "NAME (2)". */
+/*
+ * The snapshot is empty at first, and then as the last call left it. A map that is removed and made
+ * again is another one, called "NAME (2)".
+ */
 void sampler_read(struct sampler *sampler, struct snapshot *snapshot);
 
 /* Fails if a map or a directory could not be read, or a glob has never matched. */
