@@ -79,8 +79,27 @@ static struct plan_remark remark(size_t rule, const char *event, const char *tex
 	return (struct plan_remark){ rule, xstrdup(event), xstrdup(text) };
 }
 
-static int request_hooks(struct module *module, point_requests_t *requests, struct error *error)
+/* libc's syscall() takes its number from its caller, so it may exec, or unmap memory. */
+static void watch_syscall_function(struct search *search)
 {
+	vector_each(function, &search->module->functions) {
+		if (!function->exported || strcmp(function->name, "syscall") != 0)
+			continue;
+		vector_push(&search->sites, (struct site){
+						    .address = function->address,
+						    .kind = POINT_ENTRY,
+						    .provider = "",
+						    .name = function->name,
+						    .binding.action = ABI_ACTION_WATCH_SYSCALL,
+						    .is_auxiliary = true,
+					    });
+		return;
+	}
+}
+
+static int request_hooks(struct search *search, point_requests_t *requests, struct error *error)
+{
+	struct module *module = search->module;
 	uint32_t numbers[ARRAY_SIZE(hooks)];
 	system_call_sites_t sites = { 0 };
 
@@ -89,8 +108,10 @@ static int request_hooks(struct module *module, point_requests_t *requests, stru
 	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++)
 		numbers[i] = hooks[i].number;
 
-	int err = find_system_calls(module, numbers, ARRAY_SIZE(hooks), &sites, error);
+	int err = module_read_symbols(module, error)
+			  ?: find_system_calls(module, numbers, ARRAY_SIZE(hooks), &sites, error);
 
+	watch_syscall_function(search);
 	for (uint32_t i = 0; i < ARRAY_SIZE(hooks); i++)
 		vector_each(site, &sites)
 			if (site->number == hooks[i].number)
@@ -269,7 +290,7 @@ static int make_table(struct plan *plan, struct binder *binder, struct error *er
 	struct search *search = plan->search;
 	struct table_builder *table = binder->store.table;
 	point_requests_t requests = { 0 };
-	int err = request_hooks(search->module, &requests, error);
+	int err = request_hooks(search, &requests, error);
 
 	err = err ?: binder_add_extras(binder, &requests, error);
 	err = err ?: search_plan_sites(search, requests.items, requests.count, table, error);

@@ -315,11 +315,11 @@ static bool is_looked_past(const struct module *module)
 int binder_add_extras(struct binder *binder, point_requests_t *requests, struct error *error)
 {
 	struct table_builder *table = binder->store.table;
-	int err = unmapping_watch_syscall(binder->search, error);
+	int err = 0;
 
 	if (binder->needs.frames && is_looked_past(binder->search->module))
 		frames_add_all(binder->search->module, table);
-	if (!err && binder->needs.symbols)
+	if (binder->needs.symbols)
 		err = symbols_add_all(binder->search, table, error);
 	if (!err && binder->needs.reads_memory)
 		err = unmapping_request_hooks(binder->search, binder->needs.follows_pointers,

@@ -1,6 +1,5 @@
 #include "probe/compile/unmapping.h"
 
-#include <string.h>
 #include <sys/syscall.h>
 
 #include "probe/patch/system_calls.h"
@@ -23,30 +22,6 @@ static bool has_every_call(const system_call_sites_t *sites)
 			return false;
 	}
 	return true;
-}
-
-int unmapping_watch_syscall(struct search *search, struct error *error)
-{
-	struct module *module = search->module;
-	int err;
-
-	if (!module->is_libc)
-		return 0;
-	err = module_read_symbols(module, error);
-	vector_each(function, &module->functions) {
-		if (!function->exported || strcmp(function->name, "syscall") != 0)
-			continue;
-		vector_push(&search->sites, (struct site){
-						    .address = function->address,
-						    .kind = POINT_ENTRY,
-						    .provider = "",
-						    .name = function->name,
-						    .binding.action = ABI_ACTION_WATCH_SYSCALL,
-						    .is_auxiliary = true,
-					    });
-		break;
-	}
-	return err;
 }
 
 static bool watches_syscall(const struct search *search)

@@ -6,10 +6,7 @@
 
 #include "probe/search/search.h"
 
-/* Adds a site for libc's syscall(), which takes its number from its caller and can exec too. */
-int unmapping_watch_syscall(struct search *search, struct error *error);
-
-/* After that, asks for the other hooks that the module needs. */
+/* Asks for the hooks that the module needs. In libc, the search must have its site on syscall(). */
 int unmapping_request_hooks(struct search *search, bool follows_pointers,
 			    point_requests_t *requests, struct table_builder *table,
 			    struct error *error);
