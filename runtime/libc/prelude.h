@@ -3,7 +3,8 @@
  *
  * The runtime never calls the program's libc once it has patched anything. It links this folder's
  * own versions of the few functions that it needs, so that its calls are not counted, reach no
- * sanitizer or replacement allocator, and leave errno and the vector registers alone.
+ * sanitizer or replacement allocator, and leave errno and the vector registers alone. Its
+ * munmap() has more to do, and is in process/syscalls.c.
  */
 #pragma once
 

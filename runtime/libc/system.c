@@ -14,7 +14,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "runtime/hit/peek.h"
 #include "runtime/process/exports.h"
 
 #define NS_PER_SECOND 1000000000
@@ -74,7 +73,7 @@ void *system_pages_wiped_on_fork(size_t size)
 
 	if (!pages || madvise(pages, size, MADV_WIPEONFORK) == 0)
 		return pages;
-	munmap(pages, size);
+	system_call(SYS_munmap, pages, size);
 	return NULL;
 }
 
@@ -186,20 +185,6 @@ int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
 void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
 	return (void *)libc_call(SYS_mmap, address, size, protection, flags, fd, offset);
-}
-
-/* A rule may have read this memory too, through a dangling pointer of the program's. */
-int munmap(void *address, size_t size)
-{
-	bool may_be_cached = peek_is_caching();
-	int result;
-
-	if (may_be_cached)
-		peek_unmapping_begin((uintptr_t)address, size);
-	result = (int)libc_call(SYS_munmap, address, size);
-	if (may_be_cached)
-		peek_unmapping_end();
-	return result;
 }
 
 int mprotect(void *address, size_t size, int protection)

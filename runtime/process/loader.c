@@ -32,12 +32,15 @@ static bool is_locked_for_unmapping;
 
 static void forget(struct module *gone)
 {
-	for (const struct module *module = gone; module; module = module->next_gone)
+	for (const struct module *module = gone; module; module = module->next_gone) {
 		addresses_forget(module);
+		/* Until now, a file that has taken its place would have passed for the module. */
+		peek_unmapping_begin(module->start, module->end - module->start);
+		peek_unmapping_end();
+	}
 	/* Better to lose the memory than to pull it from under a hit. */
 	if (!gone || !grace_wait())
 		return;
-	peek_unmapping_begin(0, SIZE_MAX);
 	while (gone) {
 		struct module *module = gone;
 
@@ -52,7 +55,6 @@ static void forget(struct module *gone)
 		heap_free(module->provider_watch);
 		module_free(module);
 	}
-	peek_unmapping_end();
 }
 
 static bool is_relro(const struct module *module, uintptr_t address)

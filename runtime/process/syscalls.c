@@ -3,6 +3,7 @@
 #include <linux/sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "runtime/hit/file_pages.h"
 #include "runtime/hit/peek.h"
@@ -106,6 +107,20 @@ static long change_memory(const struct arch_syscall *call)
 	peek_unmapping_begin(range.start, range.size);
 	result = perform_and_note(call);
 	peek_unmapping_end();
+	return result;
+}
+
+/* The runtime's own, whose memory a rule may have read through a stray pointer of the program's. */
+int munmap(void *address, size_t size)
+{
+	bool may_be_cached = peek_is_caching();
+	int result;
+
+	if (may_be_cached)
+		peek_unmapping_begin((uintptr_t)address, size);
+	result = (int)syscall(SYS_munmap, address, size);
+	if (may_be_cached)
+		peek_unmapping_end();
 	return result;
 }
 

@@ -1,4 +1,4 @@
-/* What the runtime does at the system calls that a patch table hooks. */
+/* What the runtime does at the system calls that a patch table hooks, and at its own munmap(). */
 #pragma once
 
 #include "runtime/arch/arch.h"

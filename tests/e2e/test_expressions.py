@@ -305,6 +305,12 @@ class BadPointers(TestCase):
             self.assertEqual(self.look("overtaken", env=env), ({"good": 4, UNREADABLE: 1}, "overtaken\n"))
             self.assertEqual(self.look("vfork", env=env)[0], {"good": 4, UNREADABLE: 1})
 
+    def test_memory_that_the_runtime_itself_unmaps(self):
+        library = build("guest/plugin.c", "-shared", "-fPIC", name="libplugin.so")
+        report = self.stat(["look by *(char *)arg0", "plugin_work"], build("bad_pointers.c"), "stubs",
+                           env={"LIBRARY": str(library)})
+        self.assertEqual(report.counts()["look", UNREADABLE], 1)
+
     def test_files_that_another_process_cuts_short(self):
         for env in self.WITH_AND_WITHOUT_RSEQ:
             self.assertEqual(self.look("cut", env=env)[0], {"good": 12, UNREADABLE: 6})

@@ -1,4 +1,5 @@
 /* Passes strings that cannot all be read. Its argument names a scene. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -21,6 +22,7 @@
 
 #define PAGE ((size_t)getpagesize())
 #define RACE_ROUNDS 20000
+#define MOST_STUBS 64
 
 static sigjmp_buf recovery;
 static int stop;
@@ -220,6 +222,25 @@ static void race(void)
 	pthread_join(thread, NULL);
 }
 
+/* Looks at Tally's own code, before and after the part that is for a library has gone. */
+static void stubs(void)
+{
+	void *library = dlopen(getenv("LIBRARY"), RTLD_NOW);
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char line[BUFSIZ], *starts[MOST_STUBS];
+	size_t count = 0;
+
+	while (count < MOST_STUBS && fgets(line, sizeof(line), maps))
+		if (strstr(line, " r-xp ") && !strpbrk(line, "/["))
+			starts[count++] = (char *)strtoul(line, NULL, 16);
+	fclose(maps);
+	for (size_t i = 0; i < count; i++)
+		look(starts[i]);
+	dlclose(library);
+	for (size_t i = 0; i < count; i++)
+		look(starts[i]);
+}
+
 static char *overtaken_page;
 
 static void overtake(int number)
@@ -302,17 +323,12 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{ "edges", edges },
-		{ "blocked", blocked },
-		{ "handled", handled },
-		{ "withdrawn", withdrawn },
-		{ "race", race },
-		{ "sandboxed", sandboxed },
-		{ "cut", cut_short },
-		{ "cut-later", cut_short_when_told },
-		{ "direct", direct },
-		{ "overtaken", overtaken },
-		{ "vfork", overtaken_after_vfork },
+		{ "edges", edges },	    { "blocked", blocked },
+		{ "handled", handled },	    { "withdrawn", withdrawn },
+		{ "race", race },	    { "sandboxed", sandboxed },
+		{ "cut", cut_short },	    { "cut-later", cut_short_when_told },
+		{ "direct", direct },	    { "stubs", stubs },
+		{ "overtaken", overtaken }, { "vfork", overtaken_after_vfork },
 	};
 
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)
