@@ -10,6 +10,7 @@
 
 #define CACHE_LINE_PAIR 128
 #define PATIENCE_MS 1000
+#define SHORT_PATIENCE_MS 2
 
 unsigned int grace_phase;
 const uintptr_t *grace_row;
@@ -62,9 +63,9 @@ static int64_t sum_of(unsigned int cell)
 	return sum;
 }
 
-static bool wait_for_phase(unsigned int phase)
+static bool wait_for_phase(unsigned int phase, int patience_ms)
 {
-	for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms++) {
+	for (int waited_ms = 0; waited_ms < patience_ms; waited_ms++) {
 		int64_t left = sum_of(GRACE_LEFT + phase);
 
 		/*
@@ -81,14 +82,22 @@ static bool wait_for_phase(unsigned int phase)
 }
 
 /* Each phase drains while new readers join the other, so a busy program cannot hold us up. */
-bool grace_wait(void)
+static bool wait_for_readers(int patience_ms)
 {
 	unsigned int phase = grace_phase;
 
-	if (!grace_row)
-		return true;
-	if ((grace_covers_sequences() && !restart_sequences()) || !wait_for_phase(!phase))
+	if ((grace_covers_sequences() && !restart_sequences()) ||
+	    !wait_for_phase(!phase, patience_ms))
 		return false;
 	__atomic_store_n(&grace_phase, !phase, __ATOMIC_RELAXED);
-	return wait_for_phase(phase);
+	return wait_for_phase(phase, patience_ms);
+}
+
+/* A reader that was jumped out of never ends, and must not cost each dlclose a second. */
+bool grace_wait(void)
+{
+	static bool is_stuck;
+
+	is_stuck = grace_row && !wait_for_readers(is_stuck ? SHORT_PATIENCE_MS : PATIENCE_MS);
+	return !is_stuck;
 }

@@ -24,7 +24,8 @@ int grace_start(void);
 
 /*
  * Returns once every reader that had begun has ended, or false if one has not in a second: a
- * signal handler may have jumped out of it. Needs the control lock.
+ * signal handler may have jumped out of it. Then it gives up quickly until that one has ended.
+ * Needs the control lock.
  */
 bool grace_wait(void);
 
