@@ -5,20 +5,34 @@
 #include "runtime/heap.h"
 
 #define GRANULE 64
+#define STRETCH_GRANULES 32
 
-/* A module has an array of these. The pages of it that are far from any patch are never written. */
-struct history {
+struct granule {
 	uint64_t claims[CLAIMS]; /* a bit for each byte */
 	struct slot *slots;
 };
 
+/*
+ * There is room for the granules of the whole module, so that a claim cannot fail. They are handed
+ * out in order of need, a stretch at a time, since each page that is touched delays a start.
+ */
+struct history {
+	struct granule *unused;
+	struct granule *stretches[];
+};
+
 int history_start(struct module *module)
 {
-	size_t count = (module->end - module->start) / GRANULE + 1;
+	size_t count = (module->end - module->start) / GRANULE / STRETCH_GRANULES + 1;
+	size_t each = sizeof(struct granule *) + STRETCH_GRANULES * sizeof(struct granule);
 
+	if (module->history)
+		return 0;
+	module->history = heap_alloc(sizeof(*module->history) + count * each);
 	if (!module->history)
-		module->history = heap_alloc(count * sizeof(*module->history));
-	return module->history ? 0 : -ENOMEM;
+		return -ENOMEM;
+	module->history->unused = (struct granule *)(module->history->stretches + count);
+	return 0;
 }
 
 void history_forget(struct module *module)
@@ -31,13 +45,22 @@ static uint64_t offset_of(const struct module *module, uint64_t address)
 	return module->bias + address - module->start;
 }
 
-static struct history *granule_at(const struct module *module, uint64_t address)
+/* NULL outside the module, and where nothing has been recorded unless it `is_for_writing`. */
+static struct granule *granule_at(const struct module *module, uint64_t address,
+				  bool is_for_writing)
 {
+	struct history *history = module->history;
 	uint64_t offset = offset_of(module, address);
+	struct granule **stretch;
 
-	return module->history && offset < module->end - module->start
-		       ? &module->history[offset / GRANULE]
-		       : NULL;
+	if (!history || offset >= module->end - module->start)
+		return NULL;
+	stretch = &history->stretches[offset / GRANULE / STRETCH_GRANULES];
+	if (!*stretch && is_for_writing) {
+		*stretch = history->unused;
+		history->unused += STRETCH_GRANULES;
+	}
+	return *stretch ? *stretch + offset / GRANULE % STRETCH_GRANULES : NULL;
 }
 
 static uint64_t bit_of(const struct module *module, uint64_t address)
@@ -47,21 +70,28 @@ static uint64_t bit_of(const struct module *module, uint64_t address)
 
 void history_claim(struct module *module, uint64_t address, size_t size, enum claim claim)
 {
-	for (struct history *granule; size-- && (granule = granule_at(module, address)); address++)
-		granule->claims[claim] |= bit_of(module, address);
+	for (; size--; address++) {
+		struct granule *granule = granule_at(module, address, true);
+
+		if (granule)
+			granule->claims[claim] |= bit_of(module, address);
+	}
 }
 
 bool history_has(const struct module *module, uint64_t address, size_t size, enum claim claim)
 {
-	for (struct history *granule; size-- && (granule = granule_at(module, address)); address++)
-		if (granule->claims[claim] & bit_of(module, address))
+	for (; size--; address++) {
+		const struct granule *granule = granule_at(module, address, false);
+
+		if (granule && granule->claims[claim] & bit_of(module, address))
 			return true;
+	}
 	return false;
 }
 
 void history_add_slot(struct module *module, struct slot *slot)
 {
-	struct history *granule = granule_at(module, slot->point->address);
+	struct granule *granule = granule_at(module, slot->point->address, true);
 
 	if (!granule)
 		return;
@@ -71,7 +101,7 @@ void history_add_slot(struct module *module, struct slot *slot)
 
 struct slot *history_slot(const struct module *module, uint64_t address, enum abi_point_kind kind)
 {
-	const struct history *granule = granule_at(module, address);
+	const struct granule *granule = granule_at(module, address, false);
 	struct slot *slot = granule ? granule->slots : NULL;
 
 	while (slot && (slot->point->address != address || slot->point->kind != kind))

@@ -9,8 +9,7 @@
 
 /* Either way, a byte never changes again. */
 enum claim {
-	CLAIM_MOVED,  /* it runs in a stub now; only a thread that was already here may still run it
-		       */
+	CLAIM_MOVED,  /* it runs in a stub; only a thread that was already here may still run it */
 	CLAIM_FROZEN, /* it is part of a jump */
 	CLAIMS,
 };
