@@ -33,25 +33,6 @@ void arch_marker_commit(uint8_t *marker, uintptr_t stub)
 }
 
 /*
- * Nothing is decoded: other bytes pass for such a call only if four of them happen to hold the
- * exact distance to the function, a chance of one in 2^39 at each place.
- */
-size_t arch_retarget_calls(uint8_t *code, size_t size, uintptr_t from, uintptr_t to)
-{
-	typedef int32_t unaligned_distance __attribute__((aligned(1), may_alias));
-	size_t count = 0;
-
-	for (uint8_t *next = code + ARCH_JUMP_SIZE; next <= code + size; next++) {
-		uint8_t *field = next - sizeof(int32_t);
-
-		if (*(unaligned_distance *)field == (intptr_t)(from - (uintptr_t)next) &&
-		    (field[-1] == X86_CALL || field[-1] == X86_JUMP))
-			count += arch_fix(field, (uintptr_t)next, to);
-	}
-	return count;
-}
-
-/*
  * Turns each call of __tls_get_addr into a load, as a linker does in a program, by making it once.
  * The psABI fixes the bytes of both sequences.
  */
