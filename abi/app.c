@@ -203,9 +203,12 @@ void abi_app_serve(struct abi_channel *channel, uint32_t events)
 	int err = 0;
 
 	app->server->current = app;
-	while (!err && turns-- > 0 && app->state == ABI_APP_LIVE)
+	/* No event would tell of what has been read ahead, so that is taken even out of turn. */
+	while (!err && (turns-- > 0 || channel->filled) && app->state == ABI_APP_LIVE) {
+		channel->reads_ahead = turns > 0;
 		err = channel == &app->notify ? receive_notification(app)
 					      : receive_on_command_socket(app);
+	}
 	if (app->state == ABI_APP_LIVE && (!err || err == -EAGAIN))
 		err = abi_requests_flush(app);
 	if (err == -EPIPE)

@@ -16,7 +16,10 @@ struct abi_channel {
 	uint32_t events; /* what epoll is watching for */
 	int descriptor;	 /* as abi_socket_receive() leaves it */
 	unsigned char *bytes;
-	size_t size, capacity;
+	size_t size;   /* of the message, once it is whole */
+	size_t filled; /* with that, and any that follow it */
+	size_t capacity;
+	bool reads_ahead; /* or else it never reads past a message */
 };
 
 /* The size of the message that starts with these bytes, as far as they tell; or an error. */
@@ -24,10 +27,10 @@ typedef ssize_t abi_message_size(uint32_t version, const void *bytes, size_t siz
 
 int abi_channel_watch(struct abi_channel *channel, uint32_t events);
 
-/* Returns 0 when the channel holds a whole message, or -EAGAIN. It never reads past one. */
+/* Returns 0 when the channel holds a whole message, or -EAGAIN. */
 int abi_channel_receive(struct abi_channel *channel, abi_message_size *size_of, int *descriptor);
 
-/* Forgets the message, and closes a descriptor that came with it. */
+/* Forgets the message, and closes a descriptor that no later one can claim. */
 void abi_channel_next(struct abi_channel *channel);
 
 /* Stops watching the socket, and returns it. */

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "abi/daemon.h"
 #include "abi/registration.h"
 #include "tests/unit/wire.h"
 
@@ -273,6 +274,21 @@ START_TEST(a_burst_of_modules_needs_few_descriptors)
 }
 END_TEST
 
+START_TEST(what_is_read_ahead_does_not_wait_for_more)
+{
+	struct tally_abi_server *server = start_server(&callbacks, NULL);
+	struct abi_link link = join(server, 11, TALLY_ABI_EXTENDED);
+	struct tally_abi_notice notice = { TALLY_ABI_MODULE, .fd = -1, .name = "m" };
+
+	for (; notice.module < 2 * ABI_MESSAGES_PER_TURN; notice.module++)
+		ck_assert_int_eq(abi_link_notice(&link, &notice), 0);
+	settle(server);
+	ck_assert_uint_eq(seen.modules, notice.module);
+	close_link(&link);
+	tally_abi_server_free(server);
+}
+END_TEST
+
 static int ask_during_a_command(const struct abi_link *link)
 {
 	struct tally_abi_event event = {
@@ -523,6 +539,7 @@ void add_tests(TCase *tests)
 	tcase_add_loop_test(tests, only_extended_programs_are_pipelined, 0, 2);
 	tcase_add_test(tests, last_words_are_delivered_before_the_end);
 	tcase_add_loop_test(tests, a_burst_of_modules_needs_few_descriptors, 10, 12);
+	tcase_add_test(tests, what_is_read_ahead_does_not_wait_for_more);
 	tcase_add_loop_test(tests, keys_are_served_while_a_command_is_outstanding, 10, 12);
 	tcase_add_test(tests, sockets_with_one_pid_are_paired_by_their_cookies);
 	tcase_add_test(tests, refusals_give_their_reason);
