@@ -10,6 +10,7 @@ import json
 import os
 import platform
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -49,6 +50,18 @@ def build(source, *flags, name=None, compiler=None):
 def linked_with(library):
     """Flags for build() that link one of the libraries in the build tree."""
     return f"-L{LIBS}", f"-Wl,-rpath,{LIBS}", f"-l{library}", *SANITIZE
+
+
+def limits(**sizes):
+    """A `preexec_fn` that sets limits on resources, such as NOFILE=64."""
+    def apply():
+        for name, size in sizes.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (size, size))
+    return apply
+
+
+# For showing that time and memory are bounded. Sanitizers need far more.
+MODEST = None if SANITIZERS else limits(CPU=5 * SLOWNESS, AS=512 << 20)
 
 
 def needs(program):

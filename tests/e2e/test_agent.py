@@ -2,7 +2,6 @@
 
 import errno
 import os
-import resource
 import shutil
 import signal
 import socket
@@ -246,8 +245,7 @@ class Programs(agents.TestCase):
         self.assertEqual(self.show().counts(), {("work", "1"): 11, "other": 5})
 
     def test_at_its_limit_the_agent_refuses_programs_and_serves_the_rest(self):
-        self.start_agent(rules=["work"], preexec_fn=lambda: resource.setrlimit(
-            resource.RLIMIT_NOFILE, (64, 64)))
+        self.start_agent(rules=["work"], preexec_fn=harness.limits(NOFILE=64))
         servants = [self.start_servant() for _ in range(50)]
         self.assertGreater(self.status()["agent"]["connections_refused"], 0)
         self.assertRegex(self.log(), "refused a connection.*Too many open files")

@@ -2,7 +2,6 @@
 
 import json
 import re
-import resource
 import socket
 import subprocess
 import sys
@@ -14,8 +13,6 @@ sys.path.append(str(harness.SOURCE / "tests" / "fuzz"))
 from seeds import channel, event, leaves, nest, session_file, trigger  # noqa: E402
 
 MIB = 1 << 20
-MEMORY = 512 * MIB
-CPU_SECONDS = 5 * harness.SLOWNESS
 
 
 def stated_limits():
@@ -170,11 +167,6 @@ def constant(path, name):
     return (int(number) if number.isdigit() else constant(path, number)) << int(shift or 0)
 
 
-def cap():
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-
-
 @harness.unsanitized("memory and time cannot be capped")
 class Capped(harness.TestCase):
     def setUp(self):
@@ -182,7 +174,7 @@ class Capped(harness.TestCase):
         (self.dir / "empty.json").write_text(report())
 
     def attempt(self, command, text, status=0):
-        return self.run_command(*command, input=text, preexec_fn=cap, status=status)
+        return self.run_command(*command, input=text, preexec_fn=harness.MODEST, status=status)
 
     def refusal(self, command, text):
         return self.attempt(command, text, status=1).stderr
@@ -204,7 +196,7 @@ class Capped(harness.TestCase):
             with self.subTest(start=start, line=line), subprocess.Popen(
                     ["sh", "-c", 'printf %s "$0"; exec yes "$1"', start, line],
                     stdout=subprocess.PIPE) as source:
-                result = self.run_command(*command, stdin=source.stdout, preexec_fn=cap, status=1)
+                result = self.run_command(*command, stdin=source.stdout, preexec_fn=harness.MODEST, status=1)
                 self.assertIn(cause, result.stderr)
         self.assertIn("64 MiB", self.refusal([harness.TALLY, "load", "/dev/zero"], ""))
         self.assertIn("binary", self.refusal([harness.TALLY, "diff", "/dev/zero", "-"], ""))

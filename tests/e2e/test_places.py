@@ -182,7 +182,7 @@ class Names(PlaceTest):
                           f'main: {call_twice}; ret\n.size main,.-main\n'
                           '.data\n.type f100000,@function\nf100000: .long 0\n.size f100000,4\n'
                           '.section .note.GNU-stack,"",@progbits\n')
-        report = self.stat("elf:many:f[0-9]*", build(source))
+        report = self.stat("elf:many:f[0-9]*", build(source), preexec_fn=harness.MODEST)
         counts = report.counts()
         self.assertEqual(list(report.skipped), ["f100000"])
         self.assertEqual((len(counts), counts["f77"], sum(counts.values())), (100_000, 2, 2))

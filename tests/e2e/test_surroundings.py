@@ -85,7 +85,7 @@ class Processors(Case):
     def test_500_programs_and_256_cpus_fit_in_1024_descriptors(self):
         prefix = self.with_possible_cpus("0-255")
         self.start_agent(rules=["work"], prefix=prefix,
-                         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)))
+                         preexec_fn=harness.limits(NOFILE=1024))
         crowd = self.start(program(), "crowd", 499, prefix=prefix)
         crowd.process.stdout.readline()
         self.programs(500)

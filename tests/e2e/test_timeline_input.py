@@ -2,7 +2,6 @@
 
 import collections
 import os
-import resource
 import shutil
 import struct
 import unittest
@@ -12,10 +11,6 @@ from timelines import TimelineCase
 from traces import Trace, busy_machine
 
 SAMPLES = harness.SHARED / "samples" / "traces"
-
-
-def limit(which, size):
-    return {"preexec_fn": lambda: resource.setrlimit(which, (size, size))}
 
 
 def metadata_packet(major):
@@ -159,7 +154,7 @@ class Input(TimelineCase):
 
     def test_a_full_disk(self):
         self.assertIn("No space left", self.refusal("-o", "/dev/full"))
-        self.assertIn("File too large", self.refusal(**limit(resource.RLIMIT_FSIZE, 8192)))
+        self.assertIn("File too large", self.refusal(preexec_fn=harness.limits(FSIZE=8192)))
 
     def test_a_missing_field_is_not_read_as_zero(self):
         trace = Trace()
@@ -176,7 +171,7 @@ class Input(TimelineCase):
     def test_memory_does_not_follow_the_events(self):
         busy_machine(2, 400000).write(self.trace)
         room = 6 << 20
-        self.tally("timeline", "trace", "-o", "out.vcd", **limit(resource.RLIMIT_DATA, room))
+        self.tally("timeline", "trace", "-o", "out.vcd", preexec_fn=harness.limits(DATA=room))
         self.assertGreater((self.dir / "out.vcd").stat().st_size, room)
 
 

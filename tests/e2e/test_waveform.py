@@ -1,7 +1,6 @@
 """The waveform writer, in each of its formats."""
 
 import re
-import resource
 import signal
 from xml.etree import ElementTree
 
@@ -9,10 +8,6 @@ import harness
 from waves import Waves
 
 SAMPLE = harness.BUILD / "tests" / "programs" / "sample_waveform"
-
-
-def limit(what, size):
-    return lambda: resource.setrlimit(what, (size, size))
 
 
 class Waveform(harness.TestCase):
@@ -72,13 +67,13 @@ class Waveform(harness.TestCase):
     @harness.unsanitized("address space cannot be limited")
     def test_memory_does_not_follow_the_values(self):
         for name in "a.vcd", "a.svg":
-            self.write(name, 300000, preexec_fn=limit(resource.RLIMIT_AS, 16 << 20))
+            self.write(name, 300000, preexec_fn=harness.limits(AS=16 << 20))
         self.assertGreater((self.dir / "a.vcd").stat().st_size, 16 << 20)
         self.assertLess((self.dir / "a.svg").stat().st_size, 100000)
 
     def test_a_failed_write_is_told_and_keeps_the_beginning(self):
         process = self.write("a.vcd", 20000, status=1,
-                             preexec_fn=limit(resource.RLIMIT_FSIZE, 500000))
+                             preexec_fn=harness.limits(FSIZE=500000))
         self.assertIn("cannot write a.vcd: File too large", process.stderr)
         self.assertGreater(Waves.read(self.dir / "a.vcd").end, 1000000)
 
