@@ -1,39 +1,13 @@
 #include "runtime/process/imports.h"
 
 #include <linux/membarrier.h>
-#include <sys/mman.h>
 
 #include "runtime/libc/system.h"
 #include "runtime/process/exports.h"
 #include "runtime/process/modules.h"
+#include "runtime/process/relro.h"
 
 extern const ElfW(Ehdr) __ehdr_start;
-
-/* The loader has made it read-only, all but a last page that it shares with other data. */
-static bool is_sealed(const struct module *module, uintptr_t page)
-{
-	for_each_segment(segment, module) {
-		uintptr_t start = module->bias + segment->p_vaddr;
-
-		if (segment->p_type == PT_GNU_RELRO && page >= (start & -page_size) &&
-		    page < ((start + segment->p_memsz) & -page_size))
-			return true;
-	}
-	return false;
-}
-
-static void rebind(const struct module *module, void **slot, void *function)
-{
-	uintptr_t page = (uintptr_t)slot & -page_size;
-	bool must_unseal = is_sealed(module, page);
-
-	if (!module_holds(module, (uintptr_t)slot, sizeof(*slot), PF_W) ||
-	    (must_unseal && mprotect((void *)page, page_size, PROT_READ | PROT_WRITE) != 0))
-		return;
-	__atomic_store_n(slot, function, __ATOMIC_RELAXED);
-	if (must_unseal)
-		mprotect((void *)page, page_size, PROT_READ);
-}
 
 /* A function that another library stands in for is left to that. */
 static void *replacement(const char *name)
@@ -58,7 +32,7 @@ static void take_over(const struct module *module, ElfW(Sxword) table_tag, ElfW(
 		if (ARCH_IS_IMPORT(ELF64_R_TYPE(table[i].r_info)) &&
 		    symbol->st_shndx == SHN_UNDEF &&
 		    (function = replacement(strings + symbol->st_name)))
-			rebind(module, (void **)(module->bias + table[i].r_offset), function);
+			relro_store(module, module->bias + table[i].r_offset, (uintptr_t)function);
 	}
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/process/loader.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #include "runtime/control/announce.h"
 #include "runtime/grace.h"
@@ -16,6 +15,7 @@
 #include "runtime/patch/history.h"
 #include "runtime/patch/sites.h"
 #include "runtime/process/exports.h"
+#include "runtime/process/relro.h"
 #include "runtime/troubles.h"
 #include "runtime/ust/sites.h"
 
@@ -57,28 +57,12 @@ static void forget(struct module *gone)
 	}
 }
 
-static bool is_relro(const struct module *module, uintptr_t address)
-{
-	for_each_segment(segment, module)
-		if (segment->p_type == PT_GNU_RELRO &&
-		    address - module->bias - segment->p_vaddr < segment->p_memsz)
-			return true;
-	return false;
-}
-
-static bool is_writable(const void *address)
-{
-	return madvise((void *)((uintptr_t)address & -page_size), page_size, MADV_POPULATE_WRITE) ==
-	       0;
-}
-
 /* Some releases of the loader tell of a module before they relocate it, and some after. */
 bool loader_has_relocated(struct module *module)
 {
 	if (!module->is_relocated)
 		module->is_relocated = module_describe(module) == 0 &&
-				       is_relro(module, (uintptr_t)module->link->l_ld) &&
-				       !is_writable(module->link->l_ld);
+				       relro_is_sealed(module, (uintptr_t)module->link->l_ld);
 	return module->is_relocated;
 }
 
@@ -201,28 +185,25 @@ int loader_precede(struct module *module, ElfW(Sxword) tag, struct hook *hook)
 
 	if (!err)
 		err = make_prefix(module, hook, module->bias + entry->d_un.d_ptr, &prefix);
-	if (err)
-		return err;
-
-	void *page = (void *)((uintptr_t)&entry->d_un & -page_size);
-	bool is_sealed = !is_writable(page);
-
-	if (is_sealed && mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0)
-		return -errno;
-	entry->d_un.d_ptr = prefix - module->bias;
-	if (is_sealed)
-		mprotect(page, page_size, PROT_READ);
-	return 0;
+	return err ?: relro_store(module, (uintptr_t)&entry->d_un.d_ptr, prefix - module->bias);
 }
 
 int loader_defer(struct module *module)
 {
-	if (module->is_relocated || module->is_running || module->deferral ||
-	    !is_writable(module->link->l_ld) || !exports_dynamic_entry(module->link->l_ld, DT_INIT))
+	struct deferral *deferral;
+	int err;
+
+	if (loader_has_relocated(module) || module->is_running || module->deferral)
 		return -EINVAL;
-	module->deferral = heap_alloc(sizeof(*module->deferral));
-	if (!module->deferral)
+	deferral = heap_alloc(sizeof(*deferral));
+	if (!deferral)
 		return -ENOMEM;
-	*module->deferral = (struct deferral){ { module_relocated }, module };
-	return loader_precede(module, DT_INIT, &module->deferral->hook);
+	*deferral = (struct deferral){ { module_relocated }, module };
+	err = loader_precede(module, DT_INIT, &deferral->hook);
+	/* A module that has one is not taken to be running until its hook has been called. */
+	if (err)
+		heap_free(deferral);
+	else
+		module->deferral = deferral;
+	return err;
 }

@@ -180,6 +180,11 @@ class Libraries(Case):
         self.assertEqual(entry["program"], str(plugin()))
         self.assertIn("no descriptor", entry["reason"])
 
+    def test_a_sandbox_that_hides_whether_a_library_is_relocated(self):
+        report = self.load("plugin_pick", "no-madvise", plugin())
+        self.assertEqual(report.skipped, {})
+        self.assertEqual(sum(report.counts().values()) + report.maps["plugin_pick"]["dropped"], 10)
+
     def test_no_memory_within_reach(self):
         # The loader would need spare room for any greater alignment.
         library = plugin(f"-Wl,-z,max-page-size={os.sysconf('SC_PAGESIZE')}")

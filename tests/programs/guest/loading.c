@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "scenario.h"
+#include "seccomp.h"
 #include "stray.h"
 
 #define GIB ((size_t)1 << 30)
@@ -106,6 +107,18 @@ static void no_descriptors(char **arguments)
 	use(dlopen(arguments[0], RTLD_NOW), 8);
 }
 
+static void no_madvise(char **arguments)
+{
+	struct sock_filter filter[] = {
+		LOAD(nr),
+		ON_CALL(madvise, SECCOMP_RET_ERRNO | EPERM),
+		RETURN(SECCOMP_RET_ALLOW),
+	};
+
+	install_filter(filter, sizeof(filter), 0);
+	use(dlopen(arguments[0], RTLD_NOW), 8);
+}
+
 static char *reserve(size_t size)
 {
 	return mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -132,6 +145,7 @@ int main(int argc, char **argv)
 		{ "look-around", look_around },
 		{ "closed-output", closed_output },
 		{ "no-descriptors", no_descriptors },
+		{ "no-madvise", no_madvise },
 		{ "crowded", crowded },
 		{ 0 },
 	};
