@@ -53,7 +53,7 @@ bool control_lock(void)
 
 void control_unlock(void)
 {
-	/* Pairs with the acquire in control_lock(). */
+	/* Pairs with the acquire in control_lock_within(), and with its count of waiters. */
 	__atomic_store_n(&holder, 0, __ATOMIC_SEQ_CST);
 	if (__atomic_load_n(&waiters, __ATOMIC_SEQ_CST))
 		futex_wake(&holder);

@@ -5,7 +5,7 @@
 #include "runtime/arch/arch.h"
 #include "runtime/control/objects.h"
 #include "runtime/grace.h"
-#include "runtime/markers/tracepoints.h"
+#include "runtime/markers/listing.h"
 #include "runtime/patch/patch.h"
 #include "runtime/process/loader.h"
 

@@ -189,14 +189,12 @@ void hits_prepare_inline(struct site *site)
 	site->hook.hit = count_fixed;
 }
 
-/* Sites whose raw values spell the same keys share an owner, also after their module is reloaded.
- */
+/* Sites whose raw values spell the same keys share an owner, even in a reloaded module. */
 static uint64_t key_owner(const struct site *site)
 {
 	uint64_t hash = memo_mix((uintptr_t)site->maps, site->binding->action);
 
-	for (size_t at = 0; at < site->event.length; at++)
-		hash = memo_mix(hash, (unsigned char)site->event.text[at]);
+	hash = memo_mix_bytes(hash, site->event.text, site->event.length);
 	for (uint32_t at = 0; at < site->label_count; at++)
 		hash = memo_mix(hash, site->labels[at].type);
 	return hash;

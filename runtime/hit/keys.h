@@ -29,6 +29,7 @@ static inline void key_add(struct key *key, uint32_t label, enum abi_value_type 
 		words = peek_string(value, key->words + key->count);
 	else
 		key->words[key->count] = value;
+	/* address_text() has the fence that orders this load. */
 	if (type == ABI_VALUE_SYMBOL)
 		key->words[key->count + words++] =
 			__atomic_load_n(&addresses_epoch, __ATOMIC_RELAXED);

@@ -45,8 +45,7 @@ int memo_start(struct memo *memo)
 	return memo->table || grow(memo, NULL) ? 0 : -ENOMEM;
 }
 
-/* Most searches should end at the first slot, but a table that is out of cache had best be small.
- */
+/* Most searches should end at the first slot, but a table out of cache had best be small. */
 static uint32_t room_of(const struct memo_table *table)
 {
 	return (table->mask + 1) / (table->mask < CACHED_SLOTS ? 4 : 2);

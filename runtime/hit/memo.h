@@ -30,8 +30,7 @@ int memo_start(struct memo *memo);
 
 const uint64_t *memo_find_slowly(struct memo *memo, const uint64_t *key, size_t count);
 
-/* Gives a copy of `record`, or NULL. Two threads that add one key at once may each get their own.
- */
+/* Gives a copy of `record`, or NULL. Two threads that add one key at once may each get one. */
 void *memo_add(struct memo *memo, const uint64_t *key, size_t count, const void *record,
 	       size_t size);
 
@@ -40,6 +39,13 @@ static inline uint64_t memo_mix(uint64_t hash, uint64_t word)
 	unsigned __int128 product = (unsigned __int128)(hash ^ word) * 0x9e3779b97f4a7c15;
 
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline uint64_t memo_mix_bytes(uint64_t hash, const char *bytes, size_t size)
+{
+	for (size_t at = 0; at < size; at++)
+		hash = memo_mix(hash, (unsigned char)bytes[at]);
+	return hash;
 }
 
 /* An owner is a hash already. */

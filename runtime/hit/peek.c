@@ -147,6 +147,7 @@ void peek_unmapping_begin(uintptr_t start, size_t size)
 
 void peek_unmapping_end(void)
 {
+	/* Pairs with may_cache(), which must then see the call's effect and the file pages. */
 	if (peek_cache)
 		__atomic_fetch_sub(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
 }

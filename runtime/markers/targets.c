@@ -185,8 +185,7 @@ static struct target **bucket_of(const struct target *target)
 {
 	uint64_t hash = memo_mix(memo_mix((uintptr_t)target->tracepoint, 0), target->token);
 
-	for (size_t at = 0; at < target->keys_size; at++)
-		hash = memo_mix(hash, (unsigned char)target->keys[at]);
+	hash = memo_mix_bytes(hash, target->keys, target->keys_size);
 	return &buckets[(hash >> 32) % BUCKETS];
 }
 

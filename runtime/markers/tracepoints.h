@@ -5,7 +5,6 @@
 #pragma once
 
 #include <stdint.h>
-#include <tally/abi.h>
 
 struct tracepoint {
 	struct tracepoint *next; /* in order of discovery */
@@ -22,11 +21,3 @@ extern struct tracepoint *tracepoints;
 
 /* NULL if memory ran out, or the name is too long for the ABI. */
 struct tracepoint *tracepoint_intern(const char *provider, const char *name);
-
-/* TRACEPOINT_LIST and FIELD_LIST: gives a handle. */
-struct controller;
-int listing_new(struct controller *owner, uint32_t command);
-
-/* TRACEPOINT_LIST_GET and FIELD_LIST_GET: -ENOENT after the last. */
-struct object;
-int listing_next(struct object *listing, uint32_t command, struct tally_abi_reply *reply);

@@ -116,8 +116,7 @@ long exec_perform(const struct arch_syscall *call)
 		.flags = (int)rest[3],
 		.is_at = is_at,
 	};
-	/* This proves the pointer good, and keeps the misses of a search of $PATH out of the map.
-	 */
+	/* This proves the pointer good, and keeps a search of $PATH out of the map. */
 	long found = system_call(SYS_faccessat, exec.directory, exec.path, F_OK);
 
 	if (found == -EFAULT || found == -ENAMETOOLONG || (found == -ENOENT && *exec.path))

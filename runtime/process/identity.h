@@ -1,5 +1,5 @@
 /*
- * Which process, thread and CPU this is.
+ * Which process and thread this is.
  *
  * A child of vfork() or posix_spawn() runs on its parent's thread-local storage. It would find a
  * plausible CPU number there that the kernel does not keep up for it, and its adds would race with

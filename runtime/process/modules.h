@@ -18,7 +18,7 @@ struct module {
 	bool is_running;   /* a thread may be in its code, so only live tables can be applied */
 	bool is_new;	   /* the loader has just told of it */
 	bool is_announced; /* to the agent that is connected */
-	bool is_listed;
+	bool is_listed;	   /* by the loader; only within modules_update() */
 
 	/* From module_open(). */
 	ElfW(Phdr) * segments;

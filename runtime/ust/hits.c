@@ -124,11 +124,13 @@ void ust_hits_listen(struct ust_event *event, struct ust_listener *listener)
 {
 	struct ust_listener **link = place_of(event, listener);
 
+	/* Both pair with for_each_listener(), which may still be at this one from its last stay. */
 	__atomic_store_n(&listener->next, *link, __ATOMIC_RELEASE);
 	__atomic_store_n(link, listener, __ATOMIC_RELEASE);
 }
 
 void ust_hits_ignore(struct ust_event *event, const struct ust_listener *listener)
 {
+	/* Pairs with for_each_listener(), which may meet the next one here first. */
 	__atomic_store_n(place_of(event, listener), listener->next, __ATOMIC_RELEASE);
 }

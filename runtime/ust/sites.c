@@ -1,6 +1,7 @@
 #include "runtime/ust/sites.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "runtime/control/thread.h"
 #include "runtime/heap.h"
@@ -61,10 +62,7 @@ static const struct abi_tracepoint *tracepoint_of(const struct site_set *set,
 
 static uint64_t mix_string(uint64_t hash, const char *text)
 {
-	do
-		hash = memo_mix(hash, (unsigned char)*text);
-	while (*text++);
-	return hash;
+	return memo_mix_bytes(hash, text, strlen(text) + 1);
 }
 
 static uint64_t mix_tracepoint(uint64_t hash, const struct site_set *set,

@@ -186,8 +186,7 @@ static void emit_find_chunk(uint8_t **at, const struct stub_count *count, uintpt
 		emit_aimed(at, CBZ | X16, abort);
 		return;
 	}
-	/* As many instructions run, with no flags and no limit of reach, but one is a taken branch.
-	 */
+	/* As many instructions, with no flags and no limit of reach, but one is a taken branch. */
 	emit(at, with_immediate(SUB, X17, X16, length));
 	no_row = emit_forward(at, TBZ_SIGN | X17);
 	emit_load_chunk(at, count);
