@@ -11,20 +11,17 @@ static bool in_range(uint64_t value, uint64_t lowest, uint64_t highest)
 	return value >= lowest && value <= highest;
 }
 
-#define TEXT_OF(number) #number
-#define LIMIT(number) TEXT_OF(number)
-
 static const char *size_problem(const struct tally_description *description)
 {
 	if (!in_range(description->cpus, 1, TALLY_CPUS_MAX))
-		return "there are too many CPUs";
+		return "there are more than " TALLY_SPELL(TALLY_CPUS_MAX) " CPUs";
 	if (!in_range(description->capacity, 1, TALLY_CAPACITY_MAX))
-		return "the capacity is above " LIMIT(TALLY_CAPACITY_MAX);
+		return "the capacity is above " TALLY_SPELL(TALLY_CAPACITY_MAX);
 	if (!in_range(description->labels_size, 1, TALLY_TEXT_MAX + 1) ||
 	    !in_range(description->help_size, 1, TALLY_TEXT_MAX + 1))
-		return "the labels or the help are longer than " LIMIT(TALLY_TEXT_MAX) " bytes";
+		return "the labels or the help are longer than " TALLY_SPELL(TALLY_TEXT_MAX) " bytes";
 	if (description->bound_count > TALLY_BOUNDS_MAX)
-		return "there are more than " LIMIT(TALLY_BOUNDS_MAX) " bounds";
+		return "there are more than " TALLY_SPELL(TALLY_BOUNDS_MAX) " bounds";
 	return NULL;
 }
 

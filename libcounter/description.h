@@ -2,6 +2,10 @@
 
 #include "libcounter/view.h"
 
+/* A macro's number as a string literal, for a message about a limit. */
+#define TALLY_SPELL(number) TALLY_SPELL_AS_IS(number)
+#define TALLY_SPELL_AS_IS(number) #number
+
 /* Which number in the description is outside the format's limits, or NULL. */
 const char *tally_description_problem(const struct tally_description *description);
 

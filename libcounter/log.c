@@ -10,6 +10,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "libcounter/description.h"
+
 #define MESSAGE_SIZE 512
 
 static void (*log_callback)(const char *message);
@@ -26,6 +28,8 @@ const char *tally_strerror(int error)
 	switch (error) {
 	case -EINVAL:
 		return "Invalid map name or options";
+	case -ENAMETOOLONG:
+		return "The path is too long, or the map's name has more than " TALLY_SPELL(TALLY_NAME_MAX) " bytes";
 	case -EEXIST:
 		return "The map exists with another kind, labels, width, arithmetic or bounds, or unreserved";
 	case -EPERM:

@@ -86,7 +86,9 @@ static const char *make_recipe(const struct tally_options *given, struct tally_r
 	label_count = tally_split_labels(options->labels, labels);
 	if (label_count == 0)
 		recipe->description.capacity = 1;
-	return label_count < 0 ? "a label is empty or repeated, or there are too many" : NULL;
+	return label_count < 0
+		? "a label is empty or repeated, or there are more than " TALLY_SPELL(TALLY_LABELS_MAX)
+		: NULL;
 }
 
 int tally_recipe_make(const struct tally_options *options, struct tally_recipe *recipe)

@@ -137,6 +137,9 @@ int walker_value(struct json_walker *walker, struct json_object **value)
 	walker->at += json_tokener_get_parse_end(walker->tokener);
 	if (result == json_tokener_continue)
 		return fail_to_find(walker, "a value");
+	if (result == json_tokener_error_depth)
+		return walker_fail(walker, "not a JSON report: a value can nest at most %d deep",
+				   JSON_TOKENER_DEFAULT_DEPTH);
 	if (result != json_tokener_success)
 		return walker_fail(walker, "not a JSON report: %s",
 				   json_tokener_error_desc(result));

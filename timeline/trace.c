@@ -9,6 +9,7 @@
 
 #include "timeline/decode.h"
 #include "timeline/sources.h"
+#include "util/text.h"
 
 struct stream {
 	struct trace *trace;
@@ -206,7 +207,7 @@ static int merge(struct trace *trace)
 
 		decode(stream, &event);
 		if (event.cpu == EVENT_CPU_LIMIT)
-			return refuse(trace, "is damaged: it names a CPU that Linux cannot have");
+			return refuse(trace, "is damaged: it names a CPU beyond the " SPELL(EVENT_CPU_LIMIT) " that Linux can have");
 		if (!trace->visit(trace->context, &event))
 			break;
 		drop_message(stream);

@@ -1,11 +1,14 @@
-/* Text that comes from users and programs: checking it, showing it safely, guessing what it meant.
- */
+/* Text from users and programs: checking it, showing it safely, guessing what it meant. */
 #pragma once
 
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* A macro's number as a string literal, for a message about a limit. */
+#define SPELL(number) SPELL_AS_IS(number)
+#define SPELL_AS_IS(number) #number
 
 /* Decodes the character at `text`. Returns its length, or 0 if the bytes are not valid UTF-8. */
 size_t text_decode(const char *text, size_t length, uint32_t *character);

@@ -154,7 +154,8 @@ int daemon_open(struct daemon *daemon, const struct daemon_options *options, str
 		.kept_path = xasprintf("%s/agent.rules", tally_own_directory()),
 	};
 	file_raise_limit();
-	err = start_loop(daemon, error) ?: agent_open(daemon->agent, AGENT_DAEMON, error);
+	err = start_loop(daemon, error) ?: request_check_directory(error);
+	err = err ?: agent_open(daemon->agent, AGENT_DAEMON, error);
 	if (err)
 		return err;
 	daemon->programs_event = daemon_watch(daemon, agent_fd(daemon->agent), EV_READ | EV_PERSIST,

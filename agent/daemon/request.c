@@ -57,6 +57,18 @@ char *request_socket_path(void)
 	return xasprintf("%s/" REQUEST_SOCKET, tally_own_directory());
 }
 
+int request_check_directory(struct error *error)
+{
+	size_t most = sizeof(((struct sockaddr_un *)NULL)->sun_path) - sizeof("/" REQUEST_SOCKET);
+
+	if (strlen(tally_own_directory()) <= most)
+		return 0;
+	return error_set(
+		error, -ENAMETOOLONG,
+		"$TALLY_DIR is too long for the agent's sockets: it can have at most %zu bytes",
+		most);
+}
+
 static int connect_to_agent(int fd, time_t patience)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };

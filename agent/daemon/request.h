@@ -35,5 +35,8 @@ void reply_free(struct reply *reply);
 /* The caller frees it. */
 char *request_socket_path(void);
 
+/* Fails if that path does not fit in the address of a socket. */
+int request_check_directory(struct error *error);
+
 void pack_rule_list(struct buffer *packed, const struct rule_list *list);
 void unpack_rule_list(struct unpacker *unpacker, struct rule_list *list);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "abi/event.h"
+#include "util/text.h"
 
 /* A tracepoint's two names. */
 struct names {
@@ -190,12 +191,11 @@ int64_t feeds_slot(struct feeds *feeds, const struct program *program, uint64_t 
 	}
 	slot = slots_find(&feeds->slots, token, event);
 	if (slot < 0) {
-		feed_remark(
-			feeds, feed, true, event,
-			xasprintf("in %s: %s", program->path,
-				  slot == -E2BIG
-					  ? "the agent has no more slots for LTTng-UST; restart it"
-					  : strerror((int)-slot)));
+		feed_remark(feeds, feed, true, event,
+			    xasprintf("in %s: %s", program->path,
+				      slot == -E2BIG
+				      ? "the agent has used all its " SPELL(SLOTS_MAX) " slots for LTTng-UST; restart it"
+				      : strerror((int)-slot)));
 		return slot;
 	}
 	adopt_slots(feeds);

@@ -11,7 +11,7 @@
 #include "util/error.h"
 
 /* A multiple of 64, or upstream's accesses to its flags would stray. */
-#define SLOTS_MAX (1u << 18)
+#define SLOTS_MAX 262144
 
 struct slots {
 	struct tally_abi_shards *shards;

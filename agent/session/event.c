@@ -6,6 +6,7 @@
 #include "agent/session/xml.h"
 #include "probe/rule/loglevel.h"
 #include "util/file.h"
+#include "util/text.h"
 
 static bool is_word(const char *text, const char *others)
 {
@@ -152,7 +153,9 @@ static const char *take_key(struct arena *arena, const struct rule *rule, struct
 	}
 	event->key = EVENT_DEFAULT_KEY;
 	*(event->path ? &event->name : &event->key) = text_stream_close_into(&out, arena);
-	return strlen(event->name) > EVENT_NAME_MAX ? "its name is too long for LTTng" : refusal;
+	return strlen(event->name) > EVENT_NAME_MAX
+		? "its name is too long for LTTng, which takes " SPELL(EVENT_NAME_MAX) " bytes"
+		: refusal;
 }
 
 static const char *take_labels(const struct rule *rule, struct event_rule *event)

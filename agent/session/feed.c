@@ -5,6 +5,7 @@
 #include "agent/session/filter.h"
 #include "probe/rule/loglevel.h"
 #include "util/file.h"
+#include "util/text.h"
 
 static const char *quote(struct arena *arena, const char *name)
 {
@@ -76,10 +77,12 @@ static const char *take_tracepoint(struct arena *arena, const struct event_rule 
 	const char *refusal = NULL, *level = NULL;
 
 	feed->place = event->name;
+	if (strlen(event->name) > EVENT_NAME_MAX)
+		return "its name has more than " SPELL(EVENT_NAME_MAX) " bytes";
 	if (!event_is_pattern(event->name) || !strpbrk(event->name, ":*"))
 		return "no tracepoint can have that name; one is called PROVIDER:NAME";
 	if (event->exclusion_count > FEED_MAX_EXCLUSIONS)
-		return "it has too many exclusions";
+		return "it has more than " SPELL(FEED_MAX_EXCLUSIONS) " exclusions";
 	for (size_t i = 0; i < event->exclusion_count; i++) {
 		if (!event_is_pattern(event->exclusions[i]))
 			return "one of its exclusions is no name or pattern";

@@ -4,7 +4,7 @@
 #include "agent/session/event.h"
 
 /* More would not fit in a rule. */
-#define FEED_MAX_EXCLUSIONS (RULE_MAX_LENGTH / 16)
+#define FEED_MAX_EXCLUSIONS 1024
 
 struct feed_map {
 	const char *name;

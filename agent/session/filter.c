@@ -8,6 +8,7 @@
 #include "probe/rule/loglevel.h"
 #include "probe/rule/rule.h"
 #include "util/file.h"
+#include "util/text.h"
 
 #define MAX_OPERANDS 200
 
@@ -231,7 +232,8 @@ static struct part take_unary(struct translation *t)
 	struct part part;
 
 	if (++t->operands > 2 * MAX_OPERANDS)
-		return refuse(t, "is too long");
+		return refuse(t,
+			      "is too long: it can have at most " SPELL(MAX_OPERANDS) " operands");
 	if (operation) {
 		part = take_unary(t);
 		return prefix(t, operation->text,
@@ -295,7 +297,7 @@ const char *filter_from_lttng(struct arena *arena, const char *filter, bool is_g
 	struct part part;
 
 	if (strlen(filter) > RULE_MAX_LENGTH)
-		return "its filter is too long";
+		return "its filter is too long: a rule has at most " SPELL(RULE_MAX_LENGTH) " bytes";
 	part = take_binary(&t, OR);
 	if (filter[scanner_skip_blanks(&t.scanner)])
 		refuse(&t,

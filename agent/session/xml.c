@@ -9,8 +9,6 @@
 
 #define MAX_ELEMENTS 1000000
 #define MAX_DEPTH 64
-#define STRING(number) #number
-#define SPELL(number) STRING(number)
 
 struct builder {
 	XML_Parser parser;

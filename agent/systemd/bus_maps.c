@@ -131,8 +131,8 @@ int bus_append_map(sd_bus_message *reply, struct open_maps *open, const char *na
 	else if (reply_bytes(map) > MOST_REPLY_BYTES)
 		err = error_set(
 			error, -ENOBUFS,
-			"'%s' has %zu series, too much for a D-Bus message; read it from /metrics or with 'tally show'",
-			name, map->series.count);
+			"'%s' has %zu series, more than the %d MiB of a D-Bus reply hold; read it from /metrics or with 'tally show'",
+			name, map->series.count, (int)(MOST_REPLY_BYTES >> 20));
 	else
 		append_values(reply, map);
 	snapshot_free(&snapshot);

@@ -1,5 +1,7 @@
 #include "probe/compile/calls.h"
 
+#include "util/text.h"
+
 /* Every function that a span may pass through pays for it on each call of its own. */
 #define MAX_FUNCTIONS 64
 
@@ -39,7 +41,7 @@ static const char *follow(struct walk *walk, const struct function_exit *exit)
 		if (walk->functions[i] == exit->target)
 			return NULL;
 	if (walk->function_count == MAX_FUNCTIONS)
-		return "in too long a chain";
+		return "in a chain of more than " SPELL(MAX_FUNCTIONS) " functions";
 	walk->functions[walk->function_count++] = exit->target;
 	return NULL;
 }

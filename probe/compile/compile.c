@@ -71,7 +71,10 @@ static struct abi_program store_program(struct compilation *compilation,
 	bool added;
 
 	if (!value_is_unknown(value) && !term_emit(value.term, &code))
-		value = value_mistake(compilation, value.span, "this expression is too complex");
+		value = value_mistake(
+			compilation, value.span,
+			"this expression is too complex: it can hold at most %d values at once, in 64 KiB of bytecode",
+			ABI_BYTECODE_MAX_DEPTH);
 	if (value_is_unknown(value))
 		term_emit(&(struct term){ .opcode = ABI_OP_FAIL }, &code);
 

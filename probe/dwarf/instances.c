@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "probe/elf/names.h"
+#include "util/text.h"
 
 struct walk {
 	struct debug_info *info;
@@ -100,7 +101,8 @@ static void walk_children(const struct walk *walk, Dwarf_Die *parent, struct ins
 			  bool in_function, unsigned depth)
 {
 	if (depth == DEBUG_MAX_DEPTH) {
-		debug_damaged(walk->info, "its entries nest too deeply");
+		debug_damaged(walk->info,
+			      "its entries nest more than " SPELL(DEBUG_MAX_DEPTH) " deep");
 		return;
 	}
 	die_each_child(walk->info, child, parent) {

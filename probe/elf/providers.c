@@ -8,6 +8,7 @@
 
 #include "probe/code/relocations.h"
 #include "probe/rule/loglevel.h"
+#include "util/text.h"
 
 #define OLDEST_MAJOR 3 /* LTTng-UST 2.13 to 2.15 */
 #define NEWEST_MAJOR 4 /* 2.16 */
@@ -185,7 +186,7 @@ static const char *read_fields(const struct reader *reader, uint64_t class,
 	uint32_t count = number_at(reader, class + CLASS_COUNT), word = 0;
 
 	if (count > MAX_FIELDS)
-		return "there are too many";
+		return "there are more than " SPELL(MAX_FIELDS);
 	for (uint32_t i = 0; i < count; i++) {
 		uint64_t member = element_at(reader, class + CLASS_FIELDS, i);
 		struct tracepoint_field field = {

@@ -6,6 +6,7 @@
 
 #include "probe/rule/type_name.h"
 #include "util/alloc.h"
+#include "util/text.h"
 
 /* Bounds the parser's own recursion, which parentheses deepen without making the tree higher. */
 #define MAX_NESTING 64
@@ -103,7 +104,8 @@ static struct expression *attach(struct parser *parser, struct expression *node,
 	if (operand->height >= node->height)
 		node->height = operand->height + 1;
 	if (node->height > EXPRESSION_MAX_HEIGHT)
-		return fail(parser, node, node->token, "the expression is too long");
+		return fail(parser, node, node->token,
+			    "the expression is too long: a chain has at most " SPELL(EXPRESSION_MAX_HEIGHT) " operands");
 	return node;
 }
 
@@ -409,7 +411,7 @@ static struct expression *parse_nested(struct parser *parser,
 {
 	if (parser->nesting == MAX_NESTING)
 		return fail(parser, NULL, scanner_peek(parser->scanner),
-			    "the expression is nested too deeply");
+			    "the expression is nested too deeply: it can have at most " SPELL(MAX_NESTING) " levels");
 	parser->nesting++;
 
 	struct expression *node = parse(parser);

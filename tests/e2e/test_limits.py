@@ -81,9 +81,9 @@ CASES = {
     "`by`": (lambda n: load("f by " + each("l#=1", n, ",")), "at most 7 expressions"),
     "A `key`": (lambda n: load(f'f key "{"k" * n}"'), "at most 255 bytes"),
     "Parts of": (lambda n: load(f'f key "{"{event_name}" * n}"'), "at most 8 parts"),
-    "Nesting of an": (lambda n: load("f if " + "(" * (n - 1) + "1" + ")" * (n - 1)), "too deeply"),
-    "Operands": (lambda n: load("f if " + each("arg0", n, "+")), "too long"),
-    "Values that": (lambda n: load("f if " + each("pid", n, "-(") + ")" * (n - 1)), "too complex"),
+    "Nesting of an": (lambda n: load("f if " + "(" * (n - 1) + "1" + ")" * (n - 1)), "at most 64 levels"),
+    "Operands": (lambda n: load("f if " + each("arg0", n, "+")), "at most 200 operands"),
+    "Values that": (lambda n: load("f if " + each("pid", n, "-(") + ")" * (n - 1)), "at most 16 values"),
     "A string in": (lambda n: load(f'f if comm == "{"s" * n}"'), "at most 255 bytes"),
     "Stars": (lambda n: load(f"f if (int {'*' * n})arg0"), "at most 8 stars"),
 
@@ -94,19 +94,19 @@ CASES = {
         "nest at most 64 deep"),
     "A session's": (lambda n: load(nest("sessions/session/name", "s" * n)), "at most 255 bytes"),
     "A tracepoint's pattern": (lambda n: load(events(event("p:".ljust(n, "e")))),
-                               "no tracepoint can have that name"),
+                               "more than 255 bytes"),
     "Exclusions": (lambda n: load(events(event("*", nest("exclusions", each(leaves(exclusion="p:#"), n))))),
-                   "too many exclusions"),
+                   "more than 1024 exclusions"),
     "Tracked": (lambda n: load(session_file(channel(event("p:e")) + nest(
         "trackers/pid_tracker/targets", each(nest("pid_target/pid", "#"), n)))), "more than 100 processes"),
 
     "A string, another": (lambda n: diff(report(counter("m", [["k" * (n - 2)]]))), "at most 1 MiB"),
     "Nesting of such": (lambda n: diff(report(more='"x": ' + '{"x": ' * (n - 1) + "1" + "}" * (n - 1) + ",")),
-                        "nesting too deep"),
+                        "at most 32 deep"),
     "Labels of a": (lambda n: diff(report(counter("m", [["k"] * n], each("l#", n, " ").split()))),
                     "at most 18 strings"),
 
-    "A map's name": (lambda n: add("m" * n), "name"),
+    "A map's name": (lambda n: add("m" * n), "more than 240 bytes"),
     "Labels": (lambda n: add(f"m{n}", *each("l#=v", n, " ").split()), "at most 16 labels"),
     "The list of labels": (library("help"), "longer than 16384 bytes"),
     "Capacity": (lambda n: add("--capacity", n, f"m{n}", "l=v"), "100000000"),
@@ -186,13 +186,15 @@ class Capped(harness.TestCase):
                 self.assertNotIn("skipped", self.attempt(*make(size)).stderr)
                 beyond = self.attempt(*make(size + 1), status=None)
                 self.assertIn(cause, beyond.stderr)
+                # It gives the number, unless it is one of the ABI's error codes.
+                self.assertRegex(cause, rf"\b({size}|{size // MIB} MiB)\b|^E\w+$")
                 self.assertTrue(beyond.returncode in (1, 2) or "skipped" in beyond.stderr)
 
     def test_endless_input_is_refused(self):
         for (command, start), line, cause in [
                 (load(""), "f", "more than 64 MiB"), (load("<sessions>"), "<a>", "more than 64 MiB"),
                 (diff(""), "y", "not a JSON report"), (diff("{"), " ", "at most 1 MiB"),
-                (diff('{"x": "'), "y", "at most 1 MiB"), (diff('{"x": '), "[", "too deep")]:
+                (diff('{"x": "'), "y", "at most 1 MiB"), (diff('{"x": '), "[", "32 deep")]:
             with self.subTest(start=start, line=line), subprocess.Popen(
                     ["sh", "-c", 'printf %s "$0"; exec yes "$1"', start, line],
                     stdout=subprocess.PIPE) as source:
@@ -257,7 +259,7 @@ class Agent(scrapes.TestCase):
         self.env["TALLY_DIR"] = f"{self.maps_dir}/".ljust(size, "d")
         self.stop_agent(self.start_agent())
         self.env["TALLY_DIR"] += "d"
-        self.assertIn("too long", self.tally("agent", "--listen=none", status=1).stderr)
+        self.assertIn(f"at most {size} bytes", self.tally("agent", "--listen=none", status=1).stderr)
 
     def test_headers(self):
         _, size = limit("HTTP headers")
