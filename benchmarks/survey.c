@@ -12,8 +12,8 @@
 #include <glob.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
+#include "benchmarks/measure.h"
 #include "probe/code/function.h"
 #include "probe/code/pins.h"
 #include "probe/patch/exits.h"
@@ -31,7 +31,7 @@ enum column {
 struct rate {
 	size_t taken;
 	size_t wanted;
-	double seconds;
+	double ns;
 };
 
 typedef VECTOR(struct point_request) requests_t;
@@ -73,14 +73,6 @@ static const char *const usual_files[] = {
 static const char *const titles[COLUMNS] = { "entries", "markers", "returns" };
 static struct dictionary reasons[COLUMNS];
 static bool verbose;
-
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static void check(int result, const struct error *error)
 {
@@ -180,7 +172,8 @@ static const char *add_requests(struct module *module, enum column column, uint6
 static struct rate survey(const char *path, enum column column, const addresses_t *sites)
 {
 	const char **refusals = xcalloc(sites->count, sizeof(*refusals));
-	struct rate rate = { .wanted = sites->count, .seconds = -now() };
+	struct rate rate = { .wanted = sites->count,
+			     .ns = -measure_clock_ns(CLOCK_THREAD_CPUTIME_ID) };
 	struct module *module = open_module(path);
 	struct table_builder table = { 0 };
 	requests_t requests = { 0 };
@@ -189,7 +182,7 @@ static struct rate survey(const char *path, enum column column, const addresses_
 	for (uint32_t i = 0; i < sites->count; i++)
 		refusals[i] = add_requests(module, column, sites->items[i], i, &requests);
 	check(plan_patches(module, requests.items, requests.count, &table, &error), &error);
-	rate.seconds += now();
+	rate.ns += measure_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 	vector_each(request, &requests)
 		refusals[request->tag] = refusals[request->tag] ?: request->refusal;
 	for (size_t i = 0; i < sites->count; i++) {
@@ -216,7 +209,7 @@ static void print_row(const char *name, const struct rate *rates)
 
 		if (rate->wanted)
 			printf(" %8zu %7.2f%% %6.0f", rate->wanted, (double)hundredths / 100,
-			       1e3 * rate->seconds);
+			       rate->ns / NS_PER_MS);
 		else
 			printf(" %8s %8s %6s", "-", "", "");
 	}
@@ -232,7 +225,7 @@ static void survey_file(const char *path, struct rate *totals)
 		rates[column] = survey(path, column, column == MARKERS ? &markers : &functions);
 		totals[column].taken += rates[column].taken;
 		totals[column].wanted += rates[column].wanted;
-		totals[column].seconds += rates[column].seconds;
+		totals[column].ns += rates[column].ns;
 	}
 	print_row(basename(path), rates);
 	vector_free(&functions);
