@@ -46,6 +46,12 @@ class Installed(harness.TestCase):
         self.compile(harness.SOURCE / "examples" / "control-daemon.c", "tally-abi", "-Wl,--no-as-needed", "-lnuma")
         self.assertIn("libtally-abi.so.0", self.run_command("readelf", "-d", "program").stdout)
 
+    def test_the_links_of_the_manual_lead_to_files(self):
+        manual = self.installed("commands.md").parent
+        links = {link for page in manual.glob("*.md") for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())}
+        self.assertIn("examples/prometheus.yml", links)
+        self.assertEqual([link for link in links if not (manual / link).exists()], [])
+
     def test_libraries_export_only_their_own_versioned_symbols(self):
         for library in "libtally.so", "libtally-abi.so":
             symbols = self.run_command("nm", "-D", "--defined-only", self.installed(library)).stdout
