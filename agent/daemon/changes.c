@@ -82,6 +82,12 @@ static bool find_in_force(const struct daemon *daemon, const struct listed_rule 
 	return found;
 }
 
+static void put_origin(const struct listed_rule *rule, FILE *out)
+{
+	if (rule->origin)
+		fprintf(out, "%s: ", rule->origin);
+}
+
 static void warn_of_pending(struct daemon *daemon, const struct listed_rule *rule, size_t index,
 			    FILE *out)
 {
@@ -94,25 +100,21 @@ static void warn_of_pending(struct daemon *daemon, const struct listed_rule *rul
 		error_set(&cause, 0, "it matches %s, which no program has loaded now", file);
 	else if (daemon->agent->programs_seen)
 		agent_judge(daemon->agent, index, &cause);
+	put_origin(rule, out);
 	fprintf(out, "'%s' is pending: %s\n", rule->name, cause.text);
 }
 
-static void warn_of_sites(struct daemon *daemon, const struct listed_rule *rule, size_t index,
-			  FILE *out)
+static void warn_of_first(const struct listed_rule *rule, const char *verb,
+			  const struct snapshot_remarks *remarks, FILE *out)
 {
-	const struct snapshot_remarks *skipped =
-		&agent_outcome(daemon->agent, index)->remarks.skipped;
+	const struct snapshot_remark *first = remarks->list.items;
 
-	if (rule->origin)
-		fprintf(out, "%s: ", rule->origin);
-	if (rule_state(daemon, index) == RULE_PENDING) {
-		warn_of_pending(daemon, rule, index, out);
+	if (!remarks->list.count)
 		return;
-	}
-	fprintf(out, "'%s' skips %s: %s", rule->name, skipped->list.items->subject,
-		skipped->list.items->text);
-	if (skipped->list.count > 1)
-		fprintf(out, "; 'tally status' lists %zu more", skipped->list.count - 1);
+	put_origin(rule, out);
+	fprintf(out, "'%s' %s %s: %s", rule->name, verb, first->subject, first->text);
+	if (remarks->list.count > 1)
+		fprintf(out, "; 'tally status' lists %zu more", remarks->list.count - 1);
 	fputc('\n', out);
 }
 
@@ -130,6 +132,7 @@ static void warn_of_rules(const struct change *change, FILE *out)
 {
 	struct daemon *daemon = change->daemon;
 	bool is_judged = !awaits_any(change); /* else its program may just not have answered */
+	const struct snapshot *remarks;
 	size_t count = 0, index;
 
 	vector_each(rule, &change->named.rules) {
@@ -138,14 +141,19 @@ static void warn_of_rules(const struct change *change, FILE *out)
 		if (!find_in_force(daemon, rule, &index))
 			continue;
 		warn_of_capacity(daemon->agent->ledger, index, out);
-		if ((rule_state(daemon, index) == RULE_PENDING
-			     ? is_judged
-			     : agent_outcome(daemon->agent, index)->remarks.skipped.list.count) &&
-		    count++ < MAX_NAMED)
-			warn_of_sites(daemon, rule, index, out);
+		remarks = &agent_outcome(daemon->agent, index)->remarks;
+		if (rule_state(daemon, index) == RULE_PENDING) {
+			if (is_judged && count++ < MAX_NAMED)
+				warn_of_pending(daemon, rule, index, out);
+		} else if ((remarks->skipped.list.count || remarks->notes.list.count) &&
+			   count++ < MAX_NAMED) {
+			warn_of_first(rule, "skips", &remarks->skipped, out);
+			warn_of_first(rule, "has a note on", &remarks->notes, out);
+		}
 	}
 	if (count > MAX_NAMED)
-		fprintf(out, "%zu more rules are pending or skip sites; see 'tally status'\n",
+		fprintf(out,
+			"%zu more rules are pending, skip sites or have notes; see 'tally status'\n",
 			count - MAX_NAMED);
 	if (change->added.rules.count && troubles_skips(&daemon->agent->troubles) > change->skips)
 		fputs("a program could not patch some sites; 'tally status' says why\n", out);

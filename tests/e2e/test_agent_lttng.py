@@ -91,6 +91,13 @@ class Counting:
                           for note in self.status()["notes"] if "64 bits" in note["text"]],
                          ["arg0 >> 1", "arg0 < 5u"])
 
+    def test_enable_gives_that_note_for_a_running_program(self):
+        self.serve()
+        self.start().do("round")
+        self.assertRegex(self.tally("enable", "odd=ust:till:sale if arg0 < 5u").stderr,
+                         "'odd' has a note on till:sale: .*'arg0 < 5u' in signed 64 bits")
+        self.assertEqual(self.tally("enable", "ust:till:sale if arg0 < 5").stderr, "")
+
     def test_rules_change_while_it_runs(self):
         self.serve()
         till = self.start()
