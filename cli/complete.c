@@ -5,7 +5,7 @@
  * line of its answer is one of these:
  *
  *	words		a candidate follows on each line, with a tab before any description
- *	files
+ *	files		and any candidates that follow
  *	directories
  *	command N	another command line begins at word N, counted from 1
  *
@@ -13,6 +13,8 @@
  */
 #include "cli/complete.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -42,6 +44,30 @@ static void offer_maps(void)
 	for (size_t i = 0; i < list.count; i++)
 		complete_word(list.names[i], "");
 	tally_names_free(&list);
+}
+
+static void offer_programs_in(const char *path)
+{
+	DIR *directory = opendir(path);
+	struct stat status;
+
+	if (!directory)
+		return;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (fstatat(dirfd(directory), entry->d_name, &status, 0) == 0 &&
+		    S_ISREG(status.st_mode) && status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH))
+			complete_word(entry->d_name, "");
+	closedir(directory);
+}
+
+static void offer_programs(const char *word)
+{
+	char *list = xstrdup(strchr(word, '/') ? "" : getenv("PATH") ?: "");
+
+	puts("files");
+	for (char *rest = list; rest;)
+		offer_programs_in(strsep(&rest, ":"));
+	free(list);
 }
 
 static void offer_process(const char *comm_path)
@@ -180,9 +206,10 @@ static struct context read_context(int last, char **argv, const char *shorts,
 	return context;
 }
 
-static void offer_operand(const struct context *context, int last)
+static void offer_operand(const struct context *context, int last, const char *word)
 {
 	enum operands operands = cli_command->operands;
+	bool takes_one = operands == OPERANDS_MAP || operands == OPERANDS_PROGRAM;
 
 	if (takes_command(context))
 		printf("command %d\n", last + 1);
@@ -190,8 +217,10 @@ static void offer_operand(const struct context *context, int last)
 		puts("files");
 	else if (operands == OPERANDS_DIRECTORIES)
 		puts("directories");
-	else if (operands == OPERANDS_NONE || (operands == OPERANDS_MAP && context->operands))
+	else if (operands == OPERANDS_NONE || (takes_one && context->operands))
 		puts("words");
+	else if (operands == OPERANDS_PROGRAM)
+		offer_programs(word);
 	else
 		offer_maps();
 }
@@ -218,7 +247,7 @@ void complete_arguments(int argc, char **argv, const char *shorts, const struct 
 	else if (context.wanting)
 		offer_value(context.wanting);
 	else if (context.options_ended || word[0] != '-')
-		offer_operand(&context, argc - 1);
+		offer_operand(&context, argc - 1, word);
 	else if (word[1] == '-' && strchr(word, '='))
 		offer_attached_value(word + 2, longs);
 	else

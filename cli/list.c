@@ -125,6 +125,6 @@ const struct command list_command = {
 	.name = "list",
 	.summary = "Show what can be counted in a program",
 	.help = help,
-	.operands = OPERANDS_FILES,
+	.operands = OPERANDS_PROGRAM,
 	.run = run,
 };

@@ -12,7 +12,7 @@ function __tally_complete
         case words
             string join \n -- "$option"$answer[2..]
         case files
-            string join \n -- "$option"(complete --do-complete "__tally_any_file $value")
+            string join \n -- "$option"(complete --do-complete "__tally_any_file $value") $answer[2..]
         case directories
             string join \n -- "$option"(__fish_complete_directories "$value" '')
         case 'command *'

@@ -40,7 +40,7 @@ class Answers(harness.TestCase):
                 "record -o ": ["files"], "stat --config ": ["files"], "diff a.json ": ["files"],
                 "show --limit ": ["words"], "stat -e ": ["words"], "show --reset=": ["words"], "status ": ["words"],
                 "show a --reset ": ["words", "jobs"], "rm -- -": ["words", "jobs"], "top -I 1s ": ["words", "jobs"],
-                "add ": ["words", "jobs"], "add jobs ": ["words"],
+                "list ./": ["files"], "list ls ": ["words"], "add ": ["words", "jobs"], "add jobs ": ["words"],
                 "run ": ["command 2"], "stat -e f ": ["command 4"], "stat -e f ls -e ": ["command 4"],
                 "stat --strict -- ls -": ["command 4"], "top -- ": ["command 3"], "record -e f ls ": ["command 4"],
         }.items():
@@ -104,6 +104,7 @@ class Shell:
                 "stat --config=my\t": "--config=my report.json", "agent --state-dir m\t": "maps",
                 "rm j\t": "jobs", "rm 'a\t": "a b", "rm f:\t": "f:g=h", "rm f:g=\t": "f:g=h",
                 "stat -e a=sdt:b:c --limit=5 -- rare-c\t": "rare-command", "run cat my\t": "my report.json",
+                "list rare-c\t": "rare-command", "list my\\ \t": "my report.json",
                 "stat -e 'a b' tally sho\t": "show", f"stat -p {os.getpid()}\t": str(os.getpid()),
                 **{f"show {name[0]}\t": name for name in ODD_NAMES},
         }.items():
