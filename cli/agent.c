@@ -16,7 +16,6 @@ enum {
 	OPTION_HIDE_IDLE,
 	OPTION_DBUS,
 	OPTION_LTTNG,
-	OPTION_DIR,
 	OPTION_STATE_DIR,
 	OPTION_CHECKPOINT,
 };
@@ -24,15 +23,11 @@ enum {
 static void check_sources(const struct daemon_options *options)
 {
 	struct named_maps maps = { 0 };
-	struct error error;
-	int err = 0;
 
 	vector_each(source, &options->sources)
-		err = err ?: named_maps_add_source(&maps, *source, &error);
-	err = err ?: named_maps_add_own(&maps, &error);
+		cli_add_directory(&maps, *source);
+	cli_add_own_directory(&maps);
 	named_maps_free(&maps);
-	if (err)
-		cli_usage_error("--dir: %s", error.text);
 }
 
 static void take_option(struct daemon_options *options, int option)

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <tally/tally.h>
 
+#include "agent/maps/named_maps.h"
 #include "probe/rule/rule.h"
 #include "report/format/format.h"
 
@@ -83,6 +84,7 @@ enum {
 	OPTION_WIDTH,
 	OPTION_SATURATE,
 	OPTION_CONFIG,
+	OPTION_DIR,
 	OPTION_OWN, /* the first value for a command's own long options */
 };
 
@@ -133,6 +135,10 @@ bool cli_map_option(struct map_settings *settings, int option);
 
 struct tally_options cli_map_options(const struct map_settings *settings);
 
+/* The value of each --dir, and then the user's own directory. These end with a usage error. */
+void cli_add_directory(struct named_maps *maps, const char *text);
+void cli_add_own_directory(struct named_maps *maps);
+
 /* Where and how snapshots are written. Start with all zeroes; set writer.stream for intervals. */
 struct cli_output {
 	const char *path;
@@ -146,6 +152,9 @@ struct cli_output {
 bool cli_output_option(struct cli_output *output, int option);
 
 enum format cli_output_format(const struct cli_output *output);
+
+/* Ends with a usage error about `what`, such as "a listing", if the format is another. */
+void cli_need_table_or_json(const struct cli_output *output, const char *what);
 
 /*
  * Each of these returns 0, or prints the cause and returns the command's status for a failure.

@@ -19,6 +19,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/watch.h"
 #include "libcounter/maps.h"
 #include "util/file.h"
 #include "util/text.h"
@@ -174,7 +175,7 @@ struct context {
 	const struct option *wanting; /* the option whose value is being typed */
 	int command;		      /* where a command line begins, or zero */
 	int operands;
-	bool options_ended, has_target;
+	bool options_ended, has_target, has_process;
 };
 
 static bool takes_command(const struct context *context)
@@ -194,7 +195,8 @@ static struct context read_context(int last, char **argv, const char *shorts,
 
 	while (!context.command && (option = getopt_long(last, argv, all, longs, NULL)) != -1) {
 		context.wanting = option == ':' ? find_by_value(longs, optopt) : NULL;
-		context.has_target |= option == 'e' || option == OPTION_CONFIG;
+		context.has_target |= watch_needs_target(option);
+		context.has_process |= option == 'p';
 		context.operands += option == 1;
 		if (option == 1 && takes_command(&context))
 			context.command = optind - 1;
@@ -211,14 +213,14 @@ static void offer_operand(const struct context *context, int last, const char *w
 	enum operands operands = cli_command->operands;
 	bool takes_one = operands == OPERANDS_MAP || operands == OPERANDS_PROGRAM;
 
-	if (takes_command(context))
+	if (operands == OPERANDS_NONE || context->has_process || (takes_one && context->operands))
+		puts("words");
+	else if (takes_command(context))
 		printf("command %d\n", last + 1);
 	else if (operands == OPERANDS_FILES)
 		puts("files");
 	else if (operands == OPERANDS_DIRECTORIES)
 		puts("directories");
-	else if (operands == OPERANDS_NONE || (takes_one && context->operands))
-		puts("words");
 	else if (operands == OPERANDS_PROGRAM)
 		offer_programs(word);
 	else

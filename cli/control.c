@@ -96,24 +96,19 @@ static int run_status(int argc, char **argv)
 	struct cli_output output = { 0 };
 	struct reply reply;
 	struct error error;
-	enum format format;
-	int status;
+	enum request_kind kind;
+	int err;
 
 	for (int option; (option = cli_next_option(argc, argv, "o:", options)) != -1;)
 		cli_output_option(&output, option);
-	format = cli_output_format(&output);
 	if (optind < argc)
 		cli_usage_error("status takes no '%s'", argv[optind]);
-	if (format != FORMAT_TABLE && format != FORMAT_JSON)
-		cli_usage_error("the status is a table or json, not %s", format_names[format]);
-	if (request_send(format == FORMAT_JSON ? REQUEST_STATUS_JSON : REQUEST_STATUS, NULL, &reply,
-			 &error) ||
-	    file_replace(output.path ?: "-", reply.text, strlen(reply.text), 0, &error))
-		status = cli_fail("%s", error.text);
-	else
-		status = 0;
+	cli_need_table_or_json(&output, "the status");
+	kind = cli_output_format(&output) == FORMAT_JSON ? REQUEST_STATUS_JSON : REQUEST_STATUS;
+	err = request_send(kind, NULL, &reply, &error);
+	err = err ?: file_replace(output.path ?: "-", reply.text, strlen(reply.text), 0, &error);
 	reply_free(&reply);
-	return status;
+	return err ? cli_fail("%s", error.text) : 0;
 }
 
 static const char *only_file(int argc, char **argv)

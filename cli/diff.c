@@ -38,13 +38,14 @@ static bool grew_too_much(const struct series *change, const struct threshold *t
 static char *name_culprit(const struct snapshot_map *map, const struct series *series, size_t count,
 			  const struct threshold *threshold)
 {
-	char *key = xcalloc(series->key_size + 1, 1), *text;
+	struct buffer key = { 0 };
+	char *text;
 
-	for (size_t i = 0; i < series->key_size; i++)
-		key[i] = (char)(i && series->key[i - 1] ? series->key[i - 1] : ' ');
-	text = xasprintf("%zu series grew by more than %s%s %s%s", count, threshold->text,
-			 count > 1 ? ", among them" : ":", map->name, key);
-	free(key);
+	series_join_key(&key, series, " ");
+	text = xasprintf("%zu series grew by more than %s%s %s%s%s", count, threshold->text,
+			 count > 1 ? ", among them" : ":", map->name, series->key_size ? " " : "",
+			 key.bytes);
+	free(key.bytes);
 	return text;
 }
 

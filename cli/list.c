@@ -2,16 +2,6 @@
 #include "cli/list_output.h"
 #include "probe/elf/libraries.h"
 
-static const char help[] =
-	"Usage: tally list [OPTION]... FILE [PLACE]\n"
-	"Show what can be counted in a program and its libraries, without running it.\n"
-	"\n"
-	"With no PLACE: every function, marker and tracepoint. With a glob: those that match.\n"
-	"With the name of one, or a source file or line: its sites, variables and source lines.\n"
-	"\n"
-	"  -o, --output FILE    write to FILE, as JSON if its name ends in .json\n"
-	"      --format FORMAT  table or json\n";
-
 static void parse_options(int argc, char **argv, struct cli_output *output)
 {
 	static const struct option options[] = {
@@ -27,8 +17,7 @@ static void parse_options(int argc, char **argv, struct cli_output *output)
 		cli_usage_error("name a program or library");
 	if (argc - optind > 2)
 		cli_usage_error("there are too many arguments; put the place in quotes");
-	if (cli_output_format(output) != FORMAT_TABLE && cli_output_format(output) != FORMAT_JSON)
-		cli_usage_error("a listing is a table or JSON");
+	cli_need_table_or_json(output, "a listing");
 }
 
 static void warn_of_limits(const struct load_order *program)
@@ -124,7 +113,14 @@ static int run(int argc, char **argv)
 const struct command list_command = {
 	.name = "list",
 	.summary = "Show what can be counted in a program",
-	.help = help,
+	.help = "Usage: tally list [OPTION]... FILE [PLACE]\n"
+		"Show what can be counted in a program and its libraries, without running it.\n"
+		"\n"
+		"With no PLACE: every function, marker and tracepoint. With a glob: those that match.\n"
+		"With the name of one, or a source file or line: its sites, variables and source lines.\n"
+		"\n"
+		"  -o, --output FILE    write to FILE, as JSON if its name ends in .json\n"
+		"      --format FORMAT  table or json\n",
 	.operands = OPERANDS_PROGRAM,
 	.run = run,
 };

@@ -173,3 +173,19 @@ struct tally_options cli_map_options(const struct map_settings *settings)
 	options.arithmetic = settings->saturate ? TALLY_SATURATING : TALLY_MODULAR;
 	return options;
 }
+
+void cli_add_directory(struct named_maps *maps, const char *text)
+{
+	struct error error;
+
+	if (named_maps_add_source(maps, text, &error))
+		cli_usage_error("--dir: %s", error.text);
+}
+
+void cli_add_own_directory(struct named_maps *maps)
+{
+	struct error error;
+
+	if (named_maps_add_own(maps, &error))
+		cli_usage_error("--dir: %s", error.text);
+}

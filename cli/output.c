@@ -45,6 +45,14 @@ enum format cli_output_format(const struct cli_output *output)
 						      : output->writer.format;
 }
 
+void cli_need_table_or_json(const struct cli_output *output, const char *what)
+{
+	enum format format = cli_output_format(output);
+
+	if (format != FORMAT_TABLE && format != FORMAT_JSON)
+		cli_usage_error("%s is a table or JSON, not %s", what, format_names[format]);
+}
+
 static int fail_to_write(const struct cli_output *output, int number)
 {
 	return cli_fail("cannot write %s: %s", output->owns_file ? output->path : "the output",

@@ -10,10 +10,6 @@
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS) /* the most that a killed recording loses */
 #define KEPT_MEMORY (32 << 20)
 
-enum {
-	OPTION_DIR = OPTION_OWN
-};
-
 struct record {
 	const char *path;
 	uint64_t interval_ns;
@@ -31,16 +27,12 @@ struct record {
 
 static void take_option(struct record *record, int option)
 {
-	struct error error;
-
 	if (option == 'o')
 		record->path = optarg;
 	else if (option == 'I')
 		record->interval_ns = cli_parse_duration("--interval", optarg);
-	else if (option == OPTION_FORMAT)
+	else
 		cli_output_option(&record->caveats, option);
-	else if (named_maps_add_source(&record->sampler.named, optarg, &error))
-		cli_usage_error("--dir: %s", error.text);
 }
 
 static void parse(struct record *record, int argc, char **argv)
@@ -53,20 +45,16 @@ static void parse(struct record *record, int argc, char **argv)
 		WATCH_OPTIONS,
 		CLI_OPTIONS_END,
 	};
-	struct error error;
 	int option;
 
-	while ((option = watch_next_option(&record->watch, argc, argv, "+o:I:" WATCH_SHORT_OPTIONS,
-					   options)) != -1)
+	while ((option = watch_next_option(&record->watch, &record->sampler.named, argc, argv,
+					   "+o:I:" WATCH_SHORT_OPTIONS, options)) != -1)
 		take_option(record, option);
 	if (!record->path)
 		cli_usage_error("no output file; give -o OUT.vcd, OUT.fst or OUT.svg");
 	if (record->interval_ns < NS_PER_MS)
 		cli_usage_error("--interval must be 1ms at least");
-	if (record->watch.has_target && record->sampler.named.sources.count)
-		cli_usage_error("give either named maps or rules, not both");
-	if (!record->watch.has_target && named_maps_add_own(&record->sampler.named, &error))
-		cli_usage_error("--dir: %s", error.text);
+	cli_need_table_or_json(&record->caveats, "the report of what was lost");
 }
 
 static int start(struct record *record)
@@ -76,8 +64,7 @@ static int start(struct record *record)
 
 	if (watch->has_target)
 		return watch_start(watch);
-	record->sampler.warn = cli_warn;
-	sampler_open(&record->sampler, watch->globs.items, watch->globs.count);
+	sampler_open(&record->sampler, cli_warn);
 	launch_init(&record->interruptions);
 	return launch_nothing(&record->interruptions, &error) ? cli_fail("%s", error.text) : 0;
 }

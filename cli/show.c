@@ -9,14 +9,12 @@ enum {
 	OPTION_PER_NODE,
 	OPTION_RESET,
 	OPTION_INFO,
-	OPTION_DIR,
 };
 
 static void take_option(struct named_maps *maps, int option)
 {
 	struct collect_options *options = &maps->options;
 	enum collect_split split = option == OPTION_PER_CPU ? COLLECT_PER_CPU : COLLECT_PER_NODE;
-	struct error error;
 
 	switch (option) {
 	case OPTION_PER_CPU:
@@ -32,8 +30,7 @@ static void take_option(struct named_maps *maps, int option)
 		options->info_only = true;
 		break;
 	default:
-		if (named_maps_add_source(maps, optarg, &error))
-			cli_usage_error("--dir: %s", error.text);
+		cli_add_directory(maps, optarg);
 	}
 }
 
@@ -48,13 +45,11 @@ static void parse(int argc, char **argv, struct named_maps *maps, struct cli_out
 		CLI_OUTPUT_OPTIONS,
 		CLI_OPTIONS_END,
 	};
-	struct error error;
 
 	for (int option; (option = cli_next_option(argc, argv, "o:", options)) != -1;)
 		if (!cli_output_option(output, option))
 			take_option(maps, option);
-	if (named_maps_add_own(maps, &error))
-		cli_usage_error("--dir: %s", error.text);
+	cli_add_own_directory(maps);
 	maps->patterns = argv + optind;
 	maps->pattern_count = (size_t)(argc - optind);
 

@@ -105,9 +105,11 @@ static int add_symbols(struct symbols *symbols, char *text, struct error *error)
 	uint64_t offset = 0;
 
 	if (at && strncmp(at, "@0x", 3) == 0) {
+		errno = 0;
 		offset = strtoull(at + 1, &end, 16);
-		if (*end)
-			cli_usage_error("--symbols: '%s' is not a hexadecimal offset", at + 1);
+		if (*end || errno)
+			cli_usage_error("--symbols: '%s' is not a hexadecimal offset of 64 bits",
+					at + 1);
 		*at = '\0';
 	}
 	return symbols_add(symbols, text, offset, error);
@@ -142,9 +144,9 @@ static int draw(struct request *request, struct trace *trace)
 static int run(int argc, char **argv)
 {
 	struct request request = { .options = {
-					   .long_irq_ns = 100000,
-					   .long_softirq_ns = 700000,
-					   .jitter_ns = 100000,
+					   .long_irq_ns = 100 * NS_PER_US,
+					   .long_softirq_ns = 700 * NS_PER_US,
+					   .jitter_ns = 100 * NS_PER_US,
 					   .load_window_ns = 10 * NS_PER_MS,
 					   .warning_limit = 10,
 					   .warn = cli_warn,

@@ -12,10 +12,6 @@
 #define LEAST_INTERVAL_NS (10 * NS_PER_MS)
 #define REPORT_ROWS 10
 
-enum {
-	OPTION_DIR = OPTION_OWN
-};
-
 struct top {
 	/* One of these two is the source. */
 	struct named_maps maps;
@@ -28,16 +24,6 @@ struct top {
 	struct view view;
 };
 
-static void take_option(struct top *top, int option)
-{
-	struct error error;
-
-	if (option == 'I')
-		top->view.interval_ns = cli_parse_duration("--interval", optarg);
-	else if (named_maps_add_source(&top->maps, optarg, &error))
-		cli_usage_error("--dir: %s", error.text);
-}
-
 static void parse(struct top *top, int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -46,23 +32,15 @@ static void parse(struct top *top, int argc, char **argv)
 		WATCH_OPTIONS,
 		CLI_OPTIONS_END,
 	};
-	struct error error;
-	int option;
 
-	while ((option = watch_next_option(&top->watch, argc, argv, "+I:" WATCH_SHORT_OPTIONS,
-					   options)) != -1)
-		take_option(top, option);
+	while (watch_next_option(&top->watch, &top->maps, argc, argv, "+I:" WATCH_SHORT_OPTIONS,
+				 options) != -1)
+		top->view.interval_ns = cli_parse_duration("--interval", optarg);
 	/* It limits the screen's time. A command is still served afterwards. */
 	top->duration_ns = top->watch.duration_ns;
 	top->watch.duration_ns = 0;
 	if (top->view.interval_ns < LEAST_INTERVAL_NS)
 		cli_usage_error("--interval must be 10ms at least");
-	if (top->watch.has_target && top->maps.sources.count)
-		cli_usage_error("give either named maps or rules, not both");
-	if (!top->watch.has_target && named_maps_add_own(&top->maps, &error))
-		cli_usage_error("--dir: %s", error.text);
-	top->maps.patterns = top->watch.globs.items;
-	top->maps.pattern_count = top->watch.globs.count;
 	/* Rates must not depend on who resets the maps meanwhile. */
 	top->maps.options.how = TALLY_READ_TOTAL;
 }
@@ -75,6 +53,15 @@ static void read_named(struct named_maps *maps, struct snapshot *snapshot)
 	named_maps_forget_faults(maps);
 }
 
+static void note_unmatched(const struct rule *rule, struct snapshot *snapshot)
+{
+	char *text = rule_text_alone(rule), *note = xasprintf("nothing matches '%s' yet", text);
+
+	snapshot_note(snapshot, "", note);
+	free(note);
+	free(text);
+}
+
 static void read_target(struct agent *agent, struct snapshot *snapshot)
 {
 	const struct rule_set *rules = &agent->ledger->rules;
@@ -83,14 +70,9 @@ static void read_target(struct agent *agent, struct snapshot *snapshot)
 	if (ledger_read(agent->ledger, LEDGER_SO_FAR, snapshot, &error) != 0 ||
 	    agent_remarks(agent, snapshot, &error) != 0)
 		snapshot_note(snapshot, "", error.text);
-	for (size_t i = 0; i < rules->rules.count; i++) {
-		char *text = rule_text_alone(&rules->rules.items[i]);
-
-		error_set(&error, 0, "nothing matches '%s' yet", text);
-		if (agent->programs_seen && !agent_outcome(agent, i)->has_matched)
-			snapshot_note(snapshot, "", error.text);
-		free(text);
-	}
+	for (size_t i = 0; agent->programs_seen && i < rules->rules.count; i++)
+		if (!agent_outcome(agent, i)->has_matched)
+			note_unmatched(&rules->rules.items[i], snapshot);
 }
 
 static void take_reading(struct top *top)

@@ -64,27 +64,39 @@ void watch_take_command(struct watch *watch, char **words)
 	watch->command = words;
 }
 
-int watch_next_option(struct watch *watch, int argc, char **argv, const char *shorts,
-		      const struct option *longs)
+static void choose_source(struct watch *watch, struct named_maps *maps, char **words)
+{
+	if (watch->has_target && (watch->globs.count || maps->sources.count))
+		cli_usage_error("give either named maps or rules, not both");
+	if (watch->has_target) {
+		watch_take_command(watch, words);
+		return;
+	}
+	cli_add_own_directory(maps);
+	maps->patterns = watch->globs.items;
+	maps->pattern_count = watch->globs.count;
+}
+
+int watch_next_option(struct watch *watch, struct named_maps *maps, int argc, char **argv,
+		      const char *shorts, const struct option *longs)
 {
 	for (;;) {
 		int option = cli_next_option(argc, argv, shorts, longs);
 
-		if (option != -1) {
-			if (!watch_option(watch, option))
-				return option;
-			watch->has_target |= option != 'd';
-			continue;
+		if (option == -1) {
+			watch->has_target |= strcmp(argv[optind - 1], "--") == 0;
+			if (watch->has_target || optind == argc)
+				break;
+			vector_push(&watch->globs, argv[optind++]);
+		} else if (option == OPTION_DIR) {
+			cli_add_directory(maps, optarg);
+		} else if (watch_option(watch, option)) {
+			watch->has_target |= watch_needs_target(option);
+		} else {
+			return option;
 		}
-		watch->has_target |= strcmp(argv[optind - 1], "--") == 0;
-		if (watch->has_target || optind == argc)
-			break;
-		vector_push(&watch->globs, argv[optind++]);
 	}
-	if (watch->has_target && watch->globs.count)
-		cli_usage_error("give either named maps or rules, not both");
-	if (watch->has_target)
-		watch_take_command(watch, argv + optind);
+	choose_source(watch, maps, argv + optind);
 	return -1;
 }
 

@@ -45,15 +45,14 @@ struct watch {
 	char **command;
 	pid_t pid; /* in place of a command */
 
-	/* From watch_next_option(). Without a target, the named maps that match are wanted. */
-	bool has_target;
-	VECTOR(char *) globs;
+	bool has_target; /* from watch_next_option() */
 
 	char *path; /* of the target's program */
 	uint64_t start_ns;
 	struct agent agent;
 
 	/* Private. */
+	VECTOR(char *) globs;
 	struct launch launch;
 	struct join join;
 	uint64_t end_ns;
@@ -64,15 +63,23 @@ struct watch {
 /* Returns whether the option was one of WATCH_OPTIONS, whose argument is in optarg. */
 bool watch_option(struct watch *watch, int option);
 
+/* Whether the option is one of those that make no sense for named maps. */
+static inline bool watch_needs_target(int option)
+{
+	return option == 'e' || option == 'p' || option == OPTION_CONFIG ||
+	       option == OPTION_CAPACITY || option == OPTION_WIDTH || option == OPTION_SATURATE;
+}
+
 /* The words after the options, if any. Ends with a usage error unless there is one target. */
 void watch_take_command(struct watch *watch, char **words);
 
 /*
- * In place of those two, for a command that takes globs of named maps as well: gives its own
- * options, and then -1. A word is a command after "--" or an option of rules, and else a glob.
+ * In place of those two, for a command that can read named maps instead: gives its own options, and
+ * then -1. A word is a command after "--" or an option of rules, and else a glob. Without a target,
+ * `maps` gets the globs and the directories of OPTION_DIR.
  */
-int watch_next_option(struct watch *watch, int argc, char **argv, const char *shorts,
-		      const struct option *longs);
+int watch_next_option(struct watch *watch, struct named_maps *maps, int argc, char **argv,
+		      const char *shorts, const struct option *longs);
 
 /* Checks the target without touching it. With no rule, adds one for its imports. */
 int watch_prepare(struct watch *watch);

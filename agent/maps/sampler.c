@@ -119,10 +119,9 @@ static int keep_open(void *context, const struct map_reading *wanted, struct sna
 	return -ENOENT;
 }
 
-void sampler_open(struct sampler *sampler, char *const *globs, size_t glob_count)
+void sampler_open(struct sampler *sampler, warn_fn *warn)
 {
-	sampler->named.patterns = globs;
-	sampler->named.pattern_count = glob_count;
+	sampler->warn = warn;
 	sampler->named.collect = keep_open;
 	sampler->named.context = sampler;
 }

@@ -11,9 +11,9 @@ struct open_view;
 
 struct sampler {
 	struct named_maps named;
-	warn_fn *warn;
 
 	/* Private. */
+	warn_fn *warn;
 	struct dictionary by_name; /* the latest map of each name in each directory */
 	VECTOR(struct open_view) open;
 	struct tally_cursor *cursor;
@@ -25,10 +25,10 @@ struct sampler {
 };
 
 /*
- * First add the sources to `named`, and set `warn`, which hears of each fault once. With no glob,
- * every map is read. Those of further directories are called NAME@SOURCE.
+ * First give `named` its sources and patterns. The maps of further directories are called
+ * NAME@SOURCE. `warn` hears of each fault once.
  */
-void sampler_open(struct sampler *sampler, char *const *globs, size_t glob_count);
+void sampler_open(struct sampler *sampler, warn_fn *warn);
 
 /*
  * The snapshot is empty at first, and then as the last call left it. A map that is removed and made

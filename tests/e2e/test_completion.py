@@ -41,6 +41,7 @@ class Answers(harness.TestCase):
                 "show --limit ": ["words"], "stat -e ": ["words"], "show --reset=": ["words"], "status ": ["words"],
                 "show a --reset ": ["words", "jobs"], "rm -- -": ["words", "jobs"], "top -I 1s ": ["words", "jobs"],
                 "list ./": ["files"], "list ls ": ["words"], "add ": ["words", "jobs"], "add jobs ": ["words"],
+                "top --capacity 5 ": ["command 4"], "top -p 1 ": ["words"], "stat -p 1 ": ["words"],
                 "run ": ["command 2"], "stat -e f ": ["command 4"], "stat -e f ls -e ": ["command 4"],
                 "stat --strict -- ls -": ["command 4"], "top -- ": ["command 3"], "record -e f ls ": ["command 4"],
         }.items():
