@@ -134,7 +134,8 @@ static int check_map(const struct request *request, const struct tally_map *map)
 				options->width);
 	if (wanted->saturate && options->arithmetic != TALLY_SATURATING)
 		return cli_fail("'%s' exists, and does not saturate", request->name);
-	if (wanted->capacity && wanted->capacity != options->capacity)
+	/* A map without labels has room for its one series, whatever was asked for. */
+	if (request->count && wanted->capacity && wanted->capacity != options->capacity)
 		cli_warn("'%s' exists, and keeps its capacity of %" PRIu64, request->name,
 			 options->capacity);
 	return 0;

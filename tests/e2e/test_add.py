@@ -7,6 +7,9 @@ import named_maps
 
 
 class Add(named_maps.TestCase):
+    def test_a_map_without_labels_has_no_capacity_to_warn_of(self):
+        self.assertEqual(self.tally("add", "--capacity=5", "runs").stderr, "")
+
     def test_labels_go_by_name(self):
         self.tally("add", "hits", "method=GET", "path=/a=b")
         self.tally("add", "hits", "path=/a=b", "method=GET", "41")
