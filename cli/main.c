@@ -63,6 +63,11 @@ static bool is_either(const char *word, const char *one, const char *other)
 	return strcmp(word, one) == 0 || strcmp(word, other) == 0;
 }
 
+static bool asks_for_help(const char *word)
+{
+	return is_either(word, "--help", "-h") || strcmp(word, "help") == 0;
+}
+
 static int exec_program(const char *name, char **argv)
 {
 	static const char *const places[] = { ".", PKGLIBEXECDIR_FROM_BINDIR, NULL };
@@ -113,9 +118,9 @@ int main(int argc, char **argv)
 		puts("tally " PACKAGE_VERSION);
 	else if (strcmp(argv[1], COMPLETE_OPTION) == 0)
 		return complete(argc - 1, argv + 1);
-	else if (argc > 2 && strcmp(argv[1], "help") == 0)
+	else if (argc > 2 && strcmp(argv[1], "help") == 0 && !asks_for_help(argv[2]))
 		return run(2, (char *[]){ argv[2], "--help", NULL });
-	else if (is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0)
+	else if (asks_for_help(argv[1]))
 		print_help(stdout);
 	else
 		return run(argc - 1, argv + 1);

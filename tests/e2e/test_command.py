@@ -15,6 +15,10 @@ class Command(harness.TestCase):
             self.assertTrue(text.startswith(f"Usage: tally {name} "), text)
             self.assertEqual(self.tally("help", name).stdout, text)
 
+    def test_help_on_help(self):
+        for word in "help", "--help":
+            self.assertEqual(self.tally("help", word).stdout, self.tally("--help").stdout)
+
     def test_version(self):
         self.assertRegex(self.tally("--version").stdout, r"^tally \d+\.\d+\.\d+\n$")
 
