@@ -1,6 +1,7 @@
 """tally record, on named maps, commands and processes."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -80,6 +81,18 @@ class Record(harness.TestCase):
         self.tally("add", "hits", 2)
         waves = self.stop(recorder)
         self.assertEqual((waves.last("hits.total"), waves.last("hits_(2).total")), (5, 2))
+
+    def test_a_map_that_is_cut_short_does_not_stop_the_others(self):
+        for name in "cut", "whole":
+            self.tally("add", name)
+        recorder = self.start()
+        self.await_value("cut.total", 1)
+        [path] = self.maps_dir.glob("cut*")
+        os.truncate(path, 0)
+        self.tally("add", "whole")
+        waves = self.stop(recorder, status=1)
+        self.assertEqual((waves.last("cut.total"), waves.last("whole.total")), (1, 2))
+        self.assertIn("damaged", self.stderr)
 
     def test_further_directories(self):
         other = self.dir / "other"
@@ -200,6 +213,7 @@ class Record(harness.TestCase):
 
     def test_wrong_calls(self):
         self.assertIn("no output file", self.tally("record", status=2).stderr)
+        self.assertIn("not csv", self.record("--format=csv", status=2).stderr)
         self.assertIn("1ms at least", self.record("-I", "500us", status=2).stderr)
         self.assertIn("not both", self.record("hits", "-e", "work", "true", status=2).stderr)
 

@@ -129,6 +129,7 @@ class Input(TimelineCase):
         self.assertIn("is a directory", self.refusal(trace="trace/metadata"))
         self.assertIn("names no functions", self.refusal("--symbols=trace/metadata"))
         self.assertIn("names no functions", self.refusal("--symbols=/dev/zero"))
+        self.assertIn("64 bits", self.tally("timeline", "trace", "-oout.vcd", f"--symbols=a@{2**64:#x}", status=2).stderr)
 
     def test_clocks_that_cannot_be_compared(self):
         other = Trace(wall_clock=False)
