@@ -120,7 +120,7 @@ static void align_buckets(struct histogram_track *track, const struct series_det
 
 static void prefetch_counts(const struct histogram_track *track)
 {
-	for (size_t i = 0; track && i < track->bucket_count + 7; i += 8)
+	for (size_t i = 0; track && i < track->bucket_count; i += 4)
 		__builtin_prefetch(track->counts + i);
 }
 
