@@ -79,7 +79,7 @@ class Bus(scrapes.TestCase):
     def test_a_map_too_large_for_a_message(self):
         self.fill("keys", 700000)
         self.join()
-        self.assertIn("700000 series, too much", self.refusal("ReadMap", "many"))
+        self.assertIn("700000 series, more than the 30 MiB", self.refusal("ReadMap", "many"))
         self.assertEqual(self.call("ListMaps"), [[["many", "counter", ["key"]]]])
 
     def test_rules(self):
