@@ -60,8 +60,15 @@ struct tally_part tally_unsigned_decimal(uint64_t value, char buffer[TALLY_DECIM
 /* The highest possible CPU number plus one. It never changes within a process. */
 size_t tally_row_length(void);
 
-/* Makes the process use the atomic lanes, as TALLY_NO_RSEQ=1 does. Call it before any add. */
+/* Makes the process use the atomic lanes. Call it before any add. */
 void tally_force_atomics(void);
+
+/* Does that if the value of $TALLY_NO_RSEQ, which may be NULL, asks for it. */
+static inline void tally_obey_no_rseq(const char *value)
+{
+	if (value && *value && (*value != '0' || value[1]))
+		tally_force_atomics();
+}
 
 /* Whether the process adds through rseq, though the calling thread may have none. */
 bool tally_uses_rseq(void);

@@ -9,15 +9,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static void obey_environment(void)
 {
-	const char *no_rseq = secure_getenv("TALLY_NO_RSEQ");
-
-	if (no_rseq && *no_rseq && strcmp(no_rseq, "0") != 0)
-		tally_force_atomics();
+	tally_obey_no_rseq(secure_getenv("TALLY_NO_RSEQ"));
 }
 
 static int add_view(int fd, const char *file, const struct tally_recipe *recipe,

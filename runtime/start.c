@@ -96,12 +96,10 @@ static const char *agent_socket(const char *directory)
 static void start_with_program(char **environment)
 {
 	const char *plain_daemon = environment_get(environment, "TALLY_SOCKET");
-	const char *no_rseq = environment_get(environment, "TALLY_NO_RSEQ");
 	const char *lttng = environment_get(environment, "TALLY_LTTNG");
 	const char *stat_agent;
 
-	if (no_rseq && strcmp(no_rseq, "1") == 0)
-		tally_force_atomics();
+	tally_obey_no_rseq(environment_get(environment, "TALLY_NO_RSEQ"));
 	/* Making a thread calls the program's allocator, which may look for its settings. */
 	if (!environ)
 		environ = environment;

@@ -68,7 +68,7 @@ class Processors(Case):
         self.start_agent()
         usual = self.run_command(program(), "cpus").stdout.strip()
         expected = {self.start_servant().pid: usual,
-                    self.start_servant(env={"TALLY_NO_RSEQ": "1"}).pid: "atomic",
+                    self.start_servant(env={"TALLY_NO_RSEQ": "yes"}).pid: "atomic",
                     self.start_servant(env={"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}).pid: "atomic"}
         self.assertEqual({pid: row["add_method"] for pid, row in self.programs(3).items()}, expected)
         self.assertEqual(self.tally("status").stdout.count("(no rseq)"), list(expected.values()).count("atomic"))
