@@ -20,6 +20,7 @@
 static bool is_late; /* code ran before it had the agent's rules */
 static bool is_new_child;
 static bool has_arrived;
+static bool is_loader_unwatched;
 static bool has_left; /* the tally that had joined it */
 static uint32_t announcements, announced_request;
 
@@ -62,6 +63,8 @@ static void setup_finished(struct controller *agent)
 	}
 	if (!has_arrived && manner.ended)
 		trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
+	if (!has_arrived && is_loader_unwatched)
+		loader_tell_unwatched();
 	has_arrived = true;
 	if (agent->setups_finished == announcements)
 		listener_serve(announced_request);
@@ -143,7 +146,7 @@ static int move_in(void)
 void resident_start(const char *address, int silence_ms)
 {
 	manner.silence_ms = silence_ms;
-	move_in();
+	is_loader_unwatched = move_in() != 0;
 	settle(listener_start(address, &manner));
 	thread_at_fork(before_fork, in_parent, in_child);
 }

@@ -101,6 +101,5 @@ void visit_start(const char *address)
 			"it is linked with -z initfirst, so the constructors of libraries ran before counting began");
 	trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
 	if (loader_watch(welcome) != 0)
-		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
-			"its loader could not be watched, so any library that it loaded later was missed");
+		loader_tell_unwatched();
 }

@@ -7,7 +7,7 @@
 #include "runtime/hit/peek.h"
 #include "runtime/patch/doors.h"
 #include "runtime/patch/stubs.h"
-#include "runtime/troubles.h"
+#include "runtime/process/syscalls.h"
 #include "runtime/ust/sites.h"
 
 #define ON_RESTART "; a restart of the program would take it"
@@ -206,11 +206,8 @@ static void settle_patch(struct patching *work, const struct abi_patch *patch, c
 			settle_point(work, &table->points[piece->point], refusal, may_extend);
 		/* A system call is never moved but to be hooked. */
 		if (piece->kind == ABI_PIECE_SYSCALL &&
-		    !history_has(work->stubs.module, piece->code.target, 1, CLAIM_MOVED)) {
-			peek_distrust_cache();
-			trouble(ABI_TROUBLE_NOTE, "",
-				"a process could not watch its calls of vfork and exec");
-		}
+		    !history_has(work->stubs.module, piece->code.target, 1, CLAIM_MOVED))
+			syscalls_unwatched();
 	}
 }
 

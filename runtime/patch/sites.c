@@ -80,7 +80,7 @@ void site_skip(const struct site_set *set, const struct abi_binding *binding,
 	const struct enabler *enabler = session_site_enabler(session, binding->token);
 
 	if (binding->action == ABI_ACTION_WATCH_SYSCALL)
-		peek_distrust_cache();
+		syscalls_unwatched();
 	else if (enabler && expand_key(set, binding, enabler) >= 0)
 		trouble_skip(binding->token, key_text, reason);
 	else if (enabler)

@@ -165,6 +165,12 @@ int loader_watch(void (*welcome)(void))
 	return err ? err : retarget(loader, debug->r_brk);
 }
 
+void loader_tell_unwatched(void)
+{
+	trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+		"its loader could not be watched, so any library that it loaded later was missed");
+}
+
 static void module_relocated(struct hook *hook, struct registers *registers)
 {
 	struct module *module = ((struct deferral *)hook)->module;

@@ -13,6 +13,9 @@
  */
 int loader_watch(void (*welcome)(void));
 
+/* Tells the agent that that has failed. */
+void loader_tell_unwatched(void);
+
 /* Whether that is certain. Needs the control lock. */
 bool loader_has_relocated(struct module *module);
 

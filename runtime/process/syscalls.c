@@ -10,6 +10,7 @@
 #include "runtime/libc/system.h"
 #include "runtime/process/exec.h"
 #include "runtime/process/identity.h"
+#include "runtime/troubles.h"
 
 #ifndef MADV_GUARD_INSTALL
 #define MADV_GUARD_INSTALL 102
@@ -188,3 +189,10 @@ static void requested(struct hook *hook, struct registers *registers)
 
 struct hook syscall_before = { before }, syscall_after = { after },
 	    syscall_requested = { requested };
+
+void syscalls_unwatched(void)
+{
+	peek_distrust_cache();
+	trouble(ABI_TROUBLE_NOTE, "",
+		"a process could not hook all the system calls that it had to, so its children may not be counted exactly");
+}

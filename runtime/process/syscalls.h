@@ -8,3 +8,6 @@ extern struct hook syscall_before, syscall_after;
 
 /* For the entry of libc's syscall(). */
 extern struct hook syscall_requested;
+
+/* For when one of those could not be put in place. */
+void syscalls_unwatched(void);

@@ -209,6 +209,13 @@ class Programs(agents.TestCase):
         self.assertEqual(self.total("work"), 1000001)
         self.assertEqual({Path(row["program"]).name for row in self.status()["unobserved"]}, {"true"})
 
+    def test_a_program_whose_loader_cannot_be_watched_is_listed(self):
+        self.start_agent(rules=["work"])
+        self.start_servant(harness.build("guest/confine.c"), "no-exec-memory")
+        [entry] = self.status()["unobserved"]
+        self.assertEqual(Path(entry["program"]).name, "servant")
+        self.assertIn("its loader could not be watched", entry["reason"])
+
     def test_earlier_runs_of_a_program_do_not_hide_an_unobserved_one(self):
         self.start_agent(rules=["work"])
         for prefix in (), (), ("env", "-i"):
