@@ -2,6 +2,7 @@
 #include <err.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <tally/tally.h>
 #include <unistd.h>
 
@@ -23,10 +24,13 @@ struct job {
 
 static bool is_recording;
 
+/* Not the directory of the maps, which is listed again whenever a file appears in it. */
+static char *output_dir;
+
 static struct outcome record_for(const struct job *job, const char *duration)
 {
 	char *tally = command_beside("../tally");
-	char *output = xasprintf("%s/%s", measure_scratch_dir(), job->file);
+	char *output = xasprintf("%s/%s", output_dir, job->file);
 	struct outcome outcome = command_run((const char *[]){
 		tally, "record", "-o", output, "-I", "10ms", "-d", duration, job->glob, NULL });
 
@@ -116,7 +120,9 @@ int main(void)
 	static struct job maps = { "1,000 maps of one counter", "one_*", .file = "out.vcd" };
 	static struct job histograms = { "1,000 histograms", "times", "out.vcd", .observes = true };
 
-	measure_scratch_dir();
+	output_dir = xasprintf("%s/output", measure_scratch_dir());
+	if (mkdir(output_dir, S_IRWXU))
+		err(EXIT_FAILURE, "%s", output_dir);
 	for (int i = 0; i < SERIES; i++) {
 		char *name = xasprintf("one_%d", i);
 		const char *key = name;
