@@ -120,7 +120,7 @@ int main(void)
 	static struct job maps = { "1,000 maps of one counter", "one_*", .file = "out.vcd" };
 	static struct job histograms = { "1,000 histograms", "times", "out.vcd", .observes = true };
 
-	output_dir = xasprintf("%s/output", measure_scratch_dir());
+	output_dir = xasprintf("%s/recordings", measure_scratch_dir());
 	if (mkdir(output_dir, S_IRWXU))
 		err(EXIT_FAILURE, "%s", output_dir);
 	for (int i = 0; i < SERIES; i++) {
