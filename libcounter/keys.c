@@ -9,7 +9,7 @@
  * 3. Otherwise it searches the index, and links its key after the `newest` that it read before the
  *    search. If that succeeds, the search covered every key: so no key is added twice, and no slot
  *    goes unused.
- * 4. A full index is copied into one of twice the size before the next key is linked. Entering a
+ * 4. A full index is copied into a larger one before the next key is linked. Entering a
  *    key twice changes nothing, so any number of writers may copy at once.
  *
  * tests/models/keys.pml checks this protocol.
@@ -17,6 +17,9 @@
 #include "libcounter/keys.h"
 
 #include <errno.h>
+
+/* Below this, an index grows fourfold: a few spare kilobytes cost less than the copies would. */
+#define SMALL_INDEX_BITS 10
 
 typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
 
@@ -132,7 +135,7 @@ static bool make_room(struct tally_map *map, uint32_t keys)
 	old = index_at(map, word);
 	if (word && !old.entries)
 		return false;
-	new.bits = word ? bits + 1 : TALLY_INDEX_FIRST_BITS;
+	new.bits = word ? bits + (bits < SMALL_INDEX_BITS ? 2 : 1) : TALLY_INDEX_FIRST_BITS;
 	new.entries = tally_claim(map, &header->indexes[new.bits], index_size(new.bits),
 				  TALLY_INDEX_ALIGNMENT);
 	if (!new.entries || (word && !copy_index(old, new)))
