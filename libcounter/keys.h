@@ -58,11 +58,12 @@ TALLY_HOT bool tally_same_at(const char *a, const char *b, size_t offset, size_t
 /* Keys are short: overlapping loads compare one in less time than a call to memcmp() takes. */
 TALLY_HOT bool tally_same_bytes(const char *a, const char *b, size_t length)
 {
-	if (length >= 8) {
+	if (likely(length >= 8)) {
 		for (size_t offset = 8; offset + 8 < length; offset += 8)
 			if (!tally_same_at(a, b, offset, 8))
 				return false;
-		return tally_same_at(a, b, 0, 8) && tally_same_at(a, b, length - 8, 8);
+		return likely(tally_same_at(a, b, 0, 8)) &&
+		       likely(tally_same_at(a, b, length - 8, 8));
 	}
 	if (length >= 4)
 		return tally_same_at(a, b, 0, 4) && tally_same_at(a, b, length - 4, 4);
@@ -74,7 +75,7 @@ TALLY_HOT bool tally_key_matches(const struct tally_key *key, const struct tally
 {
 	const char *text = (const char *)(key + 1);
 
-	if (le(key->length) != query->length)
+	if (unlikely(le(key->length) != query->length))
 		return false;
 	for (size_t i = 0; i < query->count; i++) {
 		const struct tally_part *part = &query->parts[i];
