@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "libcounter/arch/getcpu.h"
+#include "libcounter/estimates.h"
 
 /* A debugger that steps through the sequence aborts it every time. */
 #define RSEQ_ATTEMPTS 3
@@ -106,7 +107,7 @@ static bool add_atomically(struct tally_row *row, uint32_t cpu, uintptr_t cell, 
 		return false;
 	value = (int64_t *)(chunk + cell);
 	old = le_relaxed(value);
-	/* A count orders nothing, until count_crossings() in lanes.c publishes it. */
+	/* A count orders nothing, until count_crossings() in estimates.c publishes it. */
 	do {
 		if (__builtin_add_overflow(old, amount, &new))
 			return false;
@@ -121,8 +122,7 @@ static __attribute__((noinline)) bool add_globally(struct tally_row *row, uintpt
 						   tally_sum amount)
 {
 	struct tally_map *map = row->map;
-	tally_wide *cells = tally_lane_claim(map, tally_place_of(row),
-					     tally_shared_lane(map, TALLY_LANE_GLOBAL));
+	tally_wide *cells = tally_shared_claim(map, tally_place_of(row), TALLY_LANE_GLOBAL);
 	uint32_t number = (uint32_t)(cell / sizeof(int64_t));
 
 	if (!cells || tally_wide_add(map, &cells[number], amount) != 0)

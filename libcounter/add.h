@@ -1,3 +1,4 @@
+/* What joins a row to the file: its place, its shared lane, and the dropped count. */
 #pragma once
 
 #include "libcounter/lanes.h"
@@ -5,6 +6,16 @@
 
 /* Counts what found no slot. `map` may be NULL. */
 void tally_drop(struct tally_map *map, uint64_t amount);
+
+/* All that has been dropped, whatever the resets. */
+static inline uint64_t tally_dropped_total(const struct tally_header *header)
+{
+	uint64_t total = 0;
+
+	for (int i = 0; i < TALLY_DROPPED_STRIPES; i++)
+		total += le_relaxed(&header->dropped[i].count);
+	return total;
+}
 
 static inline struct tally_place tally_place_of(const struct tally_row *row)
 {

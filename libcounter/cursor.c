@@ -2,6 +2,8 @@
  * Reading a whole map. Keys are copied before they are checked, and the lanes of a chunk are looked
  * up once for all of its keys, so a pass costs what the writers used, not keys times CPUs.
  */
+#include "libcounter/add.h"
+#include "libcounter/estimates.h"
 #include "libcounter/journal.h"
 #include "libcounter/keys.h"
 #include "libcounter/live.h"
@@ -147,12 +149,9 @@ static uint64_t read_dropped(struct tally_header *header, unsigned int how)
 	uint64_t total;
 
 	/* Baseline first: pairs with the exchange, so the stripes are no older than it. */
-	do {
-		total = 0;
-		for (int i = 0; i < TALLY_DROPPED_STRIPES; i++)
-			total += le_relaxed(&header->dropped[i].count);
-	} while (how & TALLY_READ_RESET &&
-		 !le_exchange(&header->dropped_baseline, &baseline, total));
+	do
+		total = tally_dropped_total(header);
+	while (how & TALLY_READ_RESET && !le_exchange(&header->dropped_baseline, &baseline, total));
 	return how & TALLY_READ_TOTAL ? total : total - baseline;
 }
 
@@ -415,7 +414,7 @@ int tally_cursor_next(struct tally_cursor *cursor, const struct tally_series **s
 {
 	int result = cursor->slot < cursor->keys ? read_series(cursor) : check_end(cursor);
 
-	/* Pairs with the mmap() in find.c: if those reads saw its zeroes, we see its mark. */
+	/* Pairs with the mmap() in guard.c: if those reads saw its zeroes, we see its mark. */
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 	if (tally_relaxed(&cursor->map->truncated))
 		result = -EBADMSG;

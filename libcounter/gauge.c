@@ -36,7 +36,7 @@ void tally_gauge_add(struct tally_gauge gauge, int64_t amount)
 
 static struct tally_shared claim_global(struct tally_map *map, struct tally_place place)
 {
-	if (!tally_lane_claim(map, place, tally_shared_lane(map, TALLY_LANE_GLOBAL)))
+	if (!tally_shared_claim(map, place, TALLY_LANE_GLOBAL))
 		return (struct tally_shared){ 0 };
 	return tally_shared_find(map, place, TALLY_LANE_GLOBAL);
 }

@@ -4,6 +4,7 @@
  */
 #include "libcounter/journal.h"
 
+#include "libcounter/estimates.h"
 #include "libcounter/maps.h"
 
 #include <errno.h>
@@ -38,12 +39,10 @@ static bool lower_narrow(int64_t *baseline, tally_sum amount)
 /* The baselines of the global lane, which readers only see if it has cells too; or NULL. */
 static tally_wide *global_baselines(struct tally_map *map, struct tally_place place)
 {
-	uint32_t global = tally_shared_lane(map, TALLY_LANE_GLOBAL);
-
-	if (!tally_lane_claim(map, place, global))
+	if (!tally_shared_claim(map, place, TALLY_LANE_GLOBAL))
 		return NULL;
 	place.sheet = TALLY_HEADER_REF(baselines);
-	return tally_lane_claim(map, place, global);
+	return tally_shared_claim(map, place, TALLY_LANE_GLOBAL);
 }
 
 /* Only a counter's cells fall, so only its baselines can run out of range. It has one group. */

@@ -59,6 +59,12 @@ static inline uint32_t tally_next_lane(const struct tally_map *map, uint32_t num
 /* The cells of a lane, allocated if need be; or NULL. */
 void *tally_lane_claim(struct tally_map *map, struct tally_place place, uint32_t lane);
 
+static inline tally_wide *tally_shared_claim(struct tally_map *map, struct tally_place place,
+					     enum tally_shared_lane which)
+{
+	return tally_lane_claim(map, place, tally_shared_lane(map, which));
+}
+
 /* Below, `how` is made of TALLY_READ_RESET and TALLY_READ_TOTAL. */
 
 int tally_tables_find(struct tally_map *map, struct tally_place place, unsigned int how,
@@ -79,8 +85,7 @@ static inline int tally_lane_read(struct tally_map *map, const struct tally_lane
 
 	if (lane->cpu == TALLY_NO_CPU)
 		return tally_wide_lane_read(map, lane, cell, how, part);
-	/* [baseline] Pairs with another reader's exchange: the cell is no older than its baseline.
-	 */
+	/* [baseline] Pairs with another reader's exchange: the cell is no older than this. */
 	before = baselines ? le_acquire(&baselines[cell]) : 0;
 	do
 		now = le_relaxed((int64_t *)lane->cells + cell);
@@ -107,9 +112,3 @@ struct tally_shared tally_shared_find(struct tally_map *map, struct tally_place 
 /* Makes up the difference in the chunk's global lane. */
 int tally_cell_set(struct tally_map *map, struct tally_shared global,
 		   struct tally_position position, int64_t value);
-
-/* Whether there is room for the estimates of a place, allocating it if need be. */
-bool tally_estimates_claim(struct tally_map *map, struct tally_place place);
-
-/* Brings a counter's estimate up to date. */
-void tally_estimate_refresh(struct tally_map *map, struct tally_place place, uint32_t cell);

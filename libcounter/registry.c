@@ -47,6 +47,7 @@ static void let_go(struct entry *entry)
 {
 	struct tally_map *map = entry->map;
 
+	/* Pairs with itself: whoever unmaps the view comes after every use of it. */
 	if (__atomic_sub_fetch(&entry->references, 1, __ATOMIC_ACQ_REL))
 		return;
 	__atomic_store_n(&entry->map, NULL, __ATOMIC_RELAXED);
@@ -119,6 +120,7 @@ int tally_registry_add(struct tally_map *map)
 	__atomic_store_n(&entry->inode, (size_t)map->inode, __ATOMIC_RELAXED);
 	__atomic_store_n(&entry->map, map, __ATOMIC_RELAXED);
 	annotate(__tsan_release, entry);
+	/* Pairs with the exchange in hold(). */
 	tally_release(&entry->references, 1);
 	return 0;
 }

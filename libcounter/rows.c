@@ -75,7 +75,9 @@ static struct tally_row *start_row(struct tally_row *row, struct tally_map *map,
 		__atomic_store_n(&row->map, map, __ATOMIC_RELAXED);
 		__atomic_store_n(&row->chunk, chunk, __ATOMIC_RELAXED);
 		__atomic_store_n(&row->group, (uint16_t)group, __ATOMIC_RELAXED);
+		/* Pairs with the fence in finish_slowly(), after an add that saw this length. */
 		tally_release(&row->length, tally_row_length());
+		/* Pairs with every load of it: the row is ready. */
 		tally_release(&row->cell_limit, (uint16_t)(last_start + 1));
 	}
 	return row;

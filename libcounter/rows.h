@@ -18,11 +18,11 @@ struct tally_row {
 	struct tally_map *map; /* NULL in the row of handles that count nowhere */
 	uint32_t chunk;	       /* TALLY_NO_CHUNK there, and in the row of dropped handles */
 	uint16_t group;
-	uint16_t cell_limit; /* a slot that starts below it ends in the chunk; zero until all is set
-			      */
+	/* A slot that starts below this ends in the chunk. Zero until all of the above is set. */
+	uint16_t cell_limit;
 	uintptr_t length;
-	uintptr_t
-		chunks[]; /* `length` rseq lanes, to which a handle points, then the atomic ones */
+	/* `length` rseq lanes, to which a handle points, then the atomic ones. */
+	uintptr_t chunks[];
 };
 
 extern const struct tally_row tally_nowhere_row;

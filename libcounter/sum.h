@@ -1,5 +1,4 @@
-/* A true value, before it is wrapped or clamped to a map's width. Not every compiler has __int128.
- */
+/* A true value, before it is wrapped or clamped. Not every compiler has __int128. */
 #pragma once
 
 #include <stdbool.h>

@@ -6,6 +6,7 @@
 
 #include "libcounter/add.h"
 #include "libcounter/create.h"
+#include "libcounter/estimates.h"
 #include "libcounter/keys.h"
 #include "libcounter/lanes.h"
 
@@ -16,7 +17,8 @@ uint64_t tally_map_identity(const struct tally_map *map)
 
 uint64_t tally_dropped_baseline(const struct tally_map *map)
 {
-	return tally_acquire(&map->header->dropped_baseline);
+	/* Pairs with the exchange in read_dropped(). */
+	return le_acquire(&map->header->dropped_baseline);
 }
 
 static int add_lane(struct tally_map *map, const struct tally_lane *lane, struct tally_total *cells,
@@ -117,7 +119,7 @@ uint64_t tally_totals_settled_keys(struct tally_map *map)
 
 	for (; keys && place.chunk < tally_chunk_count(map->shape.chunking, keys); place.chunk++)
 		if (tally_tables_find(map, place, TALLY_READ_TOTAL, &tables) == 0 && tables.cells &&
-		    tally_relaxed(&tables.cells[tally_shared_lane(map, TALLY_LANE_GLOBAL)]))
+		    le_relaxed(&tables.cells[tally_shared_lane(map, TALLY_LANE_GLOBAL)]))
 			return keys;
 	return 0;
 }
@@ -140,7 +142,7 @@ static int add_to_global_lane(struct tally_map *map, struct tally_place place, u
 
 	if (tally_sum_is_zero(amount))
 		return 0;
-	cells = tally_lane_claim(map, place, tally_shared_lane(map, TALLY_LANE_GLOBAL));
+	cells = tally_shared_claim(map, place, TALLY_LANE_GLOBAL);
 	if (!cells)
 		return -ENOSPC;
 	err = is_resumed ? tally_wide_replace(map, &cells[cell], &unused, amount)
@@ -161,7 +163,7 @@ int tally_totals_add(struct tally_map *map, const struct tally_total *total, boo
 	if (cells.group >= map->shape.groups)
 		return -EBADMSG;
 	/* A baseline is read only where its lane has cells. */
-	if (!tally_lane_claim(map, cells, tally_shared_lane(map, TALLY_LANE_GLOBAL)))
+	if (!tally_shared_claim(map, cells, TALLY_LANE_GLOBAL))
 		return -ENOSPC;
 	err = add_to_global_lane(map, cells, cell, total->total, is_resumed);
 	err = err ?: add_to_global_lane(map, baselines, cell, total->baseline, is_resumed);
@@ -173,12 +175,8 @@ int tally_totals_add(struct tally_map *map, const struct tally_total *total, boo
 void tally_totals_add_dropped(struct tally_map *map, uint64_t total, uint64_t baseline,
 			      bool is_resumed)
 {
-	uint64_t present = 0;
-
-	for (int i = 0; i < TALLY_DROPPED_STRIPES; i++)
-		present += tally_relaxed(&map->header->dropped[i].count);
-	if (!map->writable || (is_resumed && present >= total))
+	if (!map->writable || (is_resumed && tally_dropped_total(map->header) >= total))
 		return;
 	tally_drop(map, total);
-	__atomic_fetch_add(&map->header->dropped_baseline, baseline, __ATOMIC_RELAXED);
+	le_add(&map->header->dropped_baseline, baseline);
 }

@@ -2,6 +2,7 @@
 #include "libcounter/values.h"
 
 #include "libcounter/add.h"
+#include "libcounter/estimates.h"
 #include "libcounter/keys.h"
 
 #include <errno.h>

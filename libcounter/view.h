@@ -51,8 +51,8 @@ struct tally_map {
 	uintptr_t *row_origins; /* of each block: where chunk 0 would be, were it in that block */
 	struct tally_row *dropped_row;
 
-	const tally_ref
-		*sheet; /* where this process adds; zero until it has a live gauge's share */
+	/* Where this process adds. It holds zero until the process has a live gauge's share. */
+	const tally_ref *sheet;
 	uint32_t cpus;
 	uint32_t attempts_to_skip; /* after the kernel refused to grow the map */
 	bool writable;
@@ -67,7 +67,7 @@ struct tally_map {
 	const char *labels[TALLY_LABELS_MAX];
 	struct tally_live *live;	/* see live.h */
 	struct tally_journal *journal;	/* see journal.h; NULL unless a tool asks for one */
-	struct tally_map *next_guarded; /* see find.c */
+	struct tally_map *next_guarded; /* see guard.h */
 };
 
 static inline uint64_t tally_round_up(uint64_t value, uint64_t power_of_two)

@@ -78,8 +78,8 @@ struct tally_options {
 
 /*
  * Opens the map `name` in $TALLY_DIR, creating it if need be. `options` may be NULL. Gives -EEXIST
- * if the map exists with another kind, labels, width, arithmetic or bounds. On failure *map is
- * NULL, whose handles count nowhere.
+ * if the map exists with another kind, labels, width, arithmetic or bounds, or lacks a `reserve`
+ * that is asked for. On failure *map is NULL, whose handles count nowhere.
  */
 int tally_map_open(const char *name, const struct tally_options *options, struct tally_map **map);
 
@@ -259,8 +259,7 @@ TALLY_INLINE void tally_add(struct tally_counter counter, int64_t amount)
 
 TALLY_INLINE void tally_site_add(struct tally_site *site, const char *name, int64_t amount)
 {
-	/* Pairs with the release in tally_site_add_slow(), as the add's loads depend on this one.
-	 */
+	/* Pairs with the exchange in tally_site_add_slow(): the add's loads depend on this. */
 	struct tally_counter counter = { 0, __atomic_load_n(&site->row, __ATOMIC_RELAXED) };
 
 	if (__builtin_expect(!tally_try_add(counter, amount), 0))

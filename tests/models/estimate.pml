@@ -1,5 +1,5 @@
 /*
- * tally_estimate_refresh() of libcounter/lanes.c. Each writer takes some of a quota, and one gives
+ * tally_estimate_refresh() of libcounter/estimates.c. Each writer takes some quota, and one gives
  * it back; every add crosses the sum step. When all are done, the estimate must be exact.
  *
  * With NO_CROSSINGS, a writer trusts its compare-and-swap alone, which is not enough.
