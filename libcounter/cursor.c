@@ -427,7 +427,7 @@ int tally_cursor_next(struct tally_cursor *cursor, const struct tally_series **s
 
 uint64_t tally_cursor_dropped(const struct tally_cursor *cursor)
 {
-	return cursor->dropped;
+	return cursor ? cursor->dropped : 0;
 }
 
 void tally_cursor_close(struct tally_cursor *cursor)

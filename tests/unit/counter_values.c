@@ -359,6 +359,7 @@ START_TEST(handles_of_no_map_do_nothing)
 	ck_assert_int_eq(tally_counter_estimate(tally_counter_labels(NULL, KEY("x"))), 0);
 	ck_assert_int_eq(tally_gauge_read(tally_gauge(NULL, KEY("x")), &value), -ENOENT);
 	ck_assert_int_eq(tally_cursor_open(NULL, 0, &cursor), -EINVAL);
+	ck_assert_uint_eq(tally_cursor_dropped(cursor), 0);
 	ck_assert_int_eq(tally_map_clear(NULL), -EINVAL);
 }
 
