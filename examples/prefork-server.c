@@ -109,6 +109,7 @@ static void serve(int client)
 
 static void start_worker(int listener)
 {
+	pid_t server = getpid();
 	pid_t worker = fork();
 
 	if (worker < 0)
@@ -116,6 +117,8 @@ static void start_worker(int listener)
 	if (worker > 0)
 		return;
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != server)
+		_exit(EXIT_FAILURE);
 	for (;;) {
 		int client = accept(listener, NULL, NULL);
 

@@ -193,6 +193,20 @@ class Examples(Case):
             "http_request_seconds": {"": 24}, "http_sent_bytes_total": {"": received},
             "http_in_flight": {"": 0}, "http_worker_deaths_total": {"": len(workers)}})
 
+    def test_workers_that_start_late_end_with_their_server(self):
+        (self.dir / "late.c").write_text(
+            '#include <signal.h>\n#include <unistd.h>\nint __real_prctl(int, long);\n'
+            'static pid_t server;\n'
+            '__attribute__((constructor)) static void note(void) { server = getpid(); }\n'
+            'int __wrap_prctl(int option, long value) {\n'
+            '  while (getppid() == server) kill(server, SIGKILL), usleep(1000);\n'
+            f'  alarm({int(harness.TIMEOUT_SECONDS) + 1});\n'
+            '  return __real_prctl(option, value); }\n')
+        program = harness.build(EXAMPLES / "prefork-server.c", self.dir / "late.c",
+                                "-Wl,--wrap=prctl", *SHARED)
+        # This waits until no worker has the pipes open.
+        self.run_command(program, status=-signal.SIGKILL)
+
     @harness.unsanitized("a plain program cannot load the library")
     def test_python(self):
         for _ in range(2):
