@@ -17,8 +17,11 @@ unsigned int tally_vacancies_fill(void)
 
 void tally_vacancies_restore(unsigned int filled)
 {
-	/* The program may have put something of its own there meanwhile, with dup2(). */
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (filled & 1u << fd && fcntl(fd, F_GETFL) == O_PATH)
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		int flags = filled & 1u << fd ? fcntl(fd, F_GETFL) : -1;
+
+		/* The program may have put something of its own there meanwhile, with dup2(). */
+		if (flags >= 0 && flags & O_PATH)
 			close(fd);
+	}
 }
