@@ -31,6 +31,7 @@ static int visit(uint32_t flags)
 			err = controller_obey(&agent, &received);
 	}
 	controller_disconnect(&agent);
+	controller_catch_up();
 	return err;
 }
 
