@@ -1,6 +1,7 @@
 #include "agent/update.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "agent/agent.h"
 #include "agent/troubles.h"
@@ -32,6 +33,7 @@ struct update {
 	void (*next_step)(struct update *update);
 	size_t awaited; /* replies that must come before that */
 	uint32_t announcements;
+	bool is_blank; /* the program had no objects, so its handles count up */
 	struct slot session, *counters, *enablers;
 	struct rule_set added; /* shallow copies of the rules that are new to the program */
 	uint64_t added_key;
@@ -262,9 +264,26 @@ static void send_enabler(struct update *update, const struct rule *rule, struct 
 		ask(update, &command, got_handle, slot);
 }
 
+/*
+ * Saves waiting to hear them. If an enabler fails, the handles shift, but each still names one
+ * that is to be enabled, or nothing.
+ */
+static void foresee_enablers(struct update *update)
+{
+	const struct rule_set *rules = &update->ledger->rules;
+	uint32_t last = 0;
+
+	for (size_t i = 0; i < rules->rules.count; i++)
+		last = MAX(last, update->counters[i].handle);
+	for (size_t i = 0; i < rules->rules.count; i++)
+		if (update->counters[rules->rules.items[i].leader].handle)
+			update->enablers[i].handle = ++last;
+}
+
 static void send_enablers(struct update *update)
 {
 	const struct ledger *ledger = update->ledger;
+	size_t awaited;
 
 	for (size_t i = 0; i < ledger->rules.rules.count; i++) {
 		uint32_t counter = update->counters[i].handle;
@@ -278,9 +297,15 @@ static void send_enablers(struct update *update)
 		if (update->enablers[i].is_wanted)
 			send_enabler(update, &ledger->rules.rules.items[i], &update->enablers[i]);
 	}
+	awaited = update->awaited;
 	vector_each(job, &update->jobs)
 		plan_job(job);
-	then(update, send_patches);
+	if (update->is_blank && update->awaited == awaited) {
+		foresee_enablers(update);
+		send_patches(update);
+	} else {
+		then(update, send_patches);
+	}
 }
 
 static void send_maps(struct update *update, bool is_first)
@@ -364,15 +389,16 @@ void update_begin(struct program *program)
 {
 	struct update *update = program->update = xcalloc(1, sizeof(*update));
 	struct ledger *ledger = ledger_hold(program->agent->ledger);
+	bool is_resumed = tally_abi_app_registration(program->app)->flags & TALLY_ABI_RESUMED;
 	/* Where the rules are fixed, a program that comes back has only more modules to tell of. */
-	bool has_them_all = program->agent->role == AGENT_OF_COMMAND &&
-			    (tally_abi_app_registration(program->app)->flags & TALLY_ABI_RESUMED);
+	bool has_them_all = program->agent->role == AGENT_OF_COMMAND && is_resumed;
 
 	*update = (struct update){
 		.program = program,
 		.agent = program->agent,
 		.ledger = ledger,
 		.announcements = program->unanswered,
+		.is_blank = !program->ledger && !is_resumed,
 		.session.update = update,
 		.counters = xcalloc(ledger->rules.rules.count, sizeof(struct slot)),
 		.enablers = xcalloc(ledger->rules.rules.count, sizeof(struct slot)),
