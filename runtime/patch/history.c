@@ -1,6 +1,7 @@
 #include "runtime/patch/history.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "runtime/heap.h"
 
@@ -57,7 +58,8 @@ static struct granule *granule_at(const struct module *module, uint64_t address,
 		return NULL;
 	stretch = &history->stretches[offset / GRANULE / STRETCH_GRANULES];
 	if (!*stretch && is_for_writing) {
-		*stretch = history->unused;
+		/* A page that is read before it is written faults twice. */
+		*stretch = memset(history->unused, 0, STRETCH_GRANULES * sizeof(**stretch));
 		history->unused += STRETCH_GRANULES;
 	}
 	return *stretch ? *stretch + offset / GRANULE % STRETCH_GRANULES : NULL;
