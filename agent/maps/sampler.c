@@ -174,7 +174,8 @@ static void read_anew(struct sampler *sampler, struct snapshot *snapshot)
 	vector_each(open, &sampler->open) {
 		int err = collect_map(snapshot, open->map->name, open->view, &totals, NULL);
 
-		if (err)
+		/* That is what becomes of a live gauge that is removed. */
+		if (err && err != -ESTALE)
 			fail(sampler, open->map, err);
 		if (err || open->map->listing != sampler->listings)
 			tally_map_release(open->view);

@@ -8,6 +8,7 @@ import sys
 import time
 
 import harness
+from named_maps import fill_maps
 from waves import Waves
 
 
@@ -81,6 +82,14 @@ class Record(harness.TestCase):
         self.tally("add", "hits", 2)
         waves = self.stop(recorder)
         self.assertEqual((waves.last("hits.total"), waves.last("hits_(2).total")), (5, 2))
+
+    def test_a_live_gauge_may_be_removed(self):
+        self.run_command(fill_maps(), "server")
+        recorder = self.start("busy", "depth")
+        self.await_value("depth.value", -3)
+        self.tally("rm", "busy")
+        self.tally("add", "depth", 4)
+        self.assertEqual(self.stop(recorder).last("depth.value"), 1)
 
     def test_a_map_that_is_cut_short_does_not_stop_the_others(self):
         for name in "cut", "whole":
