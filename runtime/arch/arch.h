@@ -61,10 +61,14 @@ void stub_system_call(struct stub_writer *writer, struct hook *before, struct ho
 uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t function);
 
 /*
- * Writes `bool load(uintptr_t address, uint64_t *word)`, or one that gives false without loading.
- * The two differ only in the instruction that loads, so a thread can go on in either.
+ * As the file has it, gives false. With the whole one copied over it, it loads the word and gives
+ * true. The two differ only in the instruction that loads, so a thread can go on in either. They
+ * have a page to themselves.
  */
-void stub_load(uint8_t *at, bool succeeds);
+bool arch_fuse(uintptr_t address, uint64_t *word);
+
+#define ARCH_FUSE_SIZE 32
+extern const uint8_t arch_whole_fuse[ARCH_FUSE_SIZE];
 
 /* Fills in a field that is relative to `origin`. Returns false if the distance is too great. */
 bool arch_fix(uint8_t *field, uintptr_t origin, uintptr_t target);

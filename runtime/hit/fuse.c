@@ -1,47 +1,41 @@
 #include "runtime/hit/fuse.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "runtime/libc/system.h"
 
-bool (*fuse_load)(uintptr_t address, uint64_t *word);
-
-static uint8_t *blown;
-
-/* With no old size, mremap() maps shared memory a second time. */
-static long map_again(const uint8_t *page, int flags, uintptr_t address)
+static bool is_whole(void)
 {
-	return system_call(SYS_mremap, page, 0, page_size, MREMAP_MAYMOVE | flags, address);
+	uint64_t word = 0;
+
+	return arch_fuse((uintptr_t)&word, &word);
+}
+
+static bool mend(void)
+{
+	char *page = (char *)arch_fuse;
+
+	if (mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0)
+		return false;
+	memcpy(page, arch_whole_fuse, ARCH_FUSE_SIZE);
+	__builtin___clear_cache(page, page + ARCH_FUSE_SIZE);
+	return mprotect(page, page_size, PROT_READ | PROT_EXEC) == 0 && is_whole();
 }
 
 int fuse_start(void)
 {
-	size_t size = 2 * page_size;
-	uint8_t *whole =
-		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	long result;
-
-	if (whole == MAP_FAILED)
-		return -errno;
-	blown = whole + page_size;
-	stub_load(whole, true);
-	stub_load(blown, false);
-	__builtin___clear_cache((char *)whole, (char *)whole + size);
-	/* This also shows that it can be blown, which under valgrind it cannot. */
-	result = mprotect(whole, size, PROT_READ | PROT_EXEC) ? -errno : map_again(whole, 0, 0);
-	if (result < 0) {
-		munmap(whole, size);
-		return (int)result;
-	}
-	fuse_load = (bool (*)(uintptr_t, uint64_t *))result;
-	return 0;
+	if (!mend())
+		return -EPERM;
+	/* Valgrind, for one, goes on running the code that it has seen. */
+	fuse_blow();
+	return !is_whole() && mend() ? 0 : -ENOTSUP;
 }
 
 void fuse_blow(void)
 {
-	/* The limit on locked memory could refuse the new page after the old one has gone. */
-	system_call(SYS_munlock, blown, page_size);
-	map_again(blown, MREMAP_FIXED, (uintptr_t)fuse_load);
+	system_call(SYS_munlock, arch_fuse, page_size);
+	system_call(SYS_madvise, arch_fuse, page_size, MADV_DONTNEED);
 }

@@ -23,7 +23,7 @@ struct peek_cache *peek_cache;
 
 static bool is_watched, is_distrusted;
 
-/* For each slot, the threads in fuse_load(). A child keeps them: too many only blow the fuse. */
+/* For each slot, the threads in arch_fuse(). A child keeps them: too many only blow the fuse. */
 static uint32_t loaders[PEEK_CACHED_PAGES];
 
 int peek_start(void)
@@ -49,10 +49,16 @@ static int prepare_to_call_off_loads(void)
 			   : fuse_start();
 }
 
+/* Until the program has begun, no files are mapped but its modules and our own. */
+static int find_file_pages(void)
+{
+	return modules->is_running ? file_pages_survey() : 0;
+}
+
 void peek_start_cache(void)
 {
 	if (is_watched || checks_tags() || peek_start() != 0 || grace_start() != 0 ||
-	    file_pages_survey() != 0 || prepare_to_call_off_loads() != 0)
+	    find_file_pages() != 0 || prepare_to_call_off_loads() != 0)
 		return;
 	for (const struct module *module = modules; module; module = module->next)
 		for (const struct site_set *set = module->sites; set; set = set->next)
@@ -92,7 +98,7 @@ bool peek_through_fuse(uintptr_t address, uint64_t *word)
 	/* [loading] Pairs with call_off_loads(): it sees us, or we see that the slot is clear. */
 	__atomic_fetch_add(loaders_at(address), 1, __ATOMIC_SEQ_CST);
 	is_loaded = __atomic_load_n(slot, __ATOMIC_SEQ_CST) == peek_page_mark(address) &&
-		    fuse_load(address, word);
+		    arch_fuse(address, word);
 	/* Pairs with the load in has_drained(): ours is over. */
 	__atomic_fetch_sub(loaders_at(address), 1, __ATOMIC_RELEASE);
 	return is_loaded;
@@ -126,22 +132,24 @@ void peek_unmapping_begin(uintptr_t start, size_t size)
 {
 	/* The kernel rounds both ends to its own pages. */
 	size_t pages = MIN(size / PEEK_PAGE + 2 * page_size / PEEK_PAGE, PEEK_CACHED_PAGES);
-	bool may_have_loads;
+	bool may_have_loads = false;
 
 	if (!peek_cache)
 		return;
 	/* [unmapping] Pairs with peek_through_kernel(): it sees us, or we see its ticket. */
-	may_have_loads = __atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST) > 0;
+	__atomic_fetch_add(&peek_cache->unmappings, 1, __ATOMIC_SEQ_CST);
 	for (size_t i = 0; i < pages; i++) {
 		uintptr_t *slot = peek_slot(start + i * PEEK_PAGE);
 
 		if (__atomic_load_n(slot, __ATOMIC_SEQ_CST)) {
-			__atomic_store_n(slot, 0, __ATOMIC_RELAXED);
+			/* Pairs with that load in another unmapping, which then counts this one. */
+			__atomic_store_n(slot, 0, __ATOMIC_RELEASE);
 			may_have_loads = true;
 		}
 	}
-	/* Also if another unmapping is under way, which may have just cleared the same slots. */
-	if (may_have_loads)
+	/* Another that has cleared the same slots is still under way, or has called the loads off.
+	 */
+	if (may_have_loads || __atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) > 1)
 		call_off_loads(start, pages);
 }
 

@@ -3,7 +3,7 @@
 import random
 import shutil
 
-from harness import MACHINE, TestCase, build, main, needs
+from harness import MACHINE, TestCase, build, main, needs, needs_machine
 
 UNREADABLE = "(unreadable)"
 OPERANDS = f"arch/{MACHINE}/operands.S"
@@ -304,6 +304,7 @@ class BadPointers(TestCase):
         for env in self.WITH_AND_WITHOUT_RSEQ:
             self.assertEqual(self.look("overtaken", env=env), ({"good": 4, UNREADABLE: 1}, "overtaken\n"))
             self.assertEqual(self.look("vfork", env=env)[0], {"good": 4, UNREADABLE: 1})
+            self.assertEqual(self.look("no-room", env=env)[1], "overtaken\n")
 
     def test_memory_that_the_runtime_itself_unmaps(self):
         library = build("guest/plugin.c", "-shared", "-fPIC", name="libplugin.so")
@@ -322,8 +323,15 @@ class BadPointers(TestCase):
 
     def test_a_page_that_another_thread_keeps_protecting(self):
         for env in self.WITH_AND_WITHOUT_RSEQ:
-            counts, _ = self.look("race", env=env)
-            self.assertEqual(counts["good"] + counts.get(UNREADABLE, 0), 20000)
+            counts, looks = self.look("race", env=env)
+            self.assertEqual(counts["good"] + counts.get(UNREADABLE, 0), int(looks))
+
+    @needs_machine("x86_64")
+    def test_two_threads_that_unmap_under_a_read(self):
+        report = self.stat('look if *(char *)arg0 == 0', build("arch/x86_64/unmappers.c", "-mno-red-zone"),
+                           env=self.WITH_AND_WITHOUT_RSEQ[1])
+        [series] = report.series().values()
+        self.assertEqual([series["value"], series["unreadable"]], [int(report.stdout)] * 2)
 
     def test_a_sandbox_that_forbids_reading_is_named(self):
         report = self.stat("look by str(arg0)", build("bad_pointers.c"), "sandboxed")

@@ -2,8 +2,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -11,17 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "arch/values.h"
+#include "guest/seccomp.h"
 #include "probed.h"
 
 #define PAGE ((size_t)getpagesize())
-#define RACE_ROUNDS 20000
+#define RACE_ROUNDS 5000
 #define MOST_STUBS 64
 
 static sigjmp_buf recovery;
@@ -203,23 +202,26 @@ static void cut_short_when_told(void)
 
 static void *flicker(void *page)
 {
-	while (!__atomic_load_n(&stop, __ATOMIC_RELAXED)) {
+	for (int i = 0; i < RACE_ROUNDS; i++) {
 		mprotect(page, PAGE, PROT_NONE);
 		mprotect(page, PAGE, PROT_READ);
 	}
+	__atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
 	return NULL;
 }
 
+/* Prints how often it has looked. */
 static void race(void)
 {
 	char *page = seen_page();
 	pthread_t thread;
+	long looks = 2;
 
 	pthread_create(&thread, NULL, flicker, page);
-	for (int i = 2; i < RACE_ROUNDS; i++)
+	for (; !__atomic_load_n(&stop, __ATOMIC_RELAXED); looks++)
 		look(page);
-	__atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
 	pthread_join(thread, NULL);
+	printf("%ld\n", looks);
 }
 
 /* Looks at Tally's own code, before and after the part that is for a library has gone. */
@@ -272,6 +274,14 @@ static void overtaken(void)
 	seen_page();
 }
 
+static void overtaken_with_no_room(void)
+{
+	set_trap();
+	mlockall(MCL_CURRENT | MCL_ONFAULT);
+	setrlimit(RLIMIT_AS, &(struct rlimit){ 0, 0 });
+	look(overtaken_page);
+}
+
 static void overtaken_after_vfork(void)
 {
 	set_trap();
@@ -286,16 +296,11 @@ static void overtaken_after_vfork(void)
 
 static void forbid_reading(void)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
+	struct sock_filter filter[] = { LOAD(nr),
+					ON_CALL(process_vm_readv, SECCOMP_RET_ERRNO | EPERM),
+					RETURN(SECCOMP_RET_ALLOW) };
 
-	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-	      &(struct sock_fprog){ sizeof(code) / sizeof(*code), code });
+	install_filter(filter, sizeof(filter), 0);
 }
 
 static void sandboxed(void)
@@ -323,12 +328,19 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*play)(void);
 	} scenes[] = {
-		{ "edges", edges },	    { "blocked", blocked },
-		{ "handled", handled },	    { "withdrawn", withdrawn },
-		{ "race", race },	    { "sandboxed", sandboxed },
-		{ "cut", cut_short },	    { "cut-later", cut_short_when_told },
-		{ "direct", direct },	    { "stubs", stubs },
-		{ "overtaken", overtaken }, { "vfork", overtaken_after_vfork },
+		{ "edges", edges },
+		{ "blocked", blocked },
+		{ "handled", handled },
+		{ "withdrawn", withdrawn },
+		{ "race", race },
+		{ "sandboxed", sandboxed },
+		{ "cut", cut_short },
+		{ "cut-later", cut_short_when_told },
+		{ "direct", direct },
+		{ "stubs", stubs },
+		{ "overtaken", overtaken },
+		{ "no-room", overtaken_with_no_room },
+		{ "vfork", overtaken_after_vfork },
 	};
 
 	for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++)

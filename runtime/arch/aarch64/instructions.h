@@ -16,7 +16,6 @@ enum {
 
 #define NOP 0xd503201fu
 #define BTI_C 0xd503245fu
-#define RET 0xd65f03c0u
 #define SVC 0xd4000001u
 #define BRK_UPROBE 0xd42000a0u
 #define B 0x14000000u

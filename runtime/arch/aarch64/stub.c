@@ -283,19 +283,6 @@ uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t f
 	return start;
 }
 
-void stub_load(uint8_t *at, bool succeeds)
-{
-	uint8_t *load = emit_forward(&at, succeeds ? with_immediate(LDR, X0, X0, 0) : B);
-
-	emit(&at, with_immediate(STR, X0, X1, 0));
-	emit(&at, MOVZ_W | bit_field(true, 16, 5) | X0);
-	emit(&at, RET);
-	if (!succeeds)
-		land(load, at);
-	emit(&at, MOVZ_W | bit_field(false, 16, 5) | X0);
-	emit(&at, RET);
-}
-
 uintptr_t stub_marker(struct stub_writer *writer, struct marker_hook *hook, const uint8_t *marker)
 {
 	uintptr_t start = (uintptr_t)writer->hot;

@@ -225,17 +225,6 @@ uintptr_t stub_prefix(struct stub_writer *writer, struct hook *hook, uintptr_t f
 	return start;
 }
 
-void stub_load(uint8_t *at, bool succeeds)
-{
-	EMIT(&at, 0xf3, 0x0f, 0x1e, 0xfa); /* endbr64 */
-	if (succeeds)
-		EMIT(&at, 0x48, 0x8b, 0x07); /* mov (%rdi), %rax */
-	else
-		EMIT(&at, 0x31, 0xc0, 0xc3); /* xor %eax, %eax; ret */
-	EMIT(&at, 0x48, 0x89, 0x06);	     /* mov %rax, (%rsi) */
-	EMIT(&at, 0xb8, 1, 0, 0, 0, 0xc3);   /* mov $1, %eax; ret */
-}
-
 /* Compilers take every asm statement to destroy the flags, so they are dead at a marker. */
 uintptr_t stub_marker(struct stub_writer *writer, struct marker_hook *hook, const uint8_t *marker)
 {
