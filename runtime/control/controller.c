@@ -11,7 +11,6 @@
 #include "runtime/control/commands.h"
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
-#include "runtime/patch/patch.h"
 
 static int check_peer(int fd, struct controller *controller)
 {
@@ -115,12 +114,4 @@ int controller_obey(struct controller *controller, struct abi_received *received
 	if (!result && received->command.type == TALLY_ABI_REGISTER_DONE)
 		result = abi_link_flush(&controller->link);
 	return result;
-}
-
-void controller_catch_up(void)
-{
-	if (control_lock()) {
-		patch_catch_up();
-		control_unlock();
-	}
 }

@@ -28,6 +28,3 @@ int controller_receive(struct controller *controller, int idle_ms, struct abi_re
 
 /* Carries it out and replies. Fails only if the socket does. Takes the control lock. */
 int controller_obey(struct controller *controller, struct abi_received *received);
-
-/* For when a burst of commands is over. */
-void controller_catch_up(void);

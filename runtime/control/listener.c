@@ -141,7 +141,6 @@ static int obey(struct controller *daemon)
 	do
 		err = obey_next(daemon);
 	while (!err && daemon->is_extended);
-	controller_catch_up();
 	return err == -EAGAIN ? 0 : err;
 }
 

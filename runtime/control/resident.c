@@ -146,6 +146,7 @@ static int move_in(void)
 void resident_start(const char *address, int silence_ms)
 {
 	manner.silence_ms = silence_ms;
+	is_late = loader_note_head_start();
 	is_loader_unwatched = move_in() != 0;
 	settle(listener_start(address, &manner));
 	thread_at_fork(before_fork, in_parent, in_child);

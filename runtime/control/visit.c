@@ -4,7 +4,6 @@
 
 #include "libcounter/vacancies.h"
 #include "runtime/control/announce.h"
-#include "runtime/process/exports.h"
 #include "runtime/process/loader.h"
 #include "runtime/troubles.h"
 
@@ -31,7 +30,6 @@ static int visit(uint32_t flags)
 			err = controller_obey(&agent, &received);
 	}
 	controller_disconnect(&agent);
-	controller_catch_up();
 	return err;
 }
 
@@ -72,29 +70,11 @@ static void welcome(void)
 	visit_with_new_modules(TALLY_ABI_RESUMED);
 }
 
-/* Of the libraries that ask to be initialised first, the loader heeds the last that it maps. */
-static const char *library_ahead_of_us(void)
-{
-	const char *name = NULL;
-
-	for (const struct link_map *link = loader_namespaces()->r_map; link; link = link->l_next) {
-		const ElfW(Dyn) *flags =
-			link->l_ld ? exports_dynamic_entry(link->l_ld, DT_FLAGS_1) : NULL;
-
-		if (flags && (flags->d_un.d_val & DF_1_INITFIRST))
-			name = link->l_ld == _DYNAMIC ? NULL : link->l_name;
-	}
-	return name;
-}
-
 void visit_start(const char *address)
 {
-	const char *ahead = library_ahead_of_us();
+	const char *ahead = loader_note_head_start();
 
 	agent_address = address;
-	/* A constructor may have started threads. */
-	for (struct module *module = modules; module && ahead; module = module->next)
-		module->is_running = true;
 	if (visit_with_new_modules(0) != 0)
 		return;
 	if (ahead)

@@ -19,8 +19,6 @@ static const char no_door[] = "no jump to it can be written while the program ru
 static const char no_barrier[] =
 	"the process may not call membarrier, which changing running code needs" ON_RESTART;
 
-static bool is_cache_due;
-
 struct patching {
 	struct stubs stubs;
 	struct reserves reserves;
@@ -271,17 +269,11 @@ int patch_module(const struct session *session, const struct tally_abi_patch *pa
 		apply(&work);
 	if (stubs->table->flags & ABI_TABLE_UNMAPS_UNSEEN)
 		peek_distrust_cache();
-	is_cache_due |= !!(stubs->table->flags & ABI_TABLE_WATCHES_UNMAPPING);
+	if (stubs->table->flags & ABI_TABLE_WATCHES_UNMAPPING)
+		peek_start_cache();
 	if (work.is_used)
 		sites_switch(stubs->sites);
 	else
 		sites_forget_latest(stubs->module);
 	return 0;
-}
-
-void patch_catch_up(void)
-{
-	if (is_cache_due)
-		peek_start_cache();
-	is_cache_due = false;
 }

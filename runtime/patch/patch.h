@@ -8,6 +8,3 @@
  * -EBUSY if the module is running and the table is not live.
  */
 int patch_module(const struct session *session, const struct tally_abi_patch *patch, int fd);
-
-/* Does what the tables so far call for, but the program need not wait for. */
-void patch_catch_up(void);

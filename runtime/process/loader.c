@@ -165,6 +165,30 @@ int loader_watch(void (*welcome)(void))
 	return err ? err : retarget(loader, debug->r_brk);
 }
 
+/* Of the libraries that ask to be initialised first, the loader heeds the last that it maps. */
+static const char *library_ahead_of_us(void)
+{
+	const char *name = NULL;
+
+	for (const struct link_map *link = loader_namespaces()->r_map; link; link = link->l_next) {
+		const ElfW(Dyn) *flags =
+			link->l_ld ? exports_dynamic_entry(link->l_ld, DT_FLAGS_1) : NULL;
+
+		if (flags && (flags->d_un.d_val & DF_1_INITFIRST))
+			name = link->l_ld == _DYNAMIC ? NULL : link->l_name;
+	}
+	return name;
+}
+
+const char *loader_note_head_start(void)
+{
+	const char *ahead = library_ahead_of_us();
+
+	for (struct module *module = modules; module && ahead; module = module->next)
+		module->is_running = true;
+	return ahead;
+}
+
 void loader_tell_unwatched(void)
 {
 	trouble(ABI_TROUBLE_UNOBSERVED, modules->name,

@@ -16,6 +16,12 @@ int loader_watch(void (*welcome)(void));
 /* Tells the agent that that has failed. */
 void loader_tell_unwatched(void);
 
+/*
+ * At start-up, names any library that has made constructors run before ours. They may have started
+ * threads or mapped files, so every module then counts as running.
+ */
+const char *loader_note_head_start(void);
+
 /* Whether that is certain. Needs the control lock. */
 bool loader_has_relocated(struct module *module);
 
