@@ -41,13 +41,20 @@ struct update {
 	VECTOR(struct job) jobs;
 };
 
-static void fail(struct update *update, const char *subject, const char *step, int error)
+static void fail_on(struct update *update, const char *subject, const char *step, int error)
 {
 	char *why = xasprintf("the process could not %s: %s", step, strerror(-error));
 
 	troubles_add(&update->agent->troubles, ABI_TROUBLE_UNOBSERVED, subject, why);
-	update->program->failure = error;
+	update->program->failure = update->program->failure ?: error;
 	free(why);
+}
+
+/* Only the first is told: further commands fail for the same cause, or as a result. */
+static void fail(struct update *update, const char *step, int error)
+{
+	if (!update->program->failure)
+		fail_on(update, update->program->path, step, error);
 }
 
 /* Without a reply the program has gone, and the update is about to be freed. */
@@ -63,7 +70,7 @@ static void ask(struct update *update, const struct tally_abi_command *command,
 	int err = tally_abi_app_send(update->program->app, command, done, context);
 
 	if (err)
-		fail(update, update->program->path, "be sent a command", err);
+		fail(update, "be sent a command", err);
 	else
 		update->awaited++;
 }
@@ -84,7 +91,7 @@ static void obeyed(void *context, struct tally_abi_app *app, int result,
 
 	(void)app;
 	if (reply && result < 0 && result != -EBUSY)
-		fail(update, update->program->path, "set up its counters", result);
+		fail(update, "set up its counters", result);
 	arrived(update, reply);
 }
 
@@ -148,7 +155,7 @@ static void patched(void *context, struct tally_abi_app *app, int result,
 		module->is_running = module->is_fresh = true;
 		program->began_unobserved = program->needs_update = true;
 	} else if (module && result < 0 && result != -ENOENT) {
-		fail(job->update, job->file->path, "take its patches", result);
+		fail_on(job->update, job->file->path, "take its patches", result);
 	}
 	arrived(job->update, reply);
 }

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import time
 import unittest
 from pathlib import Path
@@ -215,6 +216,23 @@ class Programs(agents.TestCase):
         [entry] = self.status()["unobserved"]
         self.assertEqual(Path(entry["program"]).name, "servant")
         self.assertIn("its loader could not be watched", entry["reason"])
+
+    def test_a_program_with_no_room_for_maps_is_listed_once(self):
+        self.start_agent(rules=["work", "malloc", "free"])
+        self.start_servant(harness.build("guest/confine.c"), "no-maps")
+        self.until(lambda: [row["state"] for row in self.status()["programs"]] == ["failed"])
+        self.assertEqual([(row["reason"], row["count"]) for row in self.status()["unobserved"]],
+                         [("the process could not set up its counters: Cannot allocate memory", 1)])
+
+    def test_constructors_that_run_before_the_runtime_are_owned_up_to(self):
+        self.start_agent(rules=["work"])
+        first = harness.build("guest/plugin.c", "-shared", "-fPIC", "-Wl,-z,initfirst", name="libfirst.so")
+        program = harness.build("servant.c", "-Wl,--no-as-needed", first)
+        servant = agents.Servant(self.spawn(harness.TALLY, "run", program,
+                                            stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        servant.ask("work", 3)
+        self.assertTrue(self.programs(1)[servant.pid]["began_unobserved"])
+        self.assertEqual(self.total("work"), 3)
 
     def test_earlier_runs_of_a_program_do_not_hide_an_unobserved_one(self):
         self.start_agent(rules=["work"])

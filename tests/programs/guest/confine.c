@@ -1,4 +1,4 @@
-/* Runs a command with some system calls failing: `no-rseq` or `no-exec-memory`. */
+/* Runs a command with some system calls failing: `no-rseq`, `no-exec-memory` or `no-maps`. */
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -37,10 +37,25 @@ static void no_exec_memory(char **command)
 	confine(filter, sizeof(filter), command);
 }
 
+static void no_maps(char **command)
+{
+	struct sock_filter filter[] = {
+		LOAD(nr),
+		UNLESS(BPF_JEQ, SYS_mmap, 3),
+		LOAD(args[3]),
+		UNLESS(BPF_JEQ, MAP_SHARED, 1),
+		RETURN(SECCOMP_RET_ERRNO | ENOMEM),
+		RETURN(SECCOMP_RET_ALLOW),
+	};
+
+	confine(filter, sizeof(filter), command);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = { { "no-rseq", no_rseq },
 						     { "no-exec-memory", no_exec_memory },
+						     { "no-maps", no_maps },
 						     { 0 } };
 
 	CHECK(argc > 2);
