@@ -370,6 +370,19 @@ static void plan_file(const struct planning *work)
 	work->result->is_passing_failure = err == -EMFILE || err == -ENFILE || err == -ENOMEM;
 }
 
+static bool is_lasting(const struct catalog_plan *plan)
+{
+	return plan && !plan->is_passing_failure;
+}
+
+bool catalog_has_plan(const struct catalog_file *file, uint64_t key, unsigned flags)
+{
+	const uint64_t name[] = { key, flags };
+	const struct dictionary_entry *entry = dictionary_find(&file->plans, name, sizeof(name));
+
+	return entry && is_lasting(entry->pointer);
+}
+
 struct catalog_plan *catalog_plan(struct catalog *catalog, struct catalog_file *file,
 				  const struct rule_set *rules, uint64_t key, unsigned flags)
 {
@@ -377,7 +390,7 @@ struct catalog_plan *catalog_plan(struct catalog *catalog, struct catalog_file *
 	struct dictionary_entry *entry = dictionary_add(&file->plans, name, sizeof(name), NULL);
 	struct catalog_plan *plan = entry->pointer;
 
-	if (!plan || plan->is_passing_failure) {
+	if (!is_lasting(plan)) {
 		catalog_plan_release(plan);
 		plan = entry->pointer = xcalloc(1, sizeof(*plan));
 		*plan = (struct catalog_plan){ .references = 1,

@@ -77,6 +77,9 @@ struct catalog_plan *catalog_plan(struct catalog *catalog, struct catalog_file *
 				  const struct rule_set *rules, uint64_t key, unsigned flags);
 void catalog_plan_release(struct catalog_plan *plan);
 
+/* Whether catalog_plan() would have no work to do. */
+bool catalog_has_plan(const struct catalog_file *file, uint64_t key, unsigned flags);
+
 /* The table for these answers to plan->ifuncs, valid until the next call; NULL after a failure. */
 const struct catalog_table *catalog_table(struct catalog *catalog, struct catalog_file *file,
 					  struct catalog_plan *plan, const struct rule_set *rules,

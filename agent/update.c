@@ -1,7 +1,6 @@
 #include "agent/update.h"
 
 #include <errno.h>
-#include <sys/param.h>
 
 #include "agent/agent.h"
 #include "agent/troubles.h"
@@ -33,7 +32,7 @@ struct update {
 	void (*next_step)(struct update *update);
 	size_t awaited; /* replies that must come before that */
 	uint32_t announcements;
-	bool is_blank; /* the program had no objects, so its handles count up */
+	bool foresees_handles;
 	struct slot session, *counters, *enablers;
 	struct rule_set added; /* shallow copies of the rules that are new to the program */
 	uint64_t added_key;
@@ -242,14 +241,19 @@ static void deferred(void *context, struct tally_abi_app *app, int result,
 	arrived(job->update, reply);
 }
 
+static unsigned plan_flags(const struct job *job)
+{
+	return (job->update->agent->role == AGENT_OF_COMMAND ? 0 : PLAN_EXTENSIBLE) |
+	       (job->is_live ? PLAN_LIVE : 0);
+}
+
 static void plan_job(struct job *job)
 {
 	struct update *update = job->update;
 	struct tally_abi_command defer = { .type = TALLY_ABI_DEFER, .defer.module = job->module };
-	unsigned flags = update->agent->role == AGENT_OF_COMMAND ? 0 : PLAN_EXTENSIBLE;
 
 	job->plan = catalog_plan(&update->agent->catalog, job->file, job->rules, job->key,
-				 job->is_live ? flags | PLAN_LIVE : flags);
+				 plan_flags(job));
 	vector_each(question, &job->plan->ifuncs)
 		vector_push(&job->answers, *question);
 	if (job->is_relocated || job->is_live)
@@ -271,53 +275,95 @@ static void send_enabler(struct update *update, const struct rule *rule, struct 
 		ask(update, &command, got_handle, slot);
 }
 
-/*
- * Saves waiting to hear them. If an enabler fails, the handles shift, but each still names one
- * that is to be enabled, or nothing.
- */
-static void foresee_enablers(struct update *update)
+static void plan_jobs(struct update *update)
 {
-	const struct rule_set *rules = &update->ledger->rules;
-	uint32_t last = 0;
+	size_t awaited = update->awaited;
 
-	for (size_t i = 0; i < rules->rules.count; i++)
-		last = MAX(last, update->counters[i].handle);
-	for (size_t i = 0; i < rules->rules.count; i++)
-		if (update->counters[rules->rules.items[i].leader].handle)
-			update->enablers[i].handle = ++last;
-}
-
-static void send_enablers(struct update *update)
-{
-	const struct ledger *ledger = update->ledger;
-	size_t awaited;
-
-	for (size_t i = 0; i < ledger->rules.rules.count; i++) {
-		uint32_t counter = update->counters[i].handle;
-
-		if (counter) {
-			send_companion(update, counter, &ledger->maps[i].unfinished,
-				       TALLY_ABI_MAP_UNFINISHED);
-			send_companion(update, counter, &ledger->maps[i].unreadable,
-				       TALLY_ABI_MAP_UNREADABLE);
-		}
-		if (update->enablers[i].is_wanted)
-			send_enabler(update, &ledger->rules.rules.items[i], &update->enablers[i]);
-	}
-	awaited = update->awaited;
 	vector_each(job, &update->jobs)
 		plan_job(job);
-	if (update->is_blank && update->awaited == awaited) {
-		foresee_enablers(update);
+	if (update->foresees_handles && update->awaited == awaited)
 		send_patches(update);
-	} else {
+	else
 		then(update, send_patches);
-	}
 }
 
-static void send_maps(struct update *update, bool is_first)
+/* What goes with a rule, once its map has a handle. */
+static void send_rule(struct update *update, size_t index)
 {
 	const struct ledger *ledger = update->ledger;
+	uint32_t counter = update->counters[index].handle;
+
+	if (counter) {
+		send_companion(update, counter, &ledger->maps[index].unfinished,
+			       TALLY_ABI_MAP_UNFINISHED);
+		send_companion(update, counter, &ledger->maps[index].unreadable,
+			       TALLY_ABI_MAP_UNREADABLE);
+	}
+	if (update->enablers[index].is_wanted)
+		send_enabler(update, &ledger->rules.rules.items[index], &update->enablers[index]);
+}
+
+static void send_rules(struct update *update)
+{
+	for (size_t i = 0; i < update->ledger->rules.rules.count; i++)
+		send_rule(update, i);
+	plan_jobs(update);
+}
+
+static void send_map(struct update *update, size_t index)
+{
+	struct tally_abi_command command =
+		map_command(update->session.handle, &update->ledger->maps[index].values,
+			    TALLY_ABI_MAP_ORDINARY);
+
+	if (update->counters[index].is_wanted)
+		ask(update, &command, got_handle, &update->counters[index]);
+}
+
+static void send_step_by_step(struct update *update)
+{
+	for (size_t i = 0; i < update->ledger->rules.rules.count; i++)
+		send_map(update, i);
+	then(update, send_rules);
+}
+
+/*
+ * A program that has no objects gives out handles in order, so we need not wait to hear them. Each
+ * map's rules follow it at once: if anything has failed before, they name a handle that is not yet
+ * in use, and fail too.
+ */
+static void send_at_once(struct update *update)
+{
+	uint32_t last = update->session.handle;
+	bool is_planned = true;
+
+	for (size_t i = 0; i < update->ledger->rules.rules.count; i++) {
+		if (update->counters[i].is_wanted)
+			update->counters[i].handle = ++last;
+		update->enablers[i].handle = ++last;
+		send_map(update, i);
+		send_rule(update, i);
+	}
+	vector_each(job, &update->jobs)
+		is_planned &= catalog_has_plan(job->file, job->key, plan_flags(job));
+	if (is_planned)
+		plan_jobs(update);
+	else
+		then(update, plan_jobs);
+}
+
+static bool rules_follow_their_maps(const struct rule_set *set)
+{
+	const struct rule *rules = set->rules.items;
+
+	for (size_t i = 1; i < set->rules.count; i++)
+		if (rules[i].leader != i && rules[i].leader != rules[i - 1].leader)
+			return false;
+	return true;
+}
+
+static void send_session(struct update *update, bool is_first)
+{
 	uint32_t session = update->session.handle = TALLY_ABI_FIRST_SESSION;
 
 	/* A program that waits for us hears that we are alive before we plan. */
@@ -330,14 +376,6 @@ static void send_maps(struct update *update, bool is_first)
 		if (update->agent->role != AGENT_OF_PROCESS)
 			send_plain(update, TALLY_ABI_ROOT, TALLY_ABI_KEEP);
 	}
-	for (size_t i = 0; i < ledger->rules.rules.count; i++) {
-		struct tally_abi_command command =
-			map_command(session, &ledger->maps[i].values, TALLY_ABI_MAP_ORDINARY);
-
-		if (update->counters[i].is_wanted)
-			ask(update, &command, got_handle, &update->counters[i]);
-	}
-	then(update, send_enablers);
 }
 
 /* Finds the rules that are new to the program, and those that it must drop. */
@@ -405,7 +443,8 @@ void update_begin(struct program *program)
 		.agent = program->agent,
 		.ledger = ledger,
 		.announcements = program->unanswered,
-		.is_blank = !program->ledger && !is_resumed,
+		.foresees_handles =
+			!program->ledger && !is_resumed && rules_follow_their_maps(&ledger->rules),
 		.session.update = update,
 		.counters = xcalloc(ledger->rules.rules.count, sizeof(struct slot)),
 		.enablers = xcalloc(ledger->rules.rules.count, sizeof(struct slot)),
@@ -417,7 +456,11 @@ void update_begin(struct program *program)
 	vector_each(module, &program->modules)
 		if (module->is_announced && !module->is_deferred)
 			add_job(update, module);
-	send_maps(update, !program->ledger && !has_them_all);
+	send_session(update, !program->ledger && !has_them_all);
+	if (update->foresees_handles)
+		send_at_once(update);
+	else
+		send_step_by_step(update);
 }
 
 void update_free(struct update *update)

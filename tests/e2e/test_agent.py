@@ -224,6 +224,18 @@ class Programs(agents.TestCase):
         self.assertEqual([(row["reason"], row["count"]) for row in self.status()["unobserved"]],
                          [("the process could not set up its counters: Cannot allocate memory", 1)])
 
+    def test_a_map_that_a_program_refuses_does_not_shift_counts_into_others(self):
+        self.start_agent(rules=["a=work", "b=work sum 10", "c=work sum 100", "d=work sum 1000"])
+        with open(self.maps_dir / "b.tally", "r+b", buffering=0) as damaged:
+            first = damaged.read(1)
+            os.pwrite(damaged.fileno(), b"?", 0)
+            for _ in "planned afresh", "planned already":
+                self.start_servant().ask("work", 1)
+            os.pwrite(damaged.fileno(), first, 0)
+        self.assertEqual((self.total("a"), self.total("b")), (2, 0))
+        self.assertIn((self.total("c"), self.total("d")), [(0, 0), (200, 2000)])
+        self.until(lambda: [row["count"] for row in self.status()["unobserved"]] == [2])
+
     def test_constructors_that_run_before_the_runtime_are_owned_up_to(self):
         self.start_agent(rules=["work"])
         first = harness.build("guest/plugin.c", "-shared", "-fPIC", "-Wl,-z,initfirst", name="libfirst.so")
