@@ -68,6 +68,7 @@ static const struct kind kinds[] = {
 	{ TALLY_ABI_PATCH, SIZED_PAYLOAD, .descriptor = true, .code = abi_code_patch },
 	{ TALLY_ABI_RESOLVE, SIZED_PAYLOAD, .code = abi_code_resolve },
 	{ TALLY_ABI_DEFER, SIZED_PAYLOAD, .code = abi_code_defer },
+	{ .type = TALLY_ABI_PATCHES_END },
 
 	{ CHANNEL, BYTES, .descriptor = true, .opaque = true },
 	{ STATEDUMP, NOTHING, .opaque = true },

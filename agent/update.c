@@ -193,6 +193,7 @@ static void send_patches(struct update *update)
 		if (module && job->is_deferred && !module->is_fresh)
 			module->is_deferred = true;
 	}
+	send_plain(update, TALLY_ABI_ROOT, TALLY_ABI_PATCHES_END);
 	for (uint32_t i = 0; i < update->announcements && agent_may_release(update->agent); i++)
 		send_plain(update, TALLY_ABI_ROOT, TALLY_ABI_REGISTER_DONE);
 	then(update, finish);

@@ -81,6 +81,7 @@ enum tally_abi_command_type {
 	TALLY_ABI_PATCH = 0x7A110003,	/* session, with a descriptor */
 	TALLY_ABI_RESOLVE = 0x7A110004, /* root: runs ifunc resolvers */
 	TALLY_ABI_DEFER = 0x7A110005,	/* root: tell of the module again once it is relocated */
+	TALLY_ABI_PATCHES_END = 0x7A110006, /* root: every module has been sent its table */
 };
 
 enum tally_abi_arithmetic {

@@ -63,6 +63,9 @@ static int root_command(struct controller *controller, const struct tally_abi_co
 	case TALLY_ABI_KEEP:
 		controller->wants_kept = true;
 		return 0;
+	case TALLY_ABI_PATCHES_END:
+		patch_end_of_tables();
+		return 0;
 	case TALLY_ABI_RESOLVE:
 		return resolve(&command->resolve, reply->addresses);
 	case TALLY_ABI_DEFER:

@@ -7,6 +7,7 @@
 #include "runtime/control/objects.h"
 #include "runtime/control/thread.h"
 #include "runtime/heap.h"
+#include "runtime/hit/peek.h"
 #include "runtime/libc/system.h"
 #include "runtime/lock.h"
 #include "runtime/process/environment.h"
@@ -20,7 +21,6 @@
 static bool is_late; /* code ran before it had the agent's rules */
 static bool is_new_child;
 static bool has_arrived;
-static bool is_loader_unwatched;
 static bool has_left; /* the tally that had joined it */
 static uint32_t announcements, announced_request;
 
@@ -63,8 +63,8 @@ static void setup_finished(struct controller *agent)
 	}
 	if (!has_arrived && manner.ended)
 		trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
-	if (!has_arrived && is_loader_unwatched)
-		loader_tell_unwatched();
+	if (!has_arrived)
+		loader_tell_gaps();
 	has_arrived = true;
 	if (agent->setups_finished == announcements)
 		listener_serve(announced_request);
@@ -96,6 +96,9 @@ static void settle(bool was_served)
 		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
 			"it or a library of it began to run before tally had patched it");
 	if (control_lock()) {
+		/* The new modules run before any hooks that they need. */
+		if (!was_served)
+			peek_pause_cache();
 		announce_settled();
 		control_unlock();
 	}
@@ -147,7 +150,7 @@ void resident_start(const char *address, int silence_ms)
 {
 	manner.silence_ms = silence_ms;
 	is_late = loader_note_head_start();
-	is_loader_unwatched = move_in() != 0;
+	move_in();
 	settle(listener_start(address, &manner));
 	thread_at_fork(before_fork, in_parent, in_child);
 }

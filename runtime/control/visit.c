@@ -4,6 +4,7 @@
 
 #include "libcounter/vacancies.h"
 #include "runtime/control/announce.h"
+#include "runtime/hit/peek.h"
 #include "runtime/process/loader.h"
 #include "runtime/troubles.h"
 
@@ -56,6 +57,8 @@ static int visit_with_new_modules(uint32_t flags)
 	announce_new();
 	err = visit(flags);
 	tally_vacancies_restore(vacancies);
+	if (err)
+		peek_distrust_cache();
 	for (struct module *module = modules; module && err; module = module->next) {
 		if (!module->is_running)
 			trouble(ABI_TROUBLE_UNOBSERVED, module->name, why_missed(err));
@@ -72,15 +75,11 @@ static void welcome(void)
 
 void visit_start(const char *address)
 {
-	const char *ahead = loader_note_head_start();
-
 	agent_address = address;
+	loader_note_head_start();
 	if (visit_with_new_modules(0) != 0)
 		return;
-	if (ahead)
-		trouble(ABI_TROUBLE_UNOBSERVED, ahead,
-			"it is linked with -z initfirst, so the constructors of libraries ran before counting began");
 	trouble_add(ABI_TROUBLE_EXEC, modules->name, "", -1);
-	if (loader_watch(welcome) != 0)
-		loader_tell_unwatched();
+	loader_watch(welcome);
+	loader_tell_gaps();
 }

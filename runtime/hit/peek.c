@@ -21,7 +21,7 @@
 
 struct peek_cache *peek_cache;
 
-static bool is_watched, is_distrusted;
+static bool is_watched, is_paused, is_distrusted;
 
 /* For each slot, the threads in arch_fuse(). A child keeps them: too many only blow the fuse. */
 static uint32_t loaders[PEEK_CACHED_PAGES];
@@ -49,37 +49,45 @@ static int prepare_to_call_off_loads(void)
 			   : fuse_start();
 }
 
-/* Until the program has begun, no files are mapped but its modules and our own. */
-static int find_file_pages(void)
-{
-	return modules->is_running ? file_pages_survey() : 0;
-}
-
 void peek_start_cache(void)
 {
-	if (is_watched || checks_tags() || peek_start() != 0 || grace_start() != 0 ||
-	    find_file_pages() != 0 || prepare_to_call_off_loads() != 0)
+	if ((is_watched && !is_paused) || checks_tags() || peek_start() != 0 ||
+	    grace_start() != 0 || file_pages_survey() != 0 ||
+	    (!is_watched && prepare_to_call_off_loads() != 0))
 		return;
 	for (const struct module *module = modules; module; module = module->next)
 		for (const struct site_set *set = module->sites; set; set = set->next)
 			peek_trust(set->file, set->file_size);
-	/* Pairs with the acquire in peek_is_caching(), which must see the survey and fuse. */
+	/* Pair with the loads in may_cache() and peek_is_caching(), which must see the survey. */
+	__atomic_store_n(&is_paused, false, __ATOMIC_RELEASE);
 	__atomic_store_n(&is_watched, true, __ATOMIC_RELEASE);
+}
+
+/* Empties the cache, and sets a flag that keeps it so. */
+static void shut(bool *flag)
+{
+	if (__atomic_load_n(flag, __ATOMIC_ACQUIRE))
+		return;
+	peek_unmapping_begin(0, SIZE_MAX);
+	/* Pairs with the acquire above: whoever skips the clearing knows that it has been done. */
+	__atomic_store_n(flag, true, __ATOMIC_SEQ_CST);
+	peek_unmapping_end();
+}
+
+void peek_pause_cache(void)
+{
+	if (is_watched)
+		shut(&is_paused);
+}
+
+void peek_distrust_cache(void)
+{
+	shut(&is_distrusted);
 }
 
 void peek_trust(const void *start, size_t size)
 {
 	file_pages_set((uintptr_t)start, size, false);
-}
-
-void peek_distrust_cache(void)
-{
-	if (__atomic_load_n(&is_distrusted, __ATOMIC_ACQUIRE))
-		return;
-	peek_unmapping_begin(0, SIZE_MAX);
-	/* Pairs with the acquire above: whoever skips the clearing knows that it has been done. */
-	__atomic_store_n(&is_distrusted, true, __ATOMIC_SEQ_CST);
-	peek_unmapping_end();
 }
 
 static uint32_t *loaders_at(uintptr_t address)
@@ -176,6 +184,7 @@ bool peek_is_caching(void)
 static bool may_cache(void)
 {
 	return peek_is_caching() && !__atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) &&
+	       !__atomic_load_n(&is_paused, __ATOMIC_SEQ_CST) &&
 	       !__atomic_load_n(&is_distrusted, __ATOMIC_SEQ_CST);
 }
 

@@ -36,8 +36,12 @@ extern struct peek_cache *peek_cache;
 /* Comes before any reading. Needs the control lock. */
 int peek_start(void);
 
-/* All of libc's ways of unmapping memory are now hooked. Needs the control lock. */
+/* All of the modules' ways of unmapping memory are now hooked. Needs the control lock. */
 void peek_start_cache(void);
+
+/* That may no longer be so, until it is called again. Needs the control lock. */
+void peek_pause_cache(void);
+
 /* For a file of our own, which is sealed against shrinking. */
 void peek_trust(const void *start, size_t size);
 

@@ -19,6 +19,9 @@ static const char no_door[] = "no jump to it can be written while the program ru
 static const char no_barrier[] =
 	"the process may not call membarrier, which changing running code needs" ON_RESTART;
 
+static bool is_cache_wanted;
+static bool is_table_owed; /* one was refused as its module had begun; a live one will follow */
+
 struct patching {
 	struct stubs stubs;
 	struct reserves reserves;
@@ -257,9 +260,15 @@ int patch_module(const struct session *session, const struct tally_abi_patch *pa
 	int err =
 		stubs->module ? sites_load(stubs->module, fd, patch->size, &stubs->sites) : -ENOENT;
 
+	is_table_owed |= err == -EBUSY;
+	if (err && err != -EBUSY && err != -ENOENT)
+		peek_distrust_cache();
 	if (err)
 		return err;
 	stubs->table = &stubs->sites->table;
+	/* A rule may come before the hooks that it needs in another module. */
+	if (stubs->table->flags & ABI_TABLE_LIVE)
+		peek_pause_cache();
 	/* A hooked call must not begin without the cache and end with it. */
 	if (stubs->table->flags & ABI_TABLE_WATCHES_UNMAPPING)
 		peek_start();
@@ -269,11 +278,17 @@ int patch_module(const struct session *session, const struct tally_abi_patch *pa
 		apply(&work);
 	if (stubs->table->flags & ABI_TABLE_UNMAPS_UNSEEN)
 		peek_distrust_cache();
-	if (stubs->table->flags & ABI_TABLE_WATCHES_UNMAPPING)
-		peek_start_cache();
+	is_cache_wanted |= !!(stubs->table->flags & ABI_TABLE_WATCHES_UNMAPPING);
 	if (work.is_used)
 		sites_switch(stubs->sites);
 	else
 		sites_forget_latest(stubs->module);
 	return 0;
+}
+
+void patch_end_of_tables(void)
+{
+	if (is_cache_wanted && !is_table_owed)
+		peek_start_cache();
+	is_table_owed = false;
 }

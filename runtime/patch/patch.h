@@ -8,3 +8,6 @@
  * -EBUSY if the module is running and the table is not live.
  */
 int patch_module(const struct session *session, const struct tally_abi_patch *patch, int fd);
+
+/* Every module has now been sent its table. */
+void patch_end_of_tables(void);

@@ -26,6 +26,8 @@ struct deferral {
 };
 
 static void (*welcome_modules)(void);
+static bool is_watched;
+static const char *head_starter;
 
 /* The loader makes one change at a time, under a lock of its own, which so guards this too. */
 static bool is_locked_for_unmapping;
@@ -162,7 +164,9 @@ int loader_watch(void (*welcome)(void))
 	err = loader ? module_describe(loader) : -ENOENT;
 	welcome_modules = welcome;
 	ust_sites_watch(false);
-	return err ? err : retarget(loader, debug->r_brk);
+	err = err ?: retarget(loader, debug->r_brk);
+	is_watched = !err;
+	return err;
 }
 
 /* Of the libraries that ask to be initialised first, the loader heeds the last that it maps. */
@@ -180,19 +184,22 @@ static const char *library_ahead_of_us(void)
 	return name;
 }
 
-const char *loader_note_head_start(void)
+bool loader_note_head_start(void)
 {
-	const char *ahead = library_ahead_of_us();
-
-	for (struct module *module = modules; module && ahead; module = module->next)
+	head_starter = library_ahead_of_us();
+	for (struct module *module = modules; module && head_starter; module = module->next)
 		module->is_running = true;
-	return ahead;
+	return head_starter;
 }
 
-void loader_tell_unwatched(void)
+void loader_tell_gaps(void)
 {
-	trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
-		"its loader could not be watched, so any library that it loaded later was missed");
+	if (head_starter)
+		trouble(ABI_TROUBLE_UNOBSERVED, head_starter,
+			"it is linked with -z initfirst, so the constructors of libraries ran before counting began");
+	if (!is_watched)
+		trouble(ABI_TROUBLE_UNOBSERVED, modules->name,
+			"its loader could not be watched, so any library that it loaded later was missed");
 }
 
 static void module_relocated(struct hook *hook, struct registers *registers)

@@ -13,14 +13,14 @@
  */
 int loader_watch(void (*welcome)(void));
 
-/* Tells the agent that that has failed. */
-void loader_tell_unwatched(void);
-
 /*
- * At start-up, names any library that has made constructors run before ours. They may have started
- * threads or mapped files, so every module then counts as running.
+ * At start-up: whether a library has made constructors run before ours. They may have started
+ * threads, so every module then counts as running.
  */
-const char *loader_note_head_start(void);
+bool loader_note_head_start(void);
+
+/* Tells the agent of such a library, and of a watch that failed. */
+void loader_tell_gaps(void);
 
 /* Whether that is certain. Needs the control lock. */
 bool loader_has_relocated(struct module *module);

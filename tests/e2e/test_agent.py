@@ -245,6 +245,32 @@ class Programs(agents.TestCase):
         servant.ask("work", 3)
         self.assertTrue(self.programs(1)[servant.pid]["began_unobserved"])
         self.assertEqual(self.total("work"), 3)
+        self.assertEqual([row["program"] for row in self.status()["unobserved"]], [str(first)])
+
+    def test_a_rule_reads_no_page_directly_before_every_library_has_its_hooks(self):
+        def library(*flags):
+            return harness.build("own_unmapping.c", "-DLIBRARY", "-shared", "-fPIC", *flags)
+
+        # These put time between libc's table and the one that matters.
+        idle = [shutil.copy(library("-Dunmap=idle"), self.dir / f"idle{n}.so") for n in range(20)]
+        program = harness.build("own_unmapping.c", "-Wl,--no-as-needed", "-lc", *idle, library())
+        self.start_agent()
+        process = self.spawn(harness.TALLY, "run", program, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process.stdout.readline()
+        self.tally("enable", "look by str(arg0)")
+        self.until(lambda: process.poll() is not None or self.total("look") > 100)
+        process.stdin.close()
+        self.assertEqual(process.wait(agents.PATIENCE_SECONDS), 0)
+
+    def test_direct_reading_goes_on_after_a_change_of_rules(self):
+        self.start_agent()
+        process = self.spawn(harness.TALLY, "run", harness.build("bad_pointers.c"), "direct-later",
+                             stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process.stdout.readline()
+        for name in "first", "second":
+            self.tally("enable", f'{name}=look if str(arg0) == "good"')
+        process.communicate("\n")
+        self.assertEqual((self.total("first"), self.total("second")), (8, 8))
 
     def test_earlier_runs_of_a_program_do_not_hide_an_unobserved_one(self):
         self.start_agent(rules=["work"])

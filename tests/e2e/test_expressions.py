@@ -316,6 +316,10 @@ class BadPointers(TestCase):
         for env in self.WITH_AND_WITHOUT_RSEQ:
             self.assertEqual(self.look("cut", env=env)[0], {"good": 12, UNREADABLE: 6})
 
+    def test_a_file_that_was_mapped_before_the_runtime_began(self):
+        program = build("bad_pointers.c", "-DMAPS_BEFORE_THE_RUNTIME", "-Wl,-z,now", "-fno-plt")
+        self.assertEqual(self.stat('look if str(arg0) == "good"', program, "cut").counts(), {"look": 12})
+
     def test_literals_and_the_heap_are_read_without_the_kernel(self):
         for env in self.WITH_AND_WITHOUT_RSEQ:
             report = self.stat('look if str(arg0) == "good"', build("bad_pointers.c"), "direct", env=env)

@@ -84,7 +84,7 @@ def abi():
     seeds = [bytes([2 * kind + version - 10]) + message for version in (10, 11)
              for kind, messages in enumerate(abi_messages(version)) for message in messages]
     return seeds + [b"\x0a" + patch_table(0, 0), b"\x0a" + patch_table(12, 3)], \
-        [u32(OURS + number) for number in range(1, 6)]
+        [u32(OURS + number) for number in range(1, 7)]
 
 
 def bytecode():

@@ -170,6 +170,18 @@ static void map_early(void)
 	early_page = map_file("early", PAGE, MAP_SHARED);
 }
 
+#ifdef MAPS_BEFORE_THE_RUNTIME
+/* The loader calls this before any constructor. */
+static void (*resolve(void))(void)
+{
+	map_early();
+	return map_early;
+}
+
+void resolved(void) __attribute__((ifunc("resolve")));
+void (*resolved_pointer)(void) = resolved;
+#endif
+
 /* Six pages of files that another process cuts short, each good twice and then unreadable. */
 static void cut_short(void)
 {
@@ -191,12 +203,17 @@ static void cut_short(void)
 		look_once_cut("file", page);
 }
 
-static void cut_short_when_told(void)
+static void await_word(void)
 {
-	map_early();
 	puts("ready");
 	fflush(stdout);
 	getchar();
+}
+
+static void cut_short_when_told(void)
+{
+	map_early();
+	await_word();
 	cut_short();
 }
 
@@ -322,6 +339,12 @@ static void direct(void)
 		look(texts[i]);
 }
 
+static void direct_when_told(void)
+{
+	await_word();
+	direct();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -337,6 +360,7 @@ int main(int argc, char **argv)
 		{ "cut", cut_short },
 		{ "cut-later", cut_short_when_told },
 		{ "direct", direct },
+		{ "direct-later", direct_when_told },
 		{ "stubs", stubs },
 		{ "overtaken", overtaken },
 		{ "no-room", overtaken_with_no_room },
