@@ -20,7 +20,9 @@ static void *write_before_each_close(void *listener)
 		struct seccomp_notif_resp go_on = { .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
 
 		CHECK(ioctl((int)(long)listener, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0);
-		CHECK(write(STDOUT_FILENO, "stray", 5) < 0 && errno == EBADF);
+		/* exit() would wait for the loader's lock, which the caller may hold. */
+		if (write(STDOUT_FILENO, "stray", 5) >= 0 || errno != EBADF)
+			abort();
 		stray_writes++;
 		go_on.id = call.id;
 		CHECK(ioctl((int)(long)listener, SECCOMP_IOCTL_NOTIF_SEND, &go_on) == 0);
