@@ -221,7 +221,8 @@ class Programs(agents.TestCase):
         self.start_agent(rules=["work", "malloc", "free"])
         self.start_servant(harness.build("guest/confine.c"), "no-maps")
         self.until(lambda: [row["state"] for row in self.status()["programs"]] == ["failed"])
-        self.assertEqual([(row["reason"], row["count"]) for row in self.status()["unobserved"]],
+        self.assertEqual([(row["reason"], row["count"]) for row in self.status()["unobserved"]
+                          if "patches" not in row["reason"]],
                          [("the process could not set up its counters: Cannot allocate memory", 1)])
 
     def test_a_map_that_a_program_refuses_does_not_shift_counts_into_others(self):

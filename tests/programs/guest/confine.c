@@ -22,33 +22,31 @@ static void no_rseq(char **command)
 	confine(filter, sizeof(filter), command);
 }
 
-/* As systemd's MemoryDenyWriteExecute does. */
-static void no_exec_memory(char **command)
+/* Fails the call whenever one of its arguments has the flag. */
+static void refuse(unsigned int call, size_t argument, unsigned int flag, unsigned int error,
+		   char **command)
 {
 	struct sock_filter filter[] = {
 		LOAD(nr),
-		UNLESS(BPF_JEQ, SYS_mprotect, 3),
-		LOAD(args[2]),
-		UNLESS(BPF_JSET, PROT_EXEC, 1),
-		RETURN(SECCOMP_RET_ERRNO | EPERM),
+		UNLESS(BPF_JEQ, call, 3),
+		LOAD(args[argument]),
+		UNLESS(BPF_JSET, flag, 1),
+		RETURN(SECCOMP_RET_ERRNO | error),
 		RETURN(SECCOMP_RET_ALLOW),
 	};
 
 	confine(filter, sizeof(filter), command);
 }
 
+/* As systemd's MemoryDenyWriteExecute does. */
+static void no_exec_memory(char **command)
+{
+	refuse(SYS_mprotect, 2, PROT_EXEC, EPERM, command);
+}
+
 static void no_maps(char **command)
 {
-	struct sock_filter filter[] = {
-		LOAD(nr),
-		UNLESS(BPF_JEQ, SYS_mmap, 3),
-		LOAD(args[3]),
-		UNLESS(BPF_JEQ, MAP_SHARED, 1),
-		RETURN(SECCOMP_RET_ERRNO | ENOMEM),
-		RETURN(SECCOMP_RET_ALLOW),
-	};
-
-	confine(filter, sizeof(filter), command);
+	refuse(SYS_mmap, 3, MAP_SHARED, ENOMEM, command);
 }
 
 int main(int argc, char **argv)
