@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #define BLOCK_SIZE_MAX (64u << 10)
-#define FIRST_STAGGER 8 /* from here on, the first rows fit in the page of a usual view */
 
 struct plan {
 	size_t row_size;
@@ -102,25 +101,9 @@ size_t tally_rows_table_size(const struct tally_description *description)
 	return plan.row_size + plan.blocks * sizeof(uintptr_t);
 }
 
-/* A live gauge's blocks are wiped on fork, which its view must not be. */
-static bool view_has_block(uint32_t kind)
+int tally_rows_open(struct tally_map *map, void *table)
 {
-	return kind != TALLY_LIVE_GAUGE;
-}
-
-size_t tally_rows_spare_size(const struct tally_description *description)
-{
-	struct tally_shape shape = tally_shape_of(description);
-	struct plan plan = plan_for(&shape, description->capacity);
-
-	return view_has_block(description->kind)
-		       ? TALLY_STAGGER_SPAN + (plan.row_size * shape.groups << plan.block_bits)
-		       : 0;
-}
-
-int tally_rows_open(struct tally_map *map, void *table, char *spare)
-{
-	static uint32_t opened = FIRST_STAGGER;
+	static uint32_t opened;
 	struct plan plan = plan_for(&map->shape, map->options.capacity);
 
 	map->row_stagger =
@@ -131,9 +114,6 @@ int tally_rows_open(struct tally_map *map, void *table, char *spare)
 	map->row_block_bits = plan.block_bits;
 	map->dropped_row = start_row(table, map, TALLY_NO_CHUNK, 0);
 	map->row_origins = (uintptr_t *)((char *)table + plan.row_size);
-	if (view_has_block(map->options.kind))
-		map->row_origins[0] = (uintptr_t)spare +
-				      (map->row_stagger - (uintptr_t)spare) % TALLY_STAGGER_SPAN;
 	for (size_t i = 0; map->options.reserve && i < plan.blocks; i++)
 		if (!claim_block(map, i))
 			return -ENOMEM;
@@ -144,7 +124,7 @@ void tally_rows_close(struct tally_map *map)
 {
 	size_t blocks = plan_for(&map->shape, map->options.capacity).blocks;
 
-	for (size_t i = view_has_block(map->options.kind) ? 1 : 0; i < blocks; i++)
+	for (size_t i = 0; i < blocks; i++)
 		if (map->row_origins[i])
 			munmap((void *)(map->row_origins[i] - origin_offset(map, i)),
 			       block_size(map));

@@ -2,8 +2,7 @@
  * Rows: a process's private, checked copies of the file's lane tables, filled as lanes are used.
  * Writers store only through rows, so no damage to the file can send a store outside it.
  *
- * There is one row for each group of each chunk. They lie in blocks that are mapped on demand,
- * but for the first. That follows the view, so that a small map takes one page and not two.
+ * There is one row for each group of each chunk. They lie in blocks that are mapped on demand.
  */
 #pragma once
 
@@ -33,10 +32,9 @@ static inline struct tally_row *tally_row_of(const uintptr_t *chunks)
 	return (struct tally_row *)((uintptr_t)chunks - offsetof(struct tally_row, chunks));
 }
 
-/* The zeroed bytes that tally_rows_open() needs at `table`, and at `spare`. */
+/* The zeroed bytes that tally_rows_open() needs at `table`. */
 size_t tally_rows_table_size(const struct tally_description *description);
-size_t tally_rows_spare_size(const struct tally_description *description);
-int tally_rows_open(struct tally_map *map, void *table, char *spare);
+int tally_rows_open(struct tally_map *map, void *table);
 void tally_rows_close(struct tally_map *map);
 
 /* Gives the map's dropped row if there is no memory for this one. */

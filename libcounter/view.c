@@ -118,11 +118,11 @@ static int read_texts(struct tally_map *map, int fd, const struct tally_descript
 	return name_labels(map, end);
 }
 
-/* One allocation holds the view, its table of rows, its guide to the bounds, texts and rows. */
+/* One allocation holds the view, its table of rows, its guide to the bounds and its texts. */
 static int attach(int fd, struct tally_map **out)
 {
 	struct tally_description description = { 0 };
-	size_t guide_offset, texts_offset, spare_offset, size;
+	size_t guide_offset, texts_offset, size;
 	struct tally_map *map;
 	struct stat status;
 	int err = read_description(fd, &status, &description);
@@ -131,14 +131,13 @@ static int attach(int fd, struct tally_map **out)
 		return err;
 	guide_offset = sizeof(*map) + tally_rows_table_size(&description);
 	texts_offset = guide_offset + (description.bound_count ? TALLY_GUIDE_SIZE : 0);
-	spare_offset = texts_offset + tally_texts_size(&description) + description.labels_size;
-	size = spare_offset + tally_rows_spare_size(&description);
+	size = texts_offset + tally_texts_size(&description) + description.labels_size;
 	map = tally_private_pages(size);
 	if (!map)
 		return -ENOMEM;
 	map->own_size = size;
 	describe(map, &status, &description);
-	err = tally_rows_open(map, map + 1, (char *)map + spare_offset);
+	err = tally_rows_open(map, map + 1);
 	if (!err)
 		err = read_texts(map, fd, &description, (char *)map + texts_offset);
 	if (!err)

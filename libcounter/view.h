@@ -102,15 +102,13 @@ static inline size_t tally_page_size(void)
 	return (size_t)getpagesize();
 }
 
-#define TALLY_STAGGER_SPAN 4096
-
 /*
  * Addresses that are equal modulo 4 KiB compete for the same few cache lines, and a store to one
  * holds up loads from the others. So the `n`th map starts its cells and rows at this offset.
  */
 static inline size_t tally_stagger(uint32_t n)
 {
-	return (size_t)n * 2 * TALLY_CACHE_LINE % TALLY_STAGGER_SPAN;
+	return (size_t)n * 2 * TALLY_CACHE_LINE % 4096;
 }
 
 /* Whether the machine has more than one NUMA node. */
