@@ -155,8 +155,7 @@ void peek_unmapping_begin(uintptr_t start, size_t size)
 			may_have_loads = true;
 		}
 	}
-	/* Another that has cleared the same slots is still under way, or has called the loads off.
-	 */
+	/* Another that cleared the same slots is still under way, or has called the loads off. */
 	if (may_have_loads || __atomic_load_n(&peek_cache->unmappings, __ATOMIC_SEQ_CST) > 1)
 		call_off_loads(start, pages);
 }
