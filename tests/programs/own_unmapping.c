@@ -22,9 +22,12 @@ long unmap(void *page, size_t size)
 
 #else
 
+static const char *volatile seen;
+
+/* A function of one byte could be patched live only if the address space happened to suit. */
 PROBED void look(const char *text)
 {
-	USE(text);
+	seen = text;
 }
 
 int main(void)
