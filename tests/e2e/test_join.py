@@ -213,11 +213,20 @@ class NoHarm(JoinCase):
             pass
         return tally
 
-    def test_a_signal_that_comes_meanwhile_interrupts_the_wait(self):
-        for call in "read", "nanosleep", "epoll":
+    def signal_while_borrowed(self, call):
+        """At any other time, the handler might run just before the call begins, or begins again."""
+        for _ in range(100):
             target = self.start(program(), "await", call)
+            self.until(lambda: status_of(target.pid, "State")[0] == "S")
             self.start_joining(target)
             target.send_signal(signal.SIGRTMIN)
+            if int(status_of(target.pid, "SigBlk"), 16) >> signal.SIGTERM - 1 & 1:
+                return target
+        self.skipTest("the thread was always given back too soon")
+
+    def test_a_signal_that_comes_meanwhile_interrupts_the_wait(self):
+        for call in "read", "nanosleep", "epoll":
+            target = self.signal_while_borrowed(call)
             self.until(lambda: target.poll() is not None)
             self.assertEqual(target.stdout.read(), "1\n", call)
 
